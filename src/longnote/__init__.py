@@ -1,0 +1,26 @@
+"""Note and patient vectors from long clinical notes, on Ray.
+
+Each command is a function of the same name. It takes the command's flags as keyword arguments and
+returns its summary. They load on first use, so importing longnote loads neither torch nor Ray.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from longnote.errors import InputError
+from longnote.version import VERSION
+
+if TYPE_CHECKING:
+    from longnote.pipeline.demo import demo
+    from longnote.pipeline.embed import embed
+    from longnote.pipeline.ingest import ingest
+    from longnote.pipeline.status import status
+
+__version__ = VERSION
+__all__ = ["InputError", "demo", "embed", "ingest", "status"]
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        return getattr(import_module(f"longnote.pipeline.{name}"), name)
+    raise AttributeError(f"module 'longnote' has no attribute '{name}'")

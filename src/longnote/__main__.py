@@ -1,0 +1,3 @@
+from longnote.cli import main
+
+main()

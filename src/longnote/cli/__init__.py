@@ -1,0 +1,67 @@
+"""The command line: arguments in, messages out."""
+
+import logging
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import typer
+
+import longnote
+from longnote.cli import messages
+from longnote.cli.options import with_options_of
+from longnote.errors import InputError
+from longnote.pipeline import settings
+from longnote.settings import Settings
+
+# A command's help, its settings, and how its result is put into words.
+_COMMANDS: dict[str, tuple[str, type[Settings], Callable[[Any], str]]] = {
+    "demo": ("Run every command on generated notes.", settings.DemoSettings, messages.demo),
+    "ingest": ("Read a notes table into a corpus.", settings.IngestSettings, messages.nothing),
+    "embed": ("Turn notes into note and patient vectors.", settings.EmbedSettings, messages.embed),
+    "status": ("Show what is done, what is left and what failed.", settings.FolderSettings, messages.status),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exits with 0 when done, 2 when the input or settings are at fault, and 1 otherwise."""
+    # Typer's own tracebacks can show local variables, and those hold notes.
+    app = typer.Typer(
+        no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
+    app.callback(help="Note and patient vectors from long clinical notes, on Ray.")(_common_options)
+    for name, (description, declared, describe) in _COMMANDS.items():
+        app.command(name, help=description)(with_options_of(declared, _runner(name, describe)))
+
+    log, handler = logging.getLogger("longnote"), logging.StreamHandler()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        app(arguments, prog_name="longnote")
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    finally:
+        log.removeHandler(handler)
+
+
+def _runner(name: str, describe: Callable[[Any], str]) -> Callable[..., None]:
+    def run(**options: Any) -> None:
+        if text := describe(getattr(longnote, name)(**options)):
+            print(text)
+
+    return run
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(longnote.__version__)
+        raise typer.Exit
+
+
+def _common_options(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, help="Show the version and exit."
+    ),
+) -> None:
+    pass

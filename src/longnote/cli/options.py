@@ -1,0 +1,56 @@
+"""Make a command's flags from its settings, so that each is declared once."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import typer
+from pydantic.fields import FieldInfo
+
+from longnote.settings import Settings
+
+_FIRST = ("notes", "out", "config", "encoder", "model", "pooling", "device", "precision", "dry_run")
+
+
+def with_options_of(declared: type[Settings], command: Callable[..., None]) -> Callable[..., None]:
+    """Values reach the settings as text, or None if not given: checks and defaults live there alone."""
+    config = FieldInfo(
+        annotation=str, default=None, description="A YAML file of settings. A flag overrides it."
+    )
+    fields = {"config": config, **declared.model_fields}
+    # Mappings can be written only in a config file.
+    names = [name for name, field in fields.items() if get_origin(field.annotation) is not dict]
+    names.sort(key=lambda name: _FIRST.index(name) if name in _FIRST else len(_FIRST))
+    parameters = [
+        inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=_flag(name, fields[name])
+        )
+        for name in names
+    ]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command
+
+
+def _flag(name: str, field: FieldInfo) -> Any:
+    if field.is_required():
+        return Annotated[
+            str | None, typer.Argument(help=field.description, metavar=name.upper(), show_default=False)
+        ]
+    flag = "--" + name.replace("_", "-")
+    if field.annotation is bool:
+        help_text = f"{field.description} Default: {'on' if field.default else 'off'}."
+        return Annotated[
+            bool | None, typer.Option(f"{flag}/--no-{flag[2:]}", help=help_text, show_default=False)
+        ]
+    is_repeatable = get_origin(field.annotation) is tuple
+    default = ", ".join(map(str, field.default)) if is_repeatable else field.default
+    help_text = f"{field.description}" + ("" if default in (None, "") else f" Default: {default}.")
+    metavar = "|".join(_choices(field.annotation)) or name.rpartition("_")[2].upper()
+    option = typer.Option(flag, help=help_text, metavar=metavar, show_default=False)
+    return Annotated[list[str] | None, option] if is_repeatable else Annotated[str | None, option]
+
+
+def _choices(annotation: Any) -> Iterator[str]:
+    for argument in get_args(annotation):
+        yield from [argument] if get_origin(annotation) is Literal else _choices(argument)

@@ -1,0 +1,85 @@
+"""A corpus on disk: Parquet parts that each hold whole charts, in order of patient and time."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from longnote.database import Database, stream_by_bucket
+from longnote.errors import InputError
+from longnote.outputs import read_summary
+from longnote.schema import NOTES, Indices
+from longnote.storage import Location
+
+FORMAT = 1
+
+_NOTES_PER_BUCKET = 16_384
+_ROWS_PER_GROUP = 512
+
+# Notes with a date alone come last on their day.
+CHART_ORDER = "coalesce(charttime, chartdate + INTERVAL '23:59:59', available_time) NULLS LAST, note_id"
+
+
+def part_name(bucket: int) -> str:
+    return f"part-{bucket:05d}.parquet"
+
+
+@dataclass(frozen=True)
+class Corpus:
+    folder: Location
+
+    @classmethod
+    def open(cls, folder: Location) -> Self | None:
+        """The finished corpus in this folder, if there is one."""
+        if (summary := read_summary(folder)) is None:
+            return None
+        if summary["format"] != FORMAT:
+            raise InputError(
+                f"The corpus {folder} has format {summary['format']}, and this longnote reads format {FORMAT}. "
+                "Upgrade longnote, or give another --out."
+            )
+        return cls(folder)
+
+    @classmethod
+    def write(cls, database: Database, notes: str, folder: Location) -> Self:
+        """Write the table or view `notes`. A patient's bucket changes only when the corpus doubles."""
+        count = database.execute(f"SELECT count(*) FROM {notes}").fetchall()[0][0]
+        buckets = 2 ** max(0, math.ceil(math.log2(max(count, 1) / _NOTES_PER_BUCKET)))
+        query = f"""
+            SELECT {", ".join(NOTES.names)}, (md5_number_lower(patient_id) % {buckets})::INTEGER AS bucket
+            FROM {notes} ORDER BY bucket, patient_id, {CHART_ORDER}
+        """
+        corpus = cls(folder)
+        for bucket, pieces in stream_by_bucket(database, query, _ROWS_PER_GROUP):
+            corpus._part(bucket).write_tables(piece.cast(NOTES) for piece in pieces)
+        return corpus
+
+    @property
+    def buckets(self) -> list[int]:
+        names = (self.folder / "notes").files(".parquet")
+        return [int(name.removeprefix("part-").removesuffix(".parquet")) for name in names]
+
+    def scan(self, columns: Sequence[str] = NOTES.names) -> pa.RecordBatchReader:
+        """A stream of these columns, then each note's `bucket` and its `position` in that."""
+        places = [("bucket", pa.int32()), ("position", pa.int64())]
+        schema = pa.schema([*(NOTES.field(name) for name in columns), *places])
+        return pa.RecordBatchReader.from_batches(schema, self._batches(columns, schema))
+
+    def texts(self, bucket: int, positions: Indices) -> pa.Table:
+        return self._part(bucket).read_rows(positions, ["text_hash", "text"])
+
+    def _batches(self, columns: Sequence[str], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        rows = _ROWS_PER_GROUP if "text" in columns else _NOTES_PER_BUCKET
+        for bucket in self.buckets:
+            start = 0
+            with self._part(bucket).open_parquet() as file:
+                for batch in file.iter_batches(rows, columns=list(columns)):
+                    places = [np.full(len(batch), bucket, np.int32), np.arange(start, start + len(batch))]
+                    yield pa.record_batch([*batch.columns, *places], schema=schema)
+                    start += len(batch)
+
+    def _part(self, bucket: int) -> Location:
+        return self.folder / "notes" / part_name(bucket)

@@ -1,0 +1,38 @@
+"""How the user's notes table is read."""
+
+from pydantic import Field
+
+from longnote.settings import Place, Settings, Several
+
+
+class SourceSettings(Settings):
+    notes: Place
+    """A CSV, TSV, JSON Lines (each also gzipped) or Parquet file, or a folder or glob of them."""
+    append: bool = False
+    """Add these notes to the folder's corpus, replacing those of the same id."""
+    category: Several[str] = ()
+    """Keep only notes of this category. Repeatable; case and outer blanks are ignored."""
+    text_column: str | None = None
+    """The column that holds the text."""
+    patient_id_column: str | None = None
+    """The column that holds the patient id."""
+    note_id_column: str | None = None
+    """The column that holds the note id. Without one, ids are derived from the content."""
+    encounter_id_column: str | None = None
+    """The column that holds the admission or visit id."""
+    charttime_column: str | None = None
+    """The column that holds the time a note describes."""
+    chartdate_column: str | None = None
+    """The column that holds the date a note describes."""
+    storetime_column: str | None = None
+    """The column that holds the time a note was saved."""
+    category_column: str | None = None
+    """The column that holds the kind of note."""
+    is_error_column: str | None = None
+    """The column that flags notes entered in error."""
+    date_format: Several[str] = ()
+    """A strptime pattern for dates that do not start with the year, such as '%d/%m/%Y %H:%M'. Repeatable."""
+    encoding: str = "utf-8"
+    """The encoding of CSV and TSV files: utf-8, utf-16 or latin-1."""
+    memory_gb: float = Field(2.0, ge=0.25)
+    """The memory that reading and sorting may use before they spill to disk."""

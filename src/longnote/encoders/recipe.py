@@ -1,0 +1,63 @@
+"""An encoder fitted to a model: everything that decides a vector, apart from precision."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any, Self
+
+from longnote.encoders.catalog import Encoder, Overflow, Unit
+from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.sentences import SPLITTER
+from longnote.encoders.settings import EncodingSettings
+from longnote.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    checkpoint: Checkpoint
+    unit: Unit
+    overflow: Overflow
+    window: int  # with the special tokens
+    stride: int  # in tokens of text
+    language: str
+    global_attention: bool
+
+    @classmethod
+    def of(cls, encoder: Encoder, checkpoint: Checkpoint, settings: EncodingSettings) -> Self:
+        window, stride = settings.window, settings.stride
+        limit = checkpoint.token_limit
+        if window is None:
+            window = min(encoder.window, limit or encoder.window)
+            if window < encoder.window:
+                log.info("Segments hold at most %d tokens, the limit of %s.", window, checkpoint.name)
+        elif limit is not None and window > limit:
+            raise InputError(f"The model '{checkpoint.name}' takes {limit} tokens at most. Lower --window.")
+        room = window - checkpoint.special_tokens
+        if room < 1:
+            raise InputError(f"A window of {window} holds only special tokens. Raise --window.")
+        if stride is not None and stride > room:
+            raise InputError(
+                f"A stride of {stride} would skip text, as a window of {window} holds {room} tokens of it. "
+                "Lower --stride."
+            )
+        return cls(
+            checkpoint,
+            settings.unit or encoder.unit,
+            settings.overflow or encoder.overflow,
+            window,
+            stride or min(window // 2, room),
+            settings.language,
+            encoder.global_attention and checkpoint.has_global_attention,
+        )
+
+    def describe(self, precision: str) -> dict[str, Any]:
+        """What the store fingerprints. A setting that has no effect is left out, so it forces no rebuild."""
+        return {
+            "model": self.checkpoint.digest,
+            "precision": precision,
+            "window": self.window,
+            "stride": self.stride if self.overflow == "slide" else None,
+            "splitter": f"{SPLITTER}, {self.language}" if self.unit == "sentence" else None,
+            "global_attention": self.global_attention,
+        }

@@ -1,0 +1,32 @@
+"""How notes are cut, and what runs the model."""
+
+from typing import Literal
+
+from pydantic import PositiveInt
+
+from longnote.encoders.catalog import Overflow, Precision, Unit
+from longnote.settings import Place, Settings
+
+
+class EncodingSettings(Settings):
+    model: Place | None = None
+    """A Hugging Face encoder, by id or folder. By default, the encoder's own."""
+    models: dict[str, Place] = {}  # noqa: RUF012
+    """A model for each encoder by name, which `model` overrides."""
+    language: str = "en"
+    """The language whose sentence rules apply, such as en or fr."""
+    window: PositiveInt | None = None
+    """The most tokens in a segment, special tokens included. By default, the encoder's or the model's limit."""
+    stride: PositiveInt | None = None
+    """Tokens of text from the start of one window to that of the next. By default, half the window."""
+    unit: Unit | None = None
+    """Encode sentences or the whole note. By default, as the encoder does."""
+    overflow: Overflow | None = None
+    """Slide windows over a unit that is too long, or cut it. By default, as the encoder does."""
+    precision: Literal["auto", Precision] = "auto"
+    """auto is fp16 on GPUs and fp32 on CPUs, chosen once a store and then kept."""
+    token_budget: PositiveInt | None = None
+    """The most tokens in a batch. It halves when a GPU runs out of memory."""
+
+    def model_for(self, name: str, default: str) -> str:
+        return self.model or self.models.get(name, default)

@@ -1,0 +1,37 @@
+"""The errors that longnote raises, and the means to keep note text out of them."""
+
+import re
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class InputError(Exception):
+    """The user's input or settings are at fault. The message names the cause and the fix."""
+
+
+class RedactedError(RuntimeError):
+    """Stands in for an exception whose message may quote a note."""
+
+
+@contextmanager
+def redacted() -> Iterator[None]:
+    """Keep an exception's type and stack but drop its message: libraries quote the rows they reject."""
+    try:
+        yield
+    except (InputError, RedactedError, OSError, MemoryError):
+        raise
+    except Exception as error:
+        stack = "".join(traceback.format_tb(error.__traceback__))
+        raise RedactedError(
+            f"{type(error).__name__} (message withheld, as it may quote a note)\n{stack}"
+        ) from None
+
+
+_LABEL = re.compile(r"[\w/:-][\w/:.-]*( [\w/:-]+){0,2}")
+
+
+def list_labels(values: Iterable[str], most: int = 30) -> str:
+    """List ids, categories or column names from a user's file, hiding any that could be prose."""
+    shown = [value if len(value) <= 64 and _LABEL.fullmatch(value) else "(not shown)" for value in values]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")

@@ -1,0 +1,53 @@
+"""Replace a command's output folder so that a kill at any moment loses neither the old nor the new."""
+
+import platform
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+from longnote.storage import Location
+from longnote.version import VERSION
+
+Summary = dict[str, Any]
+
+SUMMARY = "summary.json"
+_MANIFEST = "manifest.json"
+_LIBRARIES = ("duckdb", "pyarrow", "ray", "sentencex", "torch", "transformers")
+
+
+def read_summary(folder: Location) -> Summary | None:
+    """The folder's summary, or None if it is unfinished."""
+    return (folder / SUMMARY).read_json() if (folder / SUMMARY).exists() else None
+
+
+@dataclass(frozen=True)
+class Output:
+    """Files are written to `draft`, then published to `folder` with the summary last."""
+
+    folder: Location
+    draft: Location
+
+    def publish(self, summary: Summary) -> Summary:
+        summary = {
+            **summary,
+            "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+            "versions": {"longnote": VERSION, "python": platform.python_version()}
+            | {name: version(name) for name in _LIBRARIES},
+        }
+        # Once the manifest exists the draft is committed, and `recover` can finish the move.
+        (self.draft / _MANIFEST).write_json({"files": self.draft.files(), "summary": summary})
+        self.recover()
+        return summary
+
+    def recover(self) -> None:
+        """Finish publishing a committed draft, and discard any other."""
+        if (self.draft / _MANIFEST).exists():
+            manifest = (self.draft / _MANIFEST).read_json()
+            (self.folder / SUMMARY).delete()
+            for name in set(self.folder.files()) - set(manifest["files"]):
+                (self.folder / name).delete()
+            for name in set(self.draft.files()) & set(manifest["files"]):
+                (self.draft / name).move_to(self.folder / name)
+            (self.folder / SUMMARY).write_json(manifest["summary"])
+        self.draft.delete()

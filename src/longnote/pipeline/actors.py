@@ -1,0 +1,111 @@
+"""Stream shards through a Ray Data pool of actors, each with one model, and into the store."""
+
+import logging
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import ray
+import ray.data
+import torch
+
+from longnote.corpus.parts import Corpus
+from longnote.encoders.notes import NoteEncoder
+from longnote.encoders.recipe import Recipe
+from longnote.errors import InputError, redacted
+from longnote.pipeline.hardware import Workers
+from longnote.pipeline.plan import Plan, Shard
+from longnote.store import Kind, Shelf
+
+_TRIES_PER_SHARD = 5
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """All that an actor needs. Text and vectors go between it and storage, never through Ray."""
+
+    corpus: Corpus
+    plan: Plan
+    recipe: Recipe
+    precision: str
+    token_budget: int | None
+    kind: Kind
+    shelf: Shelf
+    workers: Workers
+
+
+@dataclass(frozen=True)
+class ShardDone:
+    node: str
+    texts: int
+    text_bytes: int
+    tokens: int
+    tokens_encoded: int
+    seconds: float
+
+
+class ShardEncoder:
+    def __init__(self, assignment: Assignment) -> None:
+        self.assignment = assignment
+        torch.set_num_threads(assignment.workers.cpus_each)
+
+    @cached_property
+    def encoder(self) -> NoteEncoder:
+        job = self.assignment
+        return NoteEncoder(job.recipe, job.workers.device, job.precision, job.token_budget)
+
+    def __call__(self, row: dict[str, int]) -> dict[str, Any]:
+        try:
+            with redacted():
+                return vars(self.encode(Shard(**row)))
+        except InputError as error:  # as a value, or Ray would bury it in tracebacks
+            return {"refusal": str(error)}
+
+    def encode(self, shard: Shard) -> ShardDone:
+        job, encoder = self.assignment, self.encoder
+        started = time.perf_counter()
+        notes = job.corpus.texts(shard.bucket, job.plan.positions(shard))
+        encoded = encoder(notes["text"].to_pylist())
+        table = encoded.statistics() if job.kind == "notes" else encoded.sequences()
+        job.shelf.put(table.add_column(0, "text_hash", notes["text_hash"]))
+        return ShardDone(
+            node=ray.get_runtime_context().get_node_id(),
+            texts=len(notes),
+            text_bytes=shard.text_bytes,
+            tokens=int(encoded.segments.counts["tokens"].sum()),
+            tokens_encoded=encoded.tokens_encoded,
+            seconds=time.perf_counter() - started,
+        )
+
+
+def encode_shards(assignment: Assignment, shards: list[Shard]) -> Iterator[ShardDone]:
+    """One actor stage and no other: actors that hold every CPU would starve read and write tasks."""
+    workers = assignment.workers
+    most = min(max(workers.most, 1), len(shards))
+    dataset = ray.data.from_items([shard._asdict() for shard in shards], override_num_blocks=len(shards))
+    _quieten(dataset.context)
+    results = dataset.map(
+        ShardEncoder,
+        fn_constructor_args=(assignment,),
+        compute=ray.data.ActorPoolStrategy(
+            min_size=1,
+            initial_size=min(max(workers.now, 1), most),
+            max_size=most,
+            max_tasks_in_flight_per_actor=2,
+        ),
+        num_cpus=workers.cpus_each,
+        num_gpus=workers.resources.get("GPU", 0),
+        max_task_retries=_TRIES_PER_SHARD - 1,
+    )
+    for row in results.iter_rows():
+        if row.get("refusal"):
+            raise InputError(row["refusal"])
+        yield ShardDone(**row)
+
+
+def _quieten(context: Any) -> None:
+    context.enable_progress_bars = False
+    context.print_on_execution_start = False
+    logging.getLogger("ray.data").setLevel(logging.ERROR)

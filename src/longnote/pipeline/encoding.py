@@ -1,0 +1,123 @@
+"""Bring a corpus into the store. Every command that needs vectors does it this way."""
+
+import logging
+import time
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Self
+
+from longnote.corpus.parts import Corpus
+from longnote.encoders.recipe import Recipe
+from longnote.encoders.settings import EncodingSettings
+from longnote.errors import InputError
+from longnote.pipeline.actors import Assignment, encode_shards
+from longnote.pipeline.hardware import Capacity, Workers, check_shared, wait_for
+from longnote.pipeline.plan import Plan, StoredCorpus
+from longnote.pipeline.progress import encoding_progress
+from longnote.pipeline.settings import EncodingRunSettings
+from longnote.pipeline.workspace import Workspace
+from longnote.store import Kind, Shelf, Store
+
+log = logging.getLogger(__name__)
+
+
+def choose_precision(settings: EncodingSettings, store: Store, device: str) -> str:
+    if settings.precision != "auto":
+        return settings.precision
+    return store.automatic_precision or ("fp16" if device == "cuda" else "fp32")
+
+
+@dataclass(frozen=True)
+class EncodingJob:
+    """Planned first and run later, so that every refusal comes before anything is replaced."""
+
+    settings: EncodingRunSettings
+    workspace: Workspace
+    store: Store
+    recipe: Recipe
+    kind: Kind
+    precision: str
+    workers: Workers
+    plan: Plan
+
+    @classmethod
+    def prepare(
+        cls,
+        corpus: Corpus,
+        recipe: Recipe,
+        settings: EncodingRunSettings,
+        workspace: Workspace,
+        kind: Kind = "notes",
+    ) -> Self:
+        store = Store(workspace.store_folder(settings.store))
+        workers = Workers.choose(settings, Capacity.of_cluster())
+        precision = choose_precision(settings, store, workers.device)
+        plan = Plan.make(corpus, store.shelf(kind, recipe.describe(precision)), workspace.new_scratch())
+        if plan.texts_left:
+            _check_precision(precision, workers, settings)
+        wait_for(workers.resources if plan.texts_left else {"CPU": 1}, settings.wait_seconds)
+        for folder in (workspace.scratch, store.folder):
+            check_shared(folder)
+        return cls(settings, workspace, store, recipe, kind, precision, workers, plan)
+
+    @property
+    def shelf(self) -> Shelf:
+        return self.store.shelf(self.kind, self.recipe.describe(self.precision))
+
+    def run(self, corpus: Corpus) -> tuple[StoredCorpus, dict[str, Any]]:
+        """Encode what is missing. `corpus` is the one that was planned, wherever it now is."""
+        started = time.perf_counter()
+        plan = self.plan
+        log.info(f"{plan.notes_reused:,} notes are in the store; {plan.notes_left:,} are left to encode.")
+        totals, texts_by_node = self._encode(corpus) if plan.texts_left else (Counter(), Counter())
+        seconds = time.perf_counter() - started
+        return StoredCorpus.locate(corpus, self.shelf, self.workspace.new_scratch()), {
+            "notes_encoded": plan.notes_left,
+            "notes_reused": plan.notes_reused,
+            "tokens_encoded": totals["tokens_encoded"],
+            "texts_encoded_by_node": dict(texts_by_node),
+            "model": self.recipe.checkpoint.name,
+            "model_revision": self.recipe.checkpoint.revision,
+            "recipe": self.recipe.describe(self.precision),
+            "precision": self.precision,
+            "device": "gpu" if self.workers.device == "cuda" else "cpu",
+            "shelf": str(self.shelf.folder),
+            "seconds": {"encode": seconds, "workers_busy": totals["milliseconds"] / 1000},
+        }
+
+    def _encode(self, corpus: Corpus) -> tuple[Counter[str], Counter[str]]:
+        settings, workers = self.settings, self.workers
+        description = self.recipe.describe(self.precision)
+        self.store.register(self.kind, description, precision_is_automatic=settings.precision == "auto")
+        flops = self.recipe.checkpoint.flops_per_token
+        shards = self.plan.shards(flops, workers.device, workers.cpus_each, max(workers.most, 1))
+        log.info(f"Encoding with {self.recipe.checkpoint.name} in {self.precision} on {workers}.")
+        assignment = Assignment(
+            corpus,
+            self.plan,
+            self.recipe,
+            self.precision,
+            settings.token_budget,
+            self.kind,
+            self.shelf,
+            workers,
+        )
+        totals: Counter[str] = Counter()
+        texts_by_node: Counter[str] = Counter()
+        with encoding_progress(self.plan.bytes_left) as advance:
+            for done in encode_shards(assignment, shards):
+                totals.update(tokens_encoded=done.tokens_encoded, milliseconds=round(done.seconds * 1000))
+                texts_by_node[done.node] += done.texts
+                advance(done.text_bytes, done.tokens)
+        return totals, texts_by_node
+
+
+def _check_precision(precision: str, workers: Workers, settings: EncodingSettings) -> None:
+    if precision != "fp16" or workers.device == "cuda":
+        return
+    if settings.precision == "auto":
+        raise InputError(
+            "This store holds fp16 vectors, made on GPUs, and CPUs cannot add to them. "
+            "Run on GPUs, or give --precision fp32 to encode every note again."
+        )
+    raise InputError("--precision fp16 needs a GPU. On CPUs, use fp32 or bf16.")

@@ -1,0 +1,53 @@
+"""Write note and patient vectors from the store, one Ray task a bucket."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import ray
+
+from longnote.corpus.parts import part_name
+from longnote.pipeline.plan import StoredCorpus
+from longnote.pooling import Pooling, Readout, note_statistics, pool_patients, side_by_side
+from longnote.schema import NOTE_COUNTS, vector_column
+from longnote.storage import Location
+
+
+@dataclass(frozen=True)
+class Export:
+    stored: StoredCorpus
+    readout: Readout
+    pooling: Pooling
+    folder: Location
+    with_notes: bool
+
+    def run(self) -> Counter[str]:
+        """Write every bucket, and return the corpus's `NOTE_COUNTS`."""
+        task = ray.remote(Export.write_bucket)
+        counts: Counter[str] = Counter()
+        for bucket_counts in ray.get([task.remote(self, bucket) for bucket in self.stored.buckets]):
+            counts.update(bucket_counts)
+        return counts
+
+    def write_bucket(self, bucket: int) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        with (
+            (self.folder / "patients" / part_name(bucket)).table_writer() as write_patients,
+            (self.folder / "notes" / part_name(bucket)).table_writer() as write_notes,
+        ):
+
+            def notes() -> Iterator[pa.Table]:
+                statistics = note_statistics(self.readout, self.pooling)
+                for piece in self.stored.read(bucket, [*statistics, *NOTE_COUNTS]):
+                    counts.update({name: pc.sum(piece[name]).as_py() for name in NOTE_COUNTS})
+                    vectors = vector_column(side_by_side(piece, statistics))
+                    table = piece.select(["note_id", "patient_id"]).append_column("vector", vectors)
+                    if self.with_notes:
+                        write_notes(table)
+                    yield table
+
+            for table in pool_patients(notes(), self.pooling):
+                write_patients(table)
+        return counts

@@ -1,0 +1,65 @@
+"""Each command's settings. The command line is built from these, so they import nothing heavy."""
+
+from typing import Literal, Self
+
+from pydantic import NonNegativeFloat, PositiveInt, model_validator
+
+from longnote.corpus.settings import SourceSettings
+from longnote.encoders.catalog import ENCODERS, EncoderName
+from longnote.encoders.settings import EncodingSettings
+from longnote.pooling import Pooling
+from longnote.settings import Place, Settings
+
+
+class FolderSettings(Settings):
+    out: Place = "longnote-out"
+    """The folder for the corpus and all results."""
+
+
+class ClusterSettings(Settings):
+    store: Place | None = None
+    """Where vectors are kept for reuse; corpora may share one. By default, `store` under --out."""
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    """auto takes GPUs if the cluster has or can start any, else CPUs."""
+    workers: PositiveInt | None = None
+    """The number of encoding workers. By default, as many as the cluster holds."""
+    cpus: PositiveInt | None = None
+    """The CPUs that the embedded Ray may use. By default, all. No effect on a cluster."""
+    wait_seconds: NonNegativeFloat = 900
+    """How long to wait for a first worker, as when an autoscaler has to start one."""
+
+
+class IngestSettings(FolderSettings, SourceSettings):
+    pass
+
+
+class EncodingRunSettings(ClusterSettings, EncodingSettings, IngestSettings):
+    pass
+
+
+class EmbedSettings(EncodingRunSettings):
+    encoder: EncoderName = "bert_te_sliding"
+    """How a note is cut into segments, and which states make a segment's vector."""
+    pooling: Pooling = "mean_max"
+    """Applied at each level: tokens, segments, notes."""
+    export_notes: bool = True
+    """Write note vectors as well as patient vectors."""
+    dry_run: bool = False
+    """Report notes, tokens, work left and disk needed, and change nothing."""
+
+    @model_validator(mode="after")
+    def _models_name_encoders(self) -> Self:
+        if unknown := set(self.models) - set(ENCODERS):
+            raise ValueError(
+                f"'models' names the unknown encoder '{min(unknown)}'; use {', '.join(ENCODERS)}"
+            )
+        return self
+
+
+class DemoSettings(ClusterSettings):
+    out: Place = "longnote-demo"
+    """The folder for the generated notes and all results."""
+    patients: PositiveInt = 120
+    """How many patients to generate."""
+    model: Place = "sentence-transformers/all-MiniLM-L6-v2"
+    """A Hugging Face encoder, by id or folder."""

@@ -1,0 +1,132 @@
+"""The folder given as --out: its lock, its drafts, and the record of each command's last run."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from longnote.errors import InputError, redacted
+from longnote.outputs import Output
+from longnote.storage import Location
+
+# Each command, and the folder that it writes.
+FOLDERS = {"ingest": "corpus", "embed": "embed"}
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Location
+    scratch: Location  # gone when the run ends
+
+    def output(self, command: str) -> Output:
+        return Output(self.root / FOLDERS[command], self.scratch / "drafts" / command)
+
+    def new_scratch(self) -> Location:
+        return self.scratch / uuid.uuid4().hex
+
+    def store_folder(self, given: str | None) -> Location:
+        return Location.parse(given) if given else self.root / "store"
+
+    def record(self, command: str, **facts: Any) -> None:
+        """Add to what `status` knows of the command's run."""
+        _record_file(self.root, command).write_json((last_run(self.root, command) or {}) | facts)
+
+    def _tidy(self) -> None:
+        for command in FOLDERS:
+            self.output(command).recover()
+        self.scratch.delete()
+
+
+def last_run(root: Location, command: str) -> dict[str, Any] | None:
+    """The record of a run that has not finished: one that is going, failed or was killed."""
+    file = _record_file(root, command)
+    return file.read_json() if file.exists() else None
+
+
+def is_being_written(root: Location) -> bool:
+    if not (root.is_local and (root / ".lock").exists()):
+        return False
+    try:
+        with _lock(root):
+            return False
+    except Timeout:
+        return True
+
+
+@contextmanager
+def writing(out: str, command: str) -> Iterator[Workspace]:
+    """Be the one run that writes this folder."""
+    root = _create(out)
+    workspace = Workspace(root, root / ".work")
+    with _exclusive(root):
+        workspace._tidy()
+        _record_file(root, command).write_json({})
+        try:
+            with redacted():
+                yield workspace
+        except Exception as error:
+            with suppress(OSError):  # the disk may be the cause
+                workspace._tidy()
+                workspace.record(command, error=str(error).partition("\n")[0])
+            raise
+        workspace._tidy()
+        _record_file(root, command).delete()
+
+
+@contextmanager
+def rehearsing(out: str) -> Iterator[Workspace]:
+    """For a dry run: scratch space beside the results, where patient text may lie, and nothing left."""
+    existed = Location.parse(out).exists()
+    root = _create(out)
+    workspace = Workspace(root, root / f".dry-run-{uuid.uuid4().hex}")
+    try:
+        with redacted():
+            yield workspace
+    finally:
+        workspace.scratch.delete()
+        if root.is_local and not existed:
+            with suppress(OSError):  # a real run may have begun there meanwhile
+                Path(root.path).rmdir()
+
+
+def _create(out: str) -> Location:
+    root = Location.parse(out)
+    if "/runtime_resources/working_dir_files/" in root.path:
+        raise InputError(
+            f"--out {out} is inside the job's temporary copy of the working folder, which Ray deletes. "
+            "Give an absolute path on shared storage."
+        )
+    try:
+        root.make_folder()
+    except OSError as error:
+        raise InputError(f"Cannot create the folder {root}: {error.strerror}. Check --out.") from None
+    return root
+
+
+@contextmanager
+def _exclusive(root: Location) -> Iterator[None]:
+    if not root.is_local:
+        yield
+        return
+    try:
+        held = _lock(root).acquire(timeout=1)  # `status` holds it for an instant
+    except Timeout:
+        raise InputError(
+            f"Another run is writing {root}. Wait for it to end, or give another --out."
+        ) from None
+    except OSError as error:
+        raise InputError(f"Cannot write to {root}: {error.strerror}. Check --out.") from None
+    with held:
+        yield
+
+
+def _lock(root: Location) -> FileLock:
+    return FileLock((root / ".lock").path, timeout=0, mode=0o600)
+
+
+def _record_file(root: Location, command: str) -> Location:
+    return root / ".runs" / f"{command}.json"

@@ -1,0 +1,46 @@
+"""The tables that commands exchange, and vectors as Arrow columns."""
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Indices = NDArray[np.int64]
+
+NOTES = pa.schema(
+    [
+        ("note_id", pa.string()),
+        ("patient_id", pa.string()),
+        ("encounter_id", pa.string()),
+        ("charttime", pa.timestamp("us")),
+        ("chartdate", pa.date32()),
+        ("available_time", pa.timestamp("us")),
+        ("category", pa.string()),
+        ("is_error", pa.bool_()),
+        ("text", pa.string()),
+        # With these two, work can be planned without reading any text.
+        ("text_hash", pa.string()),
+        ("text_bytes", pa.int64()),
+    ]
+)
+
+SKIPPED = pa.schema([("note_id", pa.string()), ("reason", pa.string())])
+
+# What one forward pass yields for a segment, each as wide as the model.
+SEGMENT_VIEWS = ("token_mean", "token_max", "cls")
+
+# What the store keeps for a note: the mean and the max of each view over its segments.
+NOTE_STATISTICS = tuple(f"{pool}_of_{view}" for pool in ("mean", "max") for view in SEGMENT_VIEWS)
+
+# Kept beside a note's vectors, so that a rerun reports them without tokenising.
+NOTE_COUNTS = ("tokens", "tokens_truncated", "sentences", "sentences_windowed", "segments")
+
+
+def vector_column(matrix: Floats) -> pa.FixedSizeListArray:
+    return pa.FixedSizeListArray.from_arrays(pa.array(matrix.reshape(-1), pa.float32()), matrix.shape[1])
+
+
+def vector_matrix(column: pa.Array | pa.ChunkedArray) -> Floats:
+    """A `vector` column as a matrix with one row a vector."""
+    array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    return array.flatten().to_numpy().reshape(len(array), column.type.list_size)

@@ -1,0 +1,105 @@
+"""The content-addressed store: (kind, fingerprint, text hash) to vectors, in immutable parts."""
+
+import hashlib
+import json
+import logging
+import uuid
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from longnote.errors import InputError
+from longnote.storage import Location
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+
+# "notes" holds six statistics a note; "segments" holds each of its segments' vectors, in order.
+Kind = Literal["notes", "segments"]
+
+KEYS = pa.schema([("text_hash", pa.string()), ("part", pa.string()), ("part_row", pa.int64())])
+
+# Small, because a text that several patients share is fetched from another bucket's part.
+_ROWS_PER_GROUP = 128
+_PARTS_AT_ONCE = 64
+
+
+def fingerprint(recipe: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:24]
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """The parts of one kind and fingerprint. Any number of workers and runs may add to it at once."""
+
+    folder: Location
+
+    def put(self, table: pa.Table) -> None:
+        """Add a part. It needs a `text_hash` column."""
+        (self.folder / f"{uuid.uuid4().hex}.parquet").write_table(table, _ROWS_PER_GROUP)
+
+    def keys(self) -> pa.RecordBatchReader:
+        """Where each stored text is, as a stream. No vector is read."""
+        return pa.RecordBatchReader.from_batches(KEYS, self._keys())
+
+    def get(self, keys: pa.Table, columns: Sequence[str]) -> pa.Table:
+        """The rows that `keys` points to by `part` and `part_row`, in its order."""
+        parts = keys["part"].combine_chunks().dictionary_encode()
+        part_of_key, rows = parts.indices.to_numpy(), keys["part_row"].to_numpy()
+        pieces = [
+            (self.folder / name).read_rows(rows[part_of_key == index], columns)
+            for index, name in enumerate(parts.dictionary.to_pylist())
+        ]
+        return pa.concat_tables(pieces).take(np.argsort(np.argsort(part_of_key, kind="stable")))
+
+    def _keys(self) -> Iterator[pa.RecordBatch]:
+        names = self.folder.files(".parquet")
+        with ThreadPoolExecutor(8) as pool:
+            for start in range(0, len(names), _PARTS_AT_ONCE):
+                for table in pool.map(self._keys_of_part, names[start : start + _PARTS_AT_ONCE]):
+                    yield from table.to_batches()
+
+    def _keys_of_part(self, name: str) -> pa.Table:
+        try:
+            hashes = (self.folder / name).read_table(["text_hash"])["text_hash"]
+        except pa.ArrowInvalid:
+            log.warning("Ignoring the damaged part %s; delete it to silence this.", self.folder / name)
+            return KEYS.empty_table()
+        return pa.table([hashes, pa.repeat(name, len(hashes)), np.arange(len(hashes))], KEYS)
+
+
+@dataclass(frozen=True)
+class Store:
+    """Holds hashes and numbers only, and can be shared between corpora."""
+
+    folder: Location
+
+    def __post_init__(self) -> None:
+        if (found := self._header()["format"]) != FORMAT:
+            raise InputError(
+                f"The store {self.folder} has format {found}, and this longnote reads format {FORMAT}. "
+                "Upgrade longnote, or give another --store."
+            )
+
+    @property
+    def automatic_precision(self) -> str | None:
+        """The precision that `auto` first chose here. It is kept, so new hardware starts no rebuild."""
+        return self._header().get("automatic_precision")
+
+    def shelf(self, kind: Kind, recipe: dict[str, Any]) -> Shelf:
+        return Shelf(self.folder / kind / fingerprint(recipe))
+
+    def register(self, kind: Kind, recipe: dict[str, Any], *, precision_is_automatic: bool) -> None:
+        """Record what a fingerprint stands for, before its first part is written."""
+        kept = {"automatic_precision": recipe["precision"]} if precision_is_automatic else {}
+        (self.folder / "store.json").write_json(kept | self._header())
+        (self.shelf(kind, recipe).folder / "recipe.json").write_json(recipe)
+
+    def _header(self) -> dict[str, Any]:
+        header = self.folder / "store.json"
+        return header.read_json() if header.exists() else {"format": FORMAT}
