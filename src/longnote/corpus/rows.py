@@ -6,7 +6,7 @@ import duckdb
 
 from longnote.corpus.columns import NAMES, match_columns
 from longnote.corpus.settings import SourceSettings
-from longnote.corpus.sources import explaining_faults, table_expression
+from longnote.corpus.sources import check_quotes_close, explaining_faults, table_expression
 from longnote.database import Database, column, identifier, literal, scalar
 from longnote.errors import InputError, list_labels
 
@@ -108,6 +108,7 @@ def _load_file(database: Database, path: Path, settings: SourceSettings) -> dict
         FROM (SELECT {", ".join(values)} FROM {table}
               WHERE {" OR ".join(f"{identifier(name)} IS NOT NULL" for name in types)})
     """)
+    check_quotes_close(database, path, settings.encoding)
     return columns
 
 

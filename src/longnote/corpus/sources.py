@@ -1,9 +1,13 @@
 """Find the user's files, and have DuckDB read them without quoting them in an error."""
 
+import csv
 import glob
+import gzip
 import re
+from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 import duckdb
@@ -51,25 +55,34 @@ def find_files(notes: str, *, outside: list[Path]) -> list[Path]:
 
 def table_expression(database: Database, path: Path, encoding: str = "utf-8") -> str:
     """SQL that reads the file as a table. Text formats give every field as it was written."""
-    name = literal(glob.escape(str(path)))
-    compression = literal("gzip" if path.suffix.lower() == ".gz" else "uncompressed")
     match _format(path):
         case "parquet":
-            return f"read_parquet({name}, hive_partitioning = true, hive_types_autocast = false)"
+            return f"read_parquet({_name(path)}, hive_partitioning = true, hive_types_autocast = false)"
         case "json":
-            options = f"{name}, format = 'newline_delimited', compression = {compression}"
+            options = f"{_file_arguments(path)}, format = 'newline_delimited'"
             options += f", maximum_object_size = {_LONGEST_ROW_BYTES}"
             query = f"SELECT DISTINCT unnest(json_keys(json)) FROM read_json_objects({options}) ORDER BY ALL"
             keys = [f"{literal(key)}: 'VARCHAR'" for (key,) in database.execute(query).fetchall()]
             return f"read_json({options}, columns = {{{', '.join(keys) or 'empty: VARCHAR'}}})"
         case "csv":
-            # One thread: in parallel, a line inside a quoted note can be taken for the start of a row.
-            return (
-                f"read_csv({name}, all_varchar = true, header = true, quote = '\"', escape = '\"', "
-                f"comment = '', parallel = false, compression = {compression}, encoding = {literal(encoding)}, "
-                f"max_line_size = {_LONGEST_ROW_BYTES}, buffer_size = {2 * _LONGEST_ROW_BYTES})"
-            )
+            return f"read_csv({_csv_arguments(path, encoding)})"
     raise InputError(f"Cannot tell the format of {path}. Its name must end in {_suffixes()}.")
+
+
+def check_quotes_close(database: Database, path: Path, encoding: str = "utf-8") -> None:
+    """On one thread, DuckDB drops a last row whose quote is never closed, and says nothing."""
+    if _format(path) != "csv":
+        return
+    [(delimiter,)] = database.execute(
+        f"SELECT Delimiter FROM sniff_csv({_csv_arguments(path, encoding)})"
+    ).fetchall()
+    csv.field_size_limit(_LONGEST_ROW_BYTES)
+    opener = gzip.open if _is_gzip(path) else open
+    with opener(path, "rt", encoding=encoding, errors="replace", newline="") as file, suppress(csv.Error):
+        # A line added at the end comes back as a row of its own unless a quote is still open.
+        if deque(csv.reader(chain(file, ["end"]), delimiter=delimiter), maxlen=1)[0] == ["end"]:
+            return
+    raise InputError(f"Cannot read {path}: {_CAUSES['unterminated quote']}.")
 
 
 @contextmanager
@@ -78,6 +91,8 @@ def explaining_faults(path: Path) -> Iterator[None]:
         yield
     except duckdb.OutOfMemoryException:
         raise InputError(f"Reading {path} needs more memory. Raise --memory-gb.") from None
+    except (EOFError, gzip.BadGzipFile):
+        raise InputError(f"Cannot read {path}: {_CAUSES['gzip|zlib']}.") from None
     except (duckdb.InvalidInputException, duckdb.IOException, duckdb.ConversionException) as error:
         raise InputError(f"Cannot read {path}{_explain(str(error).replace(str(path), ''))}.") from None
 
@@ -90,6 +105,27 @@ def _explain(message: str) -> str:
         "its rows do not form a table. It may be cut short, or hold a quote that is never closed",
     )
     return (f" near row {row[1]}" if row else "") + f": {cause}"
+
+
+def _csv_arguments(path: Path, encoding: str) -> str:
+    # One thread: in parallel, a line inside a quoted note can be taken for the start of a row.
+    return (
+        f"{_file_arguments(path)}, all_varchar = true, header = true, quote = '\"', escape = '\"', comment = '', "
+        f"parallel = false, encoding = {literal(encoding)}, "
+        f"max_line_size = {_LONGEST_ROW_BYTES}, buffer_size = {2 * _LONGEST_ROW_BYTES}"
+    )
+
+
+def _file_arguments(path: Path) -> str:
+    return f"{_name(path)}, compression = {literal('gzip' if _is_gzip(path) else 'uncompressed')}"
+
+
+def _name(path: Path) -> str:
+    return literal(glob.escape(str(path)))
+
+
+def _is_gzip(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
 
 
 def _format(path: Path) -> str | None:

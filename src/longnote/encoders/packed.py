@@ -4,7 +4,6 @@ A batch's tokens lie end to end in one matrix, so the linear layers, which are n
 arithmetic, see real tokens only. Attention runs on each stretch of equally long segments.
 """
 
-import platform
 from itertools import groupby
 from typing import Any
 
@@ -27,15 +26,22 @@ def can_pack(model: Any) -> bool:
     )
 
 
+def prefers_onednn() -> bool:
+    return torch.backends.cpu.get_cpu_capability() == "AVX512" and bool(torch.backends.mkldnn.is_available())
+
+
 class _Linear:
-    """Linear layers side by side. On x86, oneDNN with reordered weights beats torch's default product."""
+    """Linear layers side by side.
+
+    With AVX-512, oneDNN on reordered weights beats torch's default product, which leaves those
+    instructions unused on AMD processors. With AVX2 alone the default is the faster.
+    """
 
     def __init__(self, *layers: torch.nn.Linear, gelu: bool = False) -> None:
         self.weight = torch.cat([layer.weight.detach() for layer in layers])
         self.bias = torch.cat([layer.bias.detach() for layer in layers])
         self.gelu = gelu
-        on_x86 = platform.machine().lower() in ("x86_64", "amd64")
-        if on_x86 and torch.backends.mkldnn.is_available() and self.weight.dtype == torch.float32:
+        if prefers_onednn() and self.weight.dtype == torch.float32:
             self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, 1024)
 
     def __call__(self, states: Tensor) -> Tensor:
@@ -43,7 +49,13 @@ class _Linear:
             activation = ("gelu", [], "none") if self.gelu else ("none", [], "")
             return torch.ops.mkldnn._linear_pointwise(states, self.weight, self.bias, *activation)
         states = functional.linear(states, self.weight, self.bias)
-        return functional.gelu(states) if self.gelu else states
+        return torch.ops.aten.gelu_(states) if self.gelu else states
+
+    def add_to(self, residual: Tensor, states: Tensor) -> Tensor:
+        """`residual + self(states)`, which may overwrite `residual` to save a pass over memory."""
+        if self.weight.is_mkldnn:
+            return self(states).add_(residual)
+        return residual.add_(self.bias).addmm_(states, self.weight.T)
 
 
 class _Layer:
@@ -68,8 +80,8 @@ class _Layer:
             query, key, value = source.view(*shape, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
             result = functional.scaled_dot_product_attention(query, key, value)
             target.view(*shape, self.heads, -1).copy_(result.transpose(1, 2))
-        states = self.mix_norm(self.mix(attended).add_(states))
-        return self.contract_norm(self.contract(self.expand(states)).add_(states))
+        states = self.mix_norm(self.mix.add_to(states, attended))
+        return self.contract_norm(self.contract.add_to(states, self.expand(states)))
 
 
 class PackedBert:

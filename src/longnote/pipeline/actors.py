@@ -2,6 +2,7 @@
 
 import logging
 import time
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -86,6 +87,7 @@ def encode_shards(assignment: Assignment, shards: list[Shard]) -> Iterator[Shard
     most = min(max(workers.most, 1), len(shards))
     dataset = ray.data.from_items([shard._asdict() for shard in shards], override_num_blocks=len(shards))
     _quieten(dataset.context)
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # the only way to bound retries
     results = dataset.map(
         ShardEncoder,
         fn_constructor_args=(assignment,),

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import ray
 from ray._private import ray_constants
+from ray._raylet import AuthenticationTokenLoader
 from ray.exceptions import AuthenticationError
 
 from longnote.errors import InputError
@@ -72,7 +74,14 @@ def _joined(address: str) -> Iterator[None]:
 @contextmanager
 def _embedded(cpus: int | None) -> Iterator[None]:
     was_routable = ray_constants.ENABLE_RAY_CLUSTER
-    with quiet_environment() as quiet, _environment(QUIET):
+    own = {
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),  # for this Ray alone, so none is written to disk
+        "RAY_BACKEND_LOG_LEVEL": os.environ.get(
+            "RAY_BACKEND_LOG_LEVEL", "fatal"
+        ),  # or it prints false alarms
+    }
+    with quiet_environment() as quiet, _environment(QUIET | own):
+        AuthenticationTokenLoader.instance().reset_cache()
         ray_constants.ENABLE_RAY_CLUSTER = False  # read from the environment when Ray was imported
         try:
             with _environment(quiet):
@@ -81,6 +90,7 @@ def _embedded(cpus: int | None) -> Iterator[None]:
         finally:
             ray.shutdown(wait_for_processes=True)
             ray_constants.ENABLE_RAY_CLUSTER = was_routable
+            AuthenticationTokenLoader.instance().reset_cache()
 
 
 @contextmanager

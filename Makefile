@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := -m pip install --quiet --disable-pip-version-check
+
+.PHONY: install demo test lint format benchmark constraints
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python $(INSTALL) --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/longnote demo
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: install
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+# make benchmark NOTES=notes.parquet
+benchmark: install
+	$(BIN)/python $(INSTALL) --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python benchmarks/encoder.py $(NOTES)
+
+# Record what is installed as the tested versions. A local tag such as +cpu would tie them to one index.
+constraints:
+	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+.*//' > constraints.txt

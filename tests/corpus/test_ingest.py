@@ -1,0 +1,219 @@
+import gzip
+import json
+import random
+from datetime import date, datetime
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import longnote
+from longnote.corpus import parts
+from tests.support.files import letter_notes, read_rows, snapshot, write_csv
+
+SECRET = "the patient confided a secret"
+
+TEXTS = [
+    'He said "no",\nthen left.\r\n\r\nPlan:\twait',
+    "ends in a backslash\\",
+    "NA",
+    "null",
+    "é 中 \x07",
+    "# 1",
+]
+ROWS = [{"note_id": f"00{i}", "patient_id": "007", "text": text} for i, text in enumerate(TEXTS)]
+
+
+@pytest.fixture
+def ingest(tmp_path):
+    def run(notes, out="out", **options):
+        longnote.ingest(notes, out=tmp_path / out, **options)
+        return {row["note_id"]: row for row in read_rows(tmp_path / out / "corpus/notes")}
+
+    return run
+
+
+def skipped(tmp_path, out="out"):
+    return {row["note_id"]: row["reason"] for row in read_rows(tmp_path / out / "corpus/skipped.parquet")}
+
+
+def save(path, rows):
+    if path.suffix == ".gz":
+        plain = save(path.with_suffix(""), rows)
+        path.write_bytes(gzip.compress(plain.read_bytes()))
+        plain.unlink()
+    elif path.suffix == ".parquet":
+        pq.write_table(pa.Table.from_pylist(rows), path)
+    elif path.suffix == ".jsonl":
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    else:
+        write_csv(path, rows, delimiter="\t" if path.suffix == ".tsv" else ",")
+    return path
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "csv.gz", "tsv.gz", "parquet", "jsonl", "jsonl.gz"])
+def test_ids_and_text_stay_as_written(ingest, tmp_path, suffix):
+    notes = ingest(save(tmp_path / f"it's [a].{suffix}", ROWS))
+    assert [{name: note[name] for name in ROWS[0]} for note in notes.values()] == ROWS
+
+
+@pytest.mark.parametrize("pattern", ["", "**/*.*"])
+def test_a_folder_or_glob_is_one_table_without_longnotes_own_files(ingest, tmp_path, pattern):
+    (tmp_path / "deep").mkdir()
+    save(tmp_path / "a.csv", ROWS[:2])
+    save(tmp_path / "deep/b.parquet", ROWS[2:])
+    for _ in range(2):
+        assert list(ingest(tmp_path / pattern)) == [row["note_id"] for row in ROWS]
+
+
+def test_noteevents_is_recognised(ingest, tmp_path):
+    (tmp_path / "n.csv").write_text(
+        '"ROW_ID","SUBJECT_ID","HADM_ID","CHARTDATE","CHARTTIME","STORETIME","CATEGORY","ISERROR","TEXT"\n'
+        '1,9,55,2150-01-02,2150-01-02 08:00:00,2150-01-02 09:30:00,"Physician ",,"a"\n'
+        '2,9,55,2150-01-02,2150-01-02 10:00:00,,"Nursing",1.0,"b"\n'
+        '3,9,,2450-01-03,,,"Echo",1,"c"\n'
+    )
+    fields = ("encounter_id", "chartdate", "available_time", "category", "is_error")
+    assert [tuple(note[name] for name in fields) for note in ingest(tmp_path / "n.csv").values()] == [
+        ("55", date(2150, 1, 2), datetime(2150, 1, 2, 9, 30), "Physician", False),
+        ("55", date(2150, 1, 2), datetime(2150, 1, 2, 10), "Nursing", True),
+        (None, date(2450, 1, 3), datetime(2450, 1, 3, 23, 59, 59), "Echo", True),
+    ]
+
+
+def test_other_columns_are_mapped_by_flag(cli, tmp_path):
+    notes = save(tmp_path / "n.csv", [{"MRN": "01", "Report Text": "a", "When": "03/02/2020 14:00"}])
+    flags = ["--patient-id-column", "mrn", "--text-column", "Report Text", "--charttime-column", "When"]
+    assert "--date-format" in cli("ingest", notes, "--out", tmp_path / "out", *flags).err
+    assert (
+        cli("ingest", notes, "--out", tmp_path / "out", *flags, "--date-format", "%d/%m/%Y %H:%M").code == 0
+    )
+    [note] = read_rows(tmp_path / "out/corpus/notes")
+    assert (note["patient_id"], note["text"], note["charttime"]) == ("01", "a", datetime(2020, 2, 3, 14))
+
+
+def test_times_with_an_offset_become_utc(ingest, tmp_path):
+    notes = save(tmp_path / "n.jsonl", [ROWS[0] | {"charttime": "2020-06-01T12:00:00+02:00"}])
+    assert ingest(notes)["000"]["charttime"] == datetime(2020, 6, 1, 10)
+
+
+def test_whole_numbers_saved_as_floats_are_ids_without_a_fraction(ingest, tmp_path):
+    rows = [
+        {"row_id": i, "subject_id": 5.0, "hadm_id": h, "text": "a"}
+        for i, h in enumerate([123.0, float("nan")])
+    ]
+    notes = ingest(save(tmp_path / "n.parquet", rows))
+    assert [(note["patient_id"], note["encounter_id"]) for note in notes.values()] == [
+        ("5", "123"),
+        ("5", None),
+    ]
+
+
+def test_every_row_is_kept_or_skipped_with_a_reason(ingest, tmp_path):
+    cases = [("p", "a", "Physician "), ("p", None, "Physician"), ("p", " \n\u00a0", "Physician")]
+    cases += [(None, "a", "Physician"), ("p", "a", "Nursing"), ("p", "a", None)]
+    rows = [
+        {"note_id": str(i), "patient_id": p, "text": t, "category": c} for i, (p, t, c) in enumerate(cases)
+    ]
+    assert list(ingest(save(tmp_path / "n.csv", rows), category="physician")) == ["0"]
+    reasons = ["no text", "no text", "no patient id", "category not selected", "category not selected"]
+    assert skipped(tmp_path) == dict(zip("12345", reasons, strict=True))
+
+
+def test_derived_ids_are_unique_and_do_not_depend_on_row_order(ingest, tmp_path):
+    rows = [{"patient_id": "p", "text": text} for text in ("a", "b", "a")]
+    forward = ingest(save(tmp_path / "f.csv", rows))
+    assert len(forward) == 3
+    assert forward == ingest(save(tmp_path / "b.csv", rows[1:] + rows[:1]), "other")
+
+
+def test_a_large_csv_of_multi_line_notes_is_read_whole_into_buckets(ingest, tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "_NOTES_PER_BUCKET", 4000)
+    rng = random.Random(0)
+    lines = ['12,34,56,"looks like a row"', "plain words " * 40, "", 'a "quote', "back\\"]
+    rows = [
+        {"note_id": str(i), "patient_id": str(i % 997), "hadm_id": "123" if i > 21_000 else ""}
+        | {"text": "x\n" + "\n".join(rng.choices(lines, k=16))}
+        for i in range(22_003)
+    ]
+    notes = ingest(save(tmp_path / "n.csv", rows))
+    assert (tmp_path / "n.csv").stat().st_size > 35e6
+    assert {key: note["text"] for key, note in notes.items()} == {row["note_id"]: row["text"] for row in rows}
+    assert {note["encounter_id"] for note in notes.values()} == {None, "123"}
+    buckets = [
+        {row["patient_id"] for row in read_rows(part)} for part in (tmp_path / "out/corpus/notes").iterdir()
+    ]
+    assert (len(buckets), sum(map(len, buckets))) == (8, 997)
+
+
+def test_appending_equals_ingesting_the_merged_table(ingest, tmp_path):
+    first = letter_notes(5, 2)
+    first[4]["text"] = ""
+    later = [first[0] | {"patient_id": "moved"}, first[1] | {"text": ""}, first[4] | {"text": "now written"}]
+    later += letter_notes(2, 3, start=5)
+    ingest(save(tmp_path / "1.csv", first))
+    appended = ingest(save(tmp_path / "2.csv", later), append=True)
+    assert appended == ingest(save(tmp_path / "all.csv", first[2:4] + later), "whole")
+    assert skipped(tmp_path) == skipped(tmp_path, "whole") == {"001": "no text"}
+
+
+@pytest.mark.parametrize(("name", "content"), [("e.csv", "note_id,patient_id,text\n"), ("e.jsonl", "")])
+def test_nothing_can_be_appended(ingest, tmp_path, name, content):
+    before = ingest(save(tmp_path / "n.csv", ROWS))
+    (tmp_path / name).write_text(content)
+    assert ingest(tmp_path / name, append=True) == before
+
+
+def test_without_append_the_corpus_is_replaced(ingest, tmp_path):
+    ingest(save(tmp_path / "1.csv", ROWS))
+    assert list(ingest(save(tmp_path / "2.csv", ROWS[:1]))) == ["000"]
+
+
+HEADER = "note_id,patient_id,text\n"
+MANY = HEADER + "".join(f'{i},p,"{SECRET} {i}"\n' for i in range(30_000))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "flags", "cause"),
+    [
+        ("n.csv", None, [], "No notes file"),
+        ("n.xlsx", "x", [], "format"),
+        ("n.csv", "", [], "no rows"),
+        ("n.csv", HEADER, [], "no rows"),
+        ("n.csv", f"patient_id,body\np,{SECRET}\n", [], "--text-column"),
+        ("n.csv", f"1,p,{SECRET}\n2,p,{SECRET}\n", [], "no column"),
+        ("n.csv", f"{HEADER}1,p,{SECRET}\n", ["--charttime-column", "when"], "no column 'when'"),
+        ("n.csv", f"{HEADER}1,p,{SECRET}\n1,q,b\n", [], "Duplicate note ids"),
+        ("n.csv", f"{HEADER}1,p,\n2,,{SECRET}\n", [], "no usable note"),
+        ("n.csv", f'{HEADER}1,p,a\n2,p,"{SECRET}', [], "quote"),
+        ("n.csv", f'{MANY}x,p,"{SECRET}', [], "quote"),
+        ("n.csv", f"{MANY}x,p,{SECRET},more\n", [], "too many or too few fields"),
+        ("n.csv", f"{HEADER}1,p,{SECRET} é\n".encode("latin-1"), [], "--encoding"),
+        ("n.csv.gz", gzip.compress(MANY.encode())[:-20_000], [], "gzip"),
+        ("n.jsonl", f'{{"patient_id": "p", "text": "{SECRET}\n', [], "JSON"),
+        ("n.parquet", SECRET, [], "Parquet"),
+        ("n.csv", f"patient_id,charttime,text\np,{SECRET},a\n", [], "row 1, the value of 'charttime'"),
+        ("n.csv", "patient_id,chartdate,text\np,01/02/03,a\n", [], "--date-format"),
+        ("n.csv", f"patient_id,iserror,text\np,{SECRET},a\n", [], "not a flag"),
+        (
+            "n.csv",
+            "patient_id,category,text\np,Echo,a\n",
+            ["--category", "Echo", "--category", "ECG"],
+            ": Echo.",
+        ),
+        ("n.csv", f"{HEADER}1,p,a\n", ["--encoding", "klingon"], "encoding"),
+        ("n.csv", f"{HEADER}1,p,a\n", ["--date-format", "%Q"], "--date-format"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 35 else "",
+)
+def test_bad_input_gets_one_message_and_changes_nothing(cli, ingest, tmp_path, name, content, flags, cause):
+    ingest(save(tmp_path / "good.csv", ROWS))
+    before = snapshot(tmp_path / "out/corpus")
+    if content is not None:
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    result = cli("ingest", tmp_path / name, "--out", tmp_path / "out", *flags)
+    assert (result.code, result.err.count("\n")) == (2, 1)
+    assert cause in result.err
+    assert "confided" not in result.err + cli("status", "--out", tmp_path / "out").out
+    assert snapshot(tmp_path / "out/corpus") == before
+    assert not (tmp_path / "out/.work").exists()

@@ -1,0 +1,85 @@
+import json
+import shutil
+
+import pytest
+from safetensors.torch import load_file, save_file
+from transformers import BertForMaskedLM
+
+from longnote.encoders.catalog import ENCODERS
+from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.recipe import Recipe
+from longnote.encoders.settings import EncodingSettings
+from longnote.errors import InputError
+
+
+@pytest.fixture
+def folder(tiny_model, tmp_path):
+    return shutil.copytree(tiny_model(), tmp_path / "model")
+
+
+def drop_a_weight(folder):
+    weights = load_file(folder / "model.safetensors")
+    del weights["encoder.layer.1.output.dense.weight"]
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+
+
+def reconfigure(**changes):
+    def damage(folder):
+        config = json.loads((folder / "config.json").read_text())
+        (folder / "config.json").write_text(json.dumps(config | changes))
+
+    return damage
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (drop_a_weight, "missing or do not fit"),
+        (reconfigure(intermediate_size=64), "missing or do not fit"),
+        (reconfigure(num_hidden_layers=1), "missing or do not fit"),
+        (lambda folder: (folder / "model.safetensors").unlink(), "no weights"),
+        (lambda folder: (folder / "model.safetensors").write_bytes(b"cut"), "does not load"),
+        (lambda folder: (folder / "tokenizer.json").unlink(), "tokenizer"),
+    ],
+)
+def test_a_damaged_model_is_refused_rather_than_filled_with_random_weights(folder, damage, cause):
+    damage(folder)
+    with pytest.raises(InputError, match=cause):
+        Checkpoint.resolve(str(folder))
+
+
+def test_a_model_saved_with_a_task_head_is_accepted(folder):
+    BertForMaskedLM.from_pretrained(folder).save_pretrained(folder)
+    assert Checkpoint.resolve(str(folder)).width == 16
+
+
+@pytest.mark.parametrize(("family", "window"), [("bert", 64), ("camembert", 64), ("xlnet", 512)])
+def test_the_window_is_the_models_limit_if_that_is_lower(tiny_model, family, window):
+    recipe = Recipe.of(
+        ENCODERS["bert_te_sliding"], Checkpoint.resolve(tiny_model(family, 64)), EncodingSettings()
+    )
+    assert (recipe.window, recipe.stride) == (window, window // 2)
+
+
+def described(model, encoder="bert_te_sliding", precision="fp32", **options):
+    return Recipe.of(ENCODERS[encoder], Checkpoint.resolve(str(model)), EncodingSettings(**options)).describe(
+        precision
+    )
+
+
+def test_the_fingerprint_covers_all_that_changes_a_vector(tiny_model):
+    model = tiny_model()
+    changes = [{"stride": 9}, {"window": 99}, {"unit": "note"}, {"overflow": "cut"}, {"language": "fr"}]
+    recipes = [described(model), described(tiny_model(seed=1)), described(model, precision="bf16")]
+    recipes += [described(model, **change) for change in changes]
+    assert len({json.dumps(recipe) for recipe in recipes}) == len(recipes)
+
+
+def test_the_fingerprint_covers_nothing_else(tiny_model, folder):
+    assert described(folder, "bert_cls_sliding", token_budget=7) == described(tiny_model())
+
+
+@pytest.mark.parametrize("options", [{"window": 513}, {"window": 2}, {"stride": 511}])
+def test_an_impossible_window_or_stride_is_refused(tiny_model, options):
+    with pytest.raises(InputError, match=f"--{next(iter(options))}"):
+        described(tiny_model(), **options)

@@ -1,0 +1,38 @@
+import json
+from importlib.resources import files
+
+import jsonschema
+import yaml
+
+from tests.support.cluster import CHECKOUT
+from tests.support.files import letter_notes, read_vectors, write_csv
+
+
+def test_a_submitted_job_uses_both_nodes(two_nodes, tiny_model, tmp_path):
+    # Enough work that the node whose worker starts later still gets some.
+    rows = [row | {"text": row["text"] + f" {i} x" * 300} for i, row in enumerate(letter_notes(151, 50))]
+    flags = ["--out", tmp_path / "out", "--model", tiny_model(), "--window", "64", "--stride", "2"]
+    job = two_nodes.submit("jobs/embed.py", write_csv(tmp_path / "n.csv", rows), *flags)
+    assert job.returncode == 0, job.stdout + job.stderr
+    by_node = json.loads((tmp_path / "out/embed/summary.json").read_text())["texts_encoded_by_node"]
+    assert (len(by_node), sum(by_node.values())) == (2, 151)
+    assert len(read_vectors(tmp_path / "out")) == 151
+
+
+def test_on_a_cluster_without_gpus_the_wait_for_one_ends(two_nodes, tiny_model, tmp_path):
+    notes = write_csv(tmp_path / "n.csv", letter_notes(2, 1))
+    flags = ["--out", tmp_path / "out", "--model", tiny_model(), "--device", "gpu", "--wait-seconds", "1"]
+    result = two_nodes.join("embed", notes, *flags)
+    assert result.returncode == 2
+    assert "within 1 s" in result.stderr
+    assert not list(tmp_path.glob("out/store/**/*.parquet"))
+
+
+def test_the_cluster_file_is_valid_and_closed():
+    config = yaml.safe_load((CHECKOUT / "ray_cluster.yaml").read_text())
+    jsonschema.validate(config, json.loads((files("ray.autoscaler") / "ray-schema.json").read_text()))
+    nodes = config["available_node_types"]
+    assert config["auth_mode"] == "token"
+    assert "--dashboard-host=127.0.0.1" in config["head_start_ray_commands"][-1]
+    assert "GPU" not in nodes[config["head_node_type"]]["resources"]
+    assert nodes["gpu"]["min_workers"] == 0 < nodes["gpu"]["max_workers"]

@@ -1,0 +1,22 @@
+import pytest
+
+from longnote.pipeline.hardware import Capacity, Workers
+from longnote.pipeline.settings import ClusterSettings
+
+HEAD, GPU_NODE = {"CPU": 4}, {"CPU": 8, "GPU": 2}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "autoscaled", "options", "workers"),
+    [
+        ([{"CPU": 1}], {}, {}, Workers("cpu", 1, 1, 1)),
+        ([{"CPU": 64}], {}, {}, Workers("cpu", 4, 16, 16)),
+        ([{"CPU": 8}], {}, {"workers": 2}, Workers("cpu", 4, 2, 2)),
+        ([HEAD, GPU_NODE, GPU_NODE], {}, {}, Workers("cuda", 1, 4, 4)),
+        ([HEAD, GPU_NODE], {}, {"device": "cpu"}, Workers("cpu", 1, 12, 12)),
+        ([HEAD], {"CPU": 68, "GPU": 8}, {}, Workers("cuda", 1, 0, 8)),
+        ([HEAD], {}, {"device": "gpu"}, Workers("cuda", 1, 0, 0)),
+    ],
+)
+def test_every_gpu_is_used_and_else_every_cpu(nodes, autoscaled, options, workers):
+    assert Workers.choose(ClusterSettings(**options), Capacity(nodes, autoscaled)) == workers

@@ -1,0 +1,70 @@
+"""The real model and tokenizer classes, tiny and random. One letter is one token, so lengths are exact."""
+
+import string
+
+import torch
+import transformers as hf
+
+WIDTH = 16
+FAMILIES = ["bert", "camembert", "longformer", "xlnet", "modernbert"]
+
+_CHARACTERS = string.ascii_lowercase + string.digits + ".,:;[]*-"
+_SIZE = {"hidden_size": WIDTH, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
+# Large weights, or every state would be nearly the same and a wrong vector would pass.
+_SIZE["initializer_range"] = 0.3
+
+
+def _wordpiece():
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *_CHARACTERS, *(f"##{c}" for c in _CHARACTERS)]
+    return hf.BertTokenizer(vocab={piece: i for i, piece in enumerate(pieces)})
+
+
+def _unigram(specials):
+    pieces = ["▁", *_CHARACTERS, *(f"▁{c}" for c in _CHARACTERS)]
+    return [(token, 0.0) for token in specials] + [(piece, -1.0) for piece in pieces]
+
+
+def _byte_pairs():
+    merges = [("Ġ", c) for c in _CHARACTERS]
+    pieces = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", "Ġ", *_CHARACTERS, *map("".join, merges)]
+    return hf.RobertaTokenizer(vocab={piece: i for i, piece in enumerate(pieces)}, merges=merges)
+
+
+def _parts(family, positions):
+    if family == "bert":
+        tokenizer = _wordpiece()
+        return tokenizer, hf.BertConfig(max_position_embeddings=positions, **_SIZE)
+    if family == "camembert":
+        tokenizer = hf.CamembertTokenizer(vocab=_unigram(["<s>", "<pad>", "</s>", "<unk>", "<mask>"]))
+        return tokenizer, hf.CamembertConfig(max_position_embeddings=positions + 2, **_SIZE)
+    if family == "longformer":
+        return _byte_pairs(), hf.LongformerConfig(
+            max_position_embeddings=positions + 2, attention_window=8, **_SIZE
+        )
+    if family == "xlnet":
+        tokenizer = hf.XLNetTokenizer(
+            vocab=_unigram(["<unk>", "<s>", "</s>", "<cls>", "<sep>", "<pad>", "<mask>"])
+        )
+        return tokenizer, hf.XLNetConfig(
+            d_model=WIDTH, n_layer=2, n_head=2, d_inner=32, initializer_range=0.3
+        )
+    tokenizer = _wordpiece()
+    tokenizer.model_input_names = ["input_ids", "attention_mask"]
+    ids = {"bos_token_id": 2, "cls_token_id": 2, "eos_token_id": 3, "sep_token_id": 3, "pad_token_id": 0}
+    return tokenizer, hf.ModernBertConfig(
+        max_position_embeddings=positions, local_attention=8, **ids, **_SIZE
+    )
+
+
+def save_tiny_model(folder, family="bert", positions=512, seed=0):
+    tokenizer, config = _parts(family, positions)
+    config.vocab_size, config.pad_token_id = len(tokenizer), tokenizer.pad_token_id
+    torch.manual_seed(seed)
+    hf.AutoModel.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+def sentence_of(tokens, start=0):
+    """A sentence of exactly this many tokens, for any of the tiny tokenizers."""
+    return " ".join(string.ascii_lowercase[(start + i * i + i // 7) % 26] for i in range(tokens))

@@ -1,0 +1,69 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from longnote.errors import RedactedError, redacted
+from tests.support.files import letter_notes, write_csv
+
+
+@pytest.fixture
+def notes(tmp_path):
+    return write_csv(tmp_path / "notes.csv", letter_notes(3, 2))
+
+
+def modules_loaded_by(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "longnote", *map(str, arguments)]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    return {line.rpartition("|")[2].strip() for line in lines}
+
+
+def test_help_ingest_and_status_load_neither_torch_nor_ray(notes, tmp_path):
+    for arguments in (
+        ["--help"],
+        ["ingest", notes, "--out", tmp_path / "o"],
+        ["status", "--out", tmp_path / "o"],
+    ):
+        assert modules_loaded_by(*arguments) & {"torch", "ray", "typer"} == {"typer"}
+
+
+def test_a_flag_overrides_the_config_file(cli, notes, tmp_path):
+    config = tmp_path / "c.yaml"
+    config.write_text(
+        f"notes: {notes}\nout: {tmp_path / 'out'}\nmemory-gb: 1\nappend: true\nencoding: latin-1\n"
+    )
+    assert cli("ingest", "--config", config, "--memory-gb", "3", "--no-append").code == 0
+    used = json.loads((tmp_path / "out/corpus/summary.json").read_text())["settings"]
+    assert (used["memory_gb"], used["append"], used["encoding"]) == (3, False, "latin-1")
+    assert cli("status", "--config", config).out.split()[:2] == ["ingest", "done."]
+
+
+@pytest.mark.parametrize(
+    ("flags", "config", "cause"),
+    [
+        (["--pooling", "sum"], "", "'avg', 'max' or 'mean_max'"),
+        (["--encoder", "gpt"], "", "bert_te_sliding"),
+        (["--stride", "0"], "", "'stride'"),
+        (["--colour"], "", "--colour"),
+        (["--model", "./no/such/folder"], "", "--model"),
+        ([], "poling: avg", "Did you mean 'pooling'?"),
+        ([], "models: {gpt: x}", "unknown encoder 'gpt'"),
+        ([], "a: [", "not valid YAML"),
+        ([], "- a", "setting: value"),
+    ],
+)
+def test_a_bad_setting_is_refused_before_anything_is_written(cli, notes, tmp_path, flags, config, cause):
+    (tmp_path / "c.yaml").write_text(config)
+    result = cli("embed", notes, "--out", tmp_path / "out", "--config", tmp_path / "c.yaml", *flags)
+    assert result.code == 2
+    assert cause in result.err
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_unexpected_error_keeps_its_type_and_place_but_not_its_message():
+    text = "the patient " + "confided"
+    with pytest.raises(RedactedError, match=r"(?s)ValueError.*test_cli") as caught, redacted():
+        int(text)
+    assert "confided" not in str(caught.value)
+    assert caught.value.__suppress_context__

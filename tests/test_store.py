@@ -1,0 +1,51 @@
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from longnote.errors import InputError
+from longnote.storage import Location
+from longnote.store import Store
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(Location.parse(tmp_path / "store"))
+
+
+def part(numbers):
+    return pa.table({"text_hash": [str(n) for n in numbers], "value": list(numbers)})
+
+
+def test_rows_come_back_in_the_order_asked(store):
+    shelf = store.shelf("notes", {})
+    for numbers in (range(500), range(500, 503), range(503, 900)):
+        shelf.put(part(numbers))
+    keys = shelf.keys().read_all().take(np.random.default_rng(0).integers(900, size=40))
+    assert shelf.get(keys, ["value"])["value"].to_pylist() == [
+        int(key) for key in keys["text_hash"].to_pylist()
+    ]
+
+
+def test_a_part_cut_short_counts_as_missing(store):
+    shelf = store.shelf("notes", {})
+    shelf.put(part([1]))
+    [damaged] = Path(shelf.folder.path).iterdir()
+    damaged.write_bytes(damaged.read_bytes()[:-9])
+    shelf.put(part([2]))
+    assert shelf.keys().read_all()["text_hash"].to_pylist() == ["2"]
+
+
+def test_only_the_first_automatic_precision_is_kept(store):
+    store.register("notes", {"precision": "bf16"}, precision_is_automatic=False)
+    assert store.automatic_precision is None
+    for precision in ("fp16", "fp32"):
+        store.register("notes", {"precision": precision}, precision_is_automatic=True)
+    assert store.automatic_precision == "fp16"
+
+
+def test_an_unknown_format_is_refused(store):
+    (store.folder / "store.json").write_json({"format": 99})
+    with pytest.raises(InputError, match="format 99"):
+        Store(store.folder)
