@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: install demo test lint format benchmark constraints
+.PHONY: install demo test test-xgboost-ray lint format benchmark constraints
 
 install: .venv/installed
 
@@ -16,6 +16,17 @@ demo: install
 
 test: install
 	$(BIN)/pytest
+
+# xgboost_ray needs an old xgboost, so it has an environment of its own. That borrows the rest from the first.
+.venv-xgboost-ray/installed: .venv/installed
+	$(BIN)/python -m venv .venv-xgboost-ray
+	$(BIN)/python -c "import site; print(*site.getsitepackages())" \
+		> "$$(.venv-xgboost-ray/bin/python -c "import site; print(site.getsitepackages()[0])")/borrowed.pth"
+	.venv-xgboost-ray/bin/python $(INSTALL) --editable '.[xgboost-ray]'
+	touch $@
+
+test-xgboost-ray: .venv-xgboost-ray/installed
+	.venv-xgboost-ray/bin/python -m pytest -m xgboost_ray
 
 lint: install
 	$(BIN)/ruff check .

@@ -3,6 +3,7 @@ from functools import cache
 from typing import NamedTuple
 
 import pytest
+import torch
 from hypothesis import settings
 
 from longnote.cli import main
@@ -11,6 +12,9 @@ from tests.support.models import save_tiny_model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+# Tiny models gain nothing from threads, and lose much while Ray's workers hold the cores.
+torch.set_num_threads(1)
 
 # The tests must never reach a developer's own cluster.
 os.environ.pop("RAY_ADDRESS", None)

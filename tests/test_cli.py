@@ -48,7 +48,7 @@ def test_a_flag_overrides_the_config_file(cli, notes, tmp_path):
         (["--colour"], "", "--colour"),
         (["--model", "./no/such/folder"], "", "--model"),
         ([], "poling: avg", "Did you mean 'pooling'?"),
-        ([], "models: {gpt: x}", "unknown encoder 'gpt'"),
+        ([], "models: {gpt: x}", "'gpt' for 'models.gpt'"),
         ([], "a: [", "not valid YAML"),
         ([], "- a", "setting: value"),
     ],

@@ -13,11 +13,12 @@ from longnote.version import VERSION
 if TYPE_CHECKING:
     from longnote.pipeline.demo import demo
     from longnote.pipeline.embed import embed
+    from longnote.pipeline.identify import identify
     from longnote.pipeline.ingest import ingest
     from longnote.pipeline.status import status
 
 __version__ = VERSION
-__all__ = ["InputError", "demo", "embed", "ingest", "status"]
+__all__ = ["InputError", "demo", "embed", "identify", "ingest", "status"]
 
 
 def __getattr__(name: str) -> Any:

@@ -13,7 +13,7 @@ Summary = dict[str, Any]
 
 SUMMARY = "summary.json"
 _MANIFEST = "manifest.json"
-_LIBRARIES = ("duckdb", "pyarrow", "ray", "sentencex", "torch", "transformers")
+_LIBRARIES = ("duckdb", "pyarrow", "ray", "scikit-learn", "sentencex", "torch", "transformers", "xgboost")
 
 
 def read_summary(folder: Location) -> Summary | None:

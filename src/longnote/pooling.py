@@ -15,12 +15,12 @@ Readout = Literal["tokens", "cls"]
 REDUCTIONS: dict[str, tuple[str, ...]] = {"avg": ("mean",), "max": ("max",), "mean_max": ("mean", "max")}
 
 
-def segment_views(readout: Readout, pooling: Pooling) -> list[str]:
+def segment_views(readout: Readout, pooling: str) -> list[str]:
     """The views that, side by side, are a segment's vector."""
     return ["cls"] if readout == "cls" else [f"token_{reduction}" for reduction in REDUCTIONS[pooling]]
 
 
-def note_statistics(readout: Readout, pooling: Pooling) -> list[str]:
+def note_statistics(readout: Readout, pooling: str) -> list[str]:
     """The statistics that, side by side, are a note's vector."""
     views = segment_views(readout, pooling)
     return [f"{reduction}_of_{view}" for reduction in REDUCTIONS[pooling] for view in views]

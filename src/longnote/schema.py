@@ -5,6 +5,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
+Scores = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
 NOTES = pa.schema(

@@ -47,7 +47,7 @@ class Settings(BaseModel):
 
     @classmethod
     def _explain(cls, problem: ErrorDetails) -> str:
-        name = ".".join(part for part in problem["loc"] if isinstance(part, str))
+        name = ".".join(part for part in problem["loc"] if isinstance(part, str) and part.isidentifier())
         if problem["type"] == "extra_forbidden":
             close = get_close_matches(name, cls.model_fields, n=1)
             return f"Unknown setting '{name}'. " + (f"Did you mean '{close[0]}'?" if close else "See --help.")

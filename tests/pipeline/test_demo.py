@@ -7,14 +7,15 @@ from tests.support.files import letter_notes, read_rows, write_csv
 
 
 def test_the_demo_runs_a_real_model_and_prints_code_that_loads_its_results(shared_ray, cli, tmp_path):
-    result = cli("demo", "--out", tmp_path, "--patients", "30")
+    result = cli("demo", "--out", tmp_path, "--patients", "20")
     assert result.code == 0
     loaded = {}
     exec(textwrap.dedent(result.out.partition("To load them:")[2]), loaded)
-    assert loaded["vectors"].shape == (30, 8 * 384)
+    assert loaded["vectors"].shape == (20, 8 * 384)
     summary = json.loads((tmp_path / "embed/summary.json").read_text())
     assert summary["sentences_windowed"] > 0
     assert summary["tokens_encoded"] < summary["tokens"]
+    assert (tmp_path / "identify/report.html").exists()
     assert all(note["text"].startswith(BANNER) for note in read_rows(tmp_path / "corpus/notes"))
 
 

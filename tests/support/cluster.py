@@ -20,7 +20,7 @@ class RunningCluster:
 
     def submit(self, script, *arguments):
         """Run the real `ray job submit` from the checkout, as the manual says to."""
-        command = [str(Path(sys.executable).with_name("ray")), "job", "submit", "--address", self.dashboard]
+        command = [sys.executable, "-m", "ray.scripts.scripts", "job", "submit", "--address", self.dashboard]
         command += ["--runtime-env", "jobs/runtime_env.yaml", "--", "python", script, *map(str, arguments)]
         return subprocess.run(
             command, cwd=CHECKOUT, env=self.environment, capture_output=True, text=True, timeout=500
@@ -35,9 +35,7 @@ class RunningCluster:
 
 @contextmanager
 def local_cluster(*cpus_by_node):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
+    port = _free_port()
     with quiet_environment() as quiet:
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         environment = os.environ | quiet | {"RAY_AUTH_TOKEN": secrets.token_hex(32), "PATH": path}
@@ -49,6 +47,12 @@ def local_cluster(*cpus_by_node):
             yield RunningCluster(environment, address, f"http://127.0.0.1:{port}")
 
 
+def _free_port():
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        return free.getsockname()[1]
+
+
 def _keep_until_input_closes(port, head_cpus, *worker_cpus):
     from ray.cluster_utils import Cluster
 
@@ -58,6 +62,7 @@ def _keep_until_input_closes(port, head_cpus, *worker_cpus):
         "include_dashboard": True,
         "dashboard_host": "127.0.0.1",
         "dashboard_port": port,
+        "dashboard_agent_listen_port": _free_port(),  # the default may be taken by the shared Ray
     }
     cluster = Cluster(initialize_head=True, head_node_args=head | small)
     try:

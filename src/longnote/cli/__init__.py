@@ -19,6 +19,7 @@ _COMMANDS: dict[str, tuple[str, type[Settings], Callable[[Any], str]]] = {
     "demo": ("Run every command on generated notes.", settings.DemoSettings, messages.demo),
     "ingest": ("Read a notes table into a corpus.", settings.IngestSettings, messages.nothing),
     "embed": ("Turn notes into note and patient vectors.", settings.EmbedSettings, messages.embed),
+    "identify": ("Run the patient-note identification study.", settings.IdentifySettings, messages.identify),
     "status": ("Show what is done, what is left and what failed.", settings.FolderSettings, messages.status),
 }
 
@@ -47,8 +48,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _runner(name: str, describe: Callable[[Any], str]) -> Callable[..., None]:
     def run(**options: Any) -> None:
-        if text := describe(getattr(longnote, name)(**options)):
+        result = getattr(longnote, name)(**options)
+        if text := describe(result):
             print(text)
+        if result.get("trials_failed"):
+            raise typer.Exit(1)
 
     return run
 

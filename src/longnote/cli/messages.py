@@ -31,6 +31,16 @@ def embed(summary: Summary) -> str:
     )
 
 
+def identify(summary: Summary) -> str:
+    if summary.get("dry_run"):
+        return _planned_study(summary)
+    rows = [["Encoder", "Pooling", "Features", "Best classifier", "AUC"]]
+    for row in summary["best"]:
+        auc = " ± ".join(f"{row[name]:.3f}" for name in ("auc", "auc_std") if row[name] is not None)
+        rows.append([row["encoder"], row["pooling"], row["features"], row["classifier"], auc])
+    return _columns(rows)
+
+
 def status(commands: dict[str, Summary]) -> str:
     return _aligned({command: _state(facts) for command, facts in commands.items()})
 
@@ -40,14 +50,35 @@ def demo(summary: Summary) -> str:
     return f"""
 The notes were synthetic, so no figure here says anything about real ones. The results:
 
-  {out}/embed/notes      a vector for each note
-  {out}/embed/patients   a vector for each patient
+  {out}/embed/notes            a vector for each note
+  {out}/embed/patients         a vector for each patient
+  {out}/identify/report.html   which systems can tell whose note this is
 
 To load them:
 
   import numpy as np, pandas as pd
   patients = pd.read_parquet({out + "/embed/patients"!r})
   vectors = np.stack(patients["vector"])"""
+
+
+def _planned_study(summary: Summary) -> str:
+    flow = [
+        [step["rule"], f"{step['notes']:,}", f"{step['patients']:,}", step["status"]]
+        for step in summary["flow"]
+    ]
+    if published := summary["published"]:
+        flow.append(["(Published cohort)", f"{published['notes']:,}", f"{published['patients']:,}", ""])
+    systems = [list(system.values()) for system in summary["systems"]]
+    grid = summary["grid"]
+    plan = {
+        "Patients": ", ".join(f"{size:,} {name}" for name, size in summary["splits"].items()),
+        "Features": ", ".join(grid["features"]),
+        "Classifiers": ", ".join(grid["classifier"]),
+        "Seeds": str(grid["seeds"]),
+        "Trials": f"{summary['trials']:,}, of which {summary['trials_left']:,} are left to run",
+    }
+    tables = [[["Rule", "Notes", "Patients", ""], *flow], [["Encoder", "Model", "Pooling"], *systems]]
+    return "\n\n".join([*map(_columns, tables), _aligned(plan)])
 
 
 def _state(facts: Summary) -> str:
@@ -71,5 +102,9 @@ def _state(facts: Summary) -> str:
 
 
 def _aligned(lines: dict[str, str]) -> str:
-    width = max(map(len, lines))
-    return "\n".join(f"{label:<{width}}  {text}" for label, text in lines.items())
+    return _columns([list(line) for line in lines.items()])
+
+
+def _columns(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -4,14 +4,14 @@ from typing import Literal
 
 from pydantic import PositiveInt
 
-from longnote.encoders.catalog import Overflow, Precision, Unit
+from longnote.encoders.catalog import EncoderName, Overflow, Precision, Unit
 from longnote.settings import Place, Settings
 
 
 class EncodingSettings(Settings):
     model: Place | None = None
     """A Hugging Face encoder, by id or folder. By default, the encoder's own."""
-    models: dict[str, Place] = {}  # noqa: RUF012
+    models: dict[Literal[EncoderName, "han", "htn"], Place] = {}  # noqa: RUF012
     """A model for each encoder by name, which `model` overrides."""
     language: str = "en"
     """The language whose sentence rules apply, such as en or fr."""
@@ -29,4 +29,4 @@ class EncodingSettings(Settings):
     """The most tokens in a batch. It halves when a GPU runs out of memory."""
 
     def model_for(self, name: str, default: str) -> str:
-        return self.model or self.models.get(name, default)
+        return self.model or next((model for key, model in self.models.items() if key == name), default)

@@ -32,8 +32,7 @@ class Assignment:
     recipe: Recipe
     precision: str
     token_budget: int | None
-    kind: Kind
-    shelf: Shelf
+    shelves: dict[Kind, Shelf]
     workers: Workers
 
 
@@ -69,8 +68,9 @@ class ShardEncoder:
         started = time.perf_counter()
         notes = job.corpus.texts(shard.bucket, job.plan.positions(shard))
         encoded = encoder(notes["text"].to_pylist())
-        table = encoded.statistics() if job.kind == "notes" else encoded.sequences()
-        job.shelf.put(table.add_column(0, "text_hash", notes["text_hash"]))
+        for kind, shelf in job.shelves.items():
+            table = encoded.statistics() if kind == "notes" else encoded.sequences()
+            shelf.put(table.add_column(0, "text_hash", notes["text_hash"]))
         return ShardDone(
             node=ray.get_runtime_context().get_node_id(),
             texts=len(notes),

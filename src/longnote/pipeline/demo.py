@@ -7,6 +7,7 @@ from longnote.corpus.synthetic import write_noteevents
 from longnote.errors import InputError
 from longnote.outputs import SUMMARY, Summary, read_summary
 from longnote.pipeline.embed import embed
+from longnote.pipeline.identify import identify
 from longnote.pipeline.runtime import ray_runtime
 from longnote.pipeline.settings import DemoSettings
 from longnote.pipeline.workspace import FOLDERS
@@ -14,6 +15,13 @@ from longnote.settings import PathLike
 from longnote.storage import Location
 
 log = logging.getLogger(__name__)
+
+_SWEEP: dict[str, Any] = {
+    "encoder": ["bert_te_sliding", "tfidf"],
+    "pooling": ["avg", "mean_max"],
+    "classifier": ["lr", "svm", "cosine"],
+    "seeds": 2,
+}
 
 
 def demo(*, config: PathLike | None = None, **options: Any) -> Summary:
@@ -31,5 +39,6 @@ def demo(*, config: PathLike | None = None, **options: Any) -> Summary:
     shared = settings.model_dump(exclude={"patients"})
     with ray_runtime(settings.cpus):
         summary = {"out": str(root), "synthetic": True, "embed": embed(str(notes), **shared)}
+        summary["identify"] = identify(str(notes), **shared, **_SWEEP)
     (notes.parent / SUMMARY).write_json(summary)
     return summary

@@ -6,6 +6,8 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Self
 
+import torch
+
 from longnote.corpus.parts import Corpus
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.settings import EncodingSettings
@@ -19,6 +21,12 @@ from longnote.pipeline.workspace import Workspace
 from longnote.store import Kind, Shelf, Store
 
 log = logging.getLogger(__name__)
+
+
+def likely_device(settings: EncodingRunSettings) -> str:
+    """For a dry run, which does not ask the cluster."""
+    on_gpus = settings.device == "gpu" or (settings.device == "auto" and torch.cuda.is_available())
+    return "cuda" if on_gpus else "cpu"
 
 
 def choose_precision(settings: EncodingSettings, store: Store, device: str) -> str:
@@ -88,7 +96,11 @@ class EncodingJob:
     def _encode(self, corpus: Corpus) -> tuple[Counter[str], Counter[str]]:
         settings, workers = self.settings, self.workers
         description = self.recipe.describe(self.precision)
-        self.store.register(self.kind, description, precision_is_automatic=settings.precision == "auto")
+        # Note statistics come free with any pass. They are written first, so a kill cannot lose them alone.
+        kinds: list[Kind] = ["notes"] if self.kind == "notes" else ["notes", self.kind]
+        for kind in kinds:
+            self.store.register(kind, description, precision_is_automatic=settings.precision == "auto")
+        shelves = {kind: self.store.shelf(kind, description) for kind in kinds}
         flops = self.recipe.checkpoint.flops_per_token
         shards = self.plan.shards(flops, workers.device, workers.cpus_each, max(workers.most, 1))
         log.info(f"Encoding with {self.recipe.checkpoint.name} in {self.precision} on {workers}.")
@@ -98,8 +110,7 @@ class EncodingJob:
             self.recipe,
             self.precision,
             settings.token_budget,
-            self.kind,
-            self.shelf,
+            shelves,
             workers,
         )
         totals: Counter[str] = Counter()

@@ -3,14 +3,12 @@
 import random
 from collections import Counter
 
-import torch
-
 from longnote.corpus.parts import Corpus
 from longnote.encoders.catalog import ENCODERS
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.segments import Segmenter
 from longnote.outputs import Summary
-from longnote.pipeline.encoding import choose_precision
+from longnote.pipeline.encoding import choose_precision, likely_device
 from longnote.pipeline.ingest import StagedCorpus
 from longnote.pipeline.plan import Plan
 from longnote.pipeline.settings import EmbedSettings
@@ -27,8 +25,7 @@ def estimate_embedding(
     staged: StagedCorpus, recipe: Recipe, settings: EmbedSettings, workspace: Workspace
 ) -> Summary:
     corpus, found = staged.draft, staged.summary
-    on_gpu = settings.device == "gpu" or (settings.device == "auto" and torch.cuda.is_available())
-    device = "cuda" if on_gpu else "cpu"
+    device = likely_device(settings)
     store = Store(workspace.store_folder(settings.store))
     precision = choose_precision(settings, store, device)
     whole = Plan.make(corpus, None, workspace.new_scratch())

@@ -49,7 +49,7 @@ class StagedCorpus:
 def stage_corpus(settings: IngestSettings, workspace: Workspace) -> StagedCorpus:
     started = time.perf_counter()
     output = workspace.output("ingest")
-    own = [Path((workspace.root / name).path) for name in [*FOLDERS.values(), "store"]]
+    own = [Path((workspace.root / name).path) for name in [*FOLDERS.values(), "store", "cache"]]
     files = find_files(settings.notes, outside=own)
     earlier = Corpus.open(output.folder)
     with open_database(workspace.scratch, settings.memory_gb) as database:

@@ -118,10 +118,14 @@ class StoredCorpus:
                 (folder / part_name(bucket)).write_tables(_all_found(piece, shelf) for piece in pieces)
         return cls(shelf, folder, corpus.buckets)
 
-    def read(self, bucket: int, columns: Sequence[str]) -> Iterator[pa.Table]:
+    def read_all(self, columns: Sequence[str], rows: int = _VECTORS_AT_ONCE) -> Iterator[pa.Table]:
+        for bucket in self.buckets:
+            yield from self.read(bucket, columns, rows)
+
+    def read(self, bucket: int, columns: Sequence[str], rows: int = _VECTORS_AT_ONCE) -> Iterator[pa.Table]:
         """The bucket's notes in pieces, in the corpus's order: their ids, and these columns of the store."""
         with (self.folder / part_name(bucket)).open_parquet() as file:
-            for batch in file.iter_batches(_VECTORS_AT_ONCE):
+            for batch in file.iter_batches(rows):
                 keys = pa.Table.from_batches([batch])
                 stored = self.shelf.get(keys, columns)
                 yield pa.table(

@@ -80,11 +80,11 @@ def _embedded(cpus: int | None) -> Iterator[None]:
             "RAY_BACKEND_LOG_LEVEL", "fatal"
         ),  # or it prints false alarms
     }
-    with quiet_environment() as quiet, _environment(QUIET | own):
+    with quiet_environment() as quiet, environment(QUIET | own):
         AuthenticationTokenLoader.instance().reset_cache()
         ray_constants.ENABLE_RAY_CLUSTER = False  # read from the environment when Ray was imported
         try:
-            with _environment(quiet):
+            with environment(quiet):
                 ray.init(address="local", num_cpus=cpus, include_dashboard=False, **_OPTIONS)
             yield
         finally:
@@ -94,7 +94,7 @@ def _embedded(cpus: int | None) -> Iterator[None]:
 
 
 @contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
     before = dict(os.environ)
     os.environ.update(variables)
     try:

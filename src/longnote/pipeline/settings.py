@@ -1,14 +1,15 @@
 """Each command's settings. The command line is built from these, so they import nothing heavy."""
 
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import NonNegativeFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from longnote.corpus.settings import SourceSettings
-from longnote.encoders.catalog import ENCODERS, EncoderName
+from longnote.encoders.catalog import EncoderName
 from longnote.encoders.settings import EncodingSettings
 from longnote.pooling import Pooling
 from longnote.settings import Place, Settings
+from longnote.tasks.identification.settings import StudySettings
 
 
 class FolderSettings(Settings):
@@ -47,19 +48,27 @@ class EmbedSettings(EncodingRunSettings):
     dry_run: bool = False
     """Report notes, tokens, work left and disk needed, and change nothing."""
 
-    @model_validator(mode="after")
-    def _models_name_encoders(self) -> Self:
-        if unknown := set(self.models) - set(ENCODERS):
-            raise ValueError(
-                f"'models' names the unknown encoder '{min(unknown)}'; use {', '.join(ENCODERS)}"
-            )
-        return self
+
+class IdentifySettings(StudySettings, EncodingRunSettings):
+    trial_cpus: PositiveInt = 1
+    """CPUs for each trial, or for each of its XGBoost workers."""
+    xgboost_engine: Literal["trial", "xgboost_ray", "ray_train"] = "trial"
+    """Train XGBoost inside the trial, or across workers by one of two engines."""
+    xgboost_workers: PositiveInt = 2
+    """Workers for each XGBoost trial, when an engine distributes it."""
+    train_workers: PositiveInt | None = None
+    """Workers that train HAN and HTN. By default one, or every GPU if the backbone is trained."""
+    dry_run: bool = False
+    """Report the cohort and the planned trials, and change nothing."""
+
+    def distributes(self, classifier: str) -> bool:
+        return classifier == "xgboost" and self.xgboost_engine != "trial"
 
 
 class DemoSettings(ClusterSettings):
     out: Place = "longnote-demo"
     """The folder for the generated notes and all results."""
-    patients: PositiveInt = 120
+    patients: int = Field(80, ge=20)
     """How many patients to generate."""
     model: Place = "sentence-transformers/all-MiniLM-L6-v2"
     """A Hugging Face encoder, by id or folder."""

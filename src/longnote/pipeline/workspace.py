@@ -14,7 +14,7 @@ from longnote.outputs import Output
 from longnote.storage import Location
 
 # Each command, and the folder that it writes.
-FOLDERS = {"ingest": "corpus", "embed": "embed"}
+FOLDERS = {"ingest": "corpus", "embed": "embed", "identify": "identify"}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""What is fitted on a split. Nothing here needs Ray."""

@@ -1,0 +1,22 @@
+"""The few operations that differ between dense vectors and TF-IDF's sparse ones."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+# A NumPy array or a SciPy CSR array, one row a vector.
+Matrix = Any
+
+
+def beside(matrices: Sequence[Matrix]) -> Matrix:
+    return sparse.hstack(matrices, format="csr") if sparse.issparse(matrices[0]) else np.hstack(matrices)
+
+
+def reduce_groups(vectors: Matrix, groups: Sequence[Any], reduction: str) -> Matrix:
+    """The mean or the max of each group of rows."""
+    if not sparse.issparse(vectors):
+        return np.stack([getattr(vectors[rows], reduction)(axis=0) for rows in groups])
+    reduced = [sparse.csr_array(getattr(vectors[rows], reduction)(axis=0).reshape(1, -1)) for rows in groups]
+    return sparse.vstack(reduced, format="csr", dtype=np.float32)

@@ -1,0 +1,33 @@
+"""From a search space to the hyperparameters to try."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import ParameterGrid
+
+from longnote.errors import InputError
+from longnote.models.classifiers import Parameters, parameter_names
+from longnote.models.settings import Range, Space
+
+
+def candidates(classifier: str, space: Space, samples: int) -> list[Parameters]:
+    """The whole grid, or samples if the space holds a range. More samples begin with the same ones."""
+    if unknown := set(space) - parameter_names(classifier):
+        raise InputError(
+            f"'{min(unknown)}' in `search` is not a hyperparameter of {classifier}. "
+            f"Use one of: {', '.join(sorted(parameter_names(classifier)))}."
+        )
+    if not any(isinstance(values, Range) for values in space.values()):
+        return list(ParameterGrid(space))
+    rng = np.random.default_rng(0)
+    drawn = [{name: _draw(space[name], rng) for name in sorted(space)} for _ in range(samples)]
+    return [parameters for i, parameters in enumerate(drawn) if parameters not in drawn[:i]]
+
+
+def _draw(values: Range | tuple[Any, ...], rng: np.random.Generator) -> Any:
+    if not isinstance(values, Range):
+        return values[rng.integers(len(values))]
+    is_whole = isinstance(values.low, int) and isinstance(values.high, int)
+    low, high = values.low, values.high + is_whole
+    value = np.exp(rng.uniform(np.log(low), np.log(high))) if values.log else rng.uniform(low, high)
+    return int(np.floor(value)) if is_whole else float(f"{value:.4g}")

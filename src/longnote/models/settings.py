@@ -1,0 +1,66 @@
+"""The settings of what is fitted. They import nothing heavy."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from longnote.settings import Settings, Several
+
+ClassifierName = Literal["lr", "rf", "dt", "svm", "xgboost"]
+Value = bool | int | float | str | None
+
+
+class Range(Settings):
+    """A hyperparameter to sample. It is a whole number if both ends are."""
+
+    low: int | float
+    high: int | float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _is_ordered(self) -> Self:
+        if self.low >= self.high or (self.log and self.low <= 0):
+            raise ValueError("low must be below high, and above 0 on a log scale")
+        return self
+
+
+Space = dict[str, Range | Annotated[Several[Value], Field(min_length=1)]]
+
+
+class SearchSettings(Settings):
+    search: dict[ClassifierName, Space] = {}  # noqa: RUF012
+    """For each classifier, its hyperparameters: a value, a list to try, or a range to sample."""
+    search_samples: PositiveInt = 10
+    """How many candidates to draw from a search space that holds a range."""
+
+
+class TrainingSettings(Settings):
+    epochs: NonNegativeInt = 30
+    """The most epochs of training. With 0, a network keeps its random weights."""
+    patience: PositiveInt = 3
+    """Stop after this many epochs without a better held-out loss."""
+    batch_size: int = Field(32, ge=2)
+    """Patients in a step, over all workers together."""
+    learning_rate: PositiveFloat = 3e-4
+    """AdamW's learning rate."""
+
+
+class HierarchySettings(TrainingSettings):
+    train_backbone: bool = False
+    """Train the language model under HAN and HTN too, as the paper describes. This needs GPUs."""
+    backbone_learning_rate: PositiveFloat = 2e-5
+    """The learning rate of a trained backbone."""
+    dropout: float = Field(0.1, ge=0, lt=1)
+    """Dropout in HAN and HTN."""
+    chart_notes: PositiveInt = 50
+    """HAN and HTN read a history's last notes, up to this many."""
+    han_sentences: PositiveInt = 34
+    """HAN reads a note's first sentences, up to this many."""
+    han_width: PositiveInt = 256
+    """The width of each direction of HAN's BiLSTMs."""
+    htn_sentences: PositiveInt = 80
+    """HTN reads a note's first sentences, up to this many."""
+    htn_tokens: PositiveInt = 64
+    """HTN reads a sentence's first tokens, up to this many."""
+    htn_layers: PositiveInt = 2
+    """Transformer layers at each of HTN's upper levels."""

@@ -1,0 +1,1 @@
+"""The parts of `longnote identify` that run on Ray."""

@@ -1,0 +1,91 @@
+"""What a study is made of, and the name under which each piece of its work is kept."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+from longnote.encoders.catalog import ENCODERS, Encoder
+from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.recipe import Recipe
+from longnote.models import tfidf
+from longnote.models.settings import HierarchySettings
+from longnote.pipeline.settings import IdentifySettings
+from longnote.storage import Location
+from longnote.store import fingerprint
+from longnote.tasks.identification.cohort import Cohort
+from longnote.tasks.identification.pairs import Pairs
+from longnote.tasks.identification.settings import HIERARCHIES, PairSettings
+from longnote.tasks.identification.trial import System, Trial
+
+NO_MODEL = "none"
+
+# Part of every name. Raise it when a change alters what a trial or a training gives.
+_METHOD = 1
+
+
+def resolve_recipes(settings: IdentifySettings) -> dict[str, Recipe]:
+    """How each chosen encoder, TF-IDF aside, cuts notes for its model."""
+    checkpoints: dict[str, Checkpoint] = {}
+    recipes = {}
+    for name in (name for name in settings.encoder if name != "tfidf"):
+        encoder, chosen = ENCODERS.get(name, ENCODERS["bert_te_sliding"]), settings
+        if name == "htn":
+            encoder = Encoder("sentence", "cut", "tokens", settings.htn_tokens)
+            chosen = settings.model_copy(update=dict.fromkeys(("window", "stride", "unit", "overflow")))
+        model = settings.model_for(name, encoder.default_model)
+        if model not in checkpoints:
+            checkpoints[model] = Checkpoint.resolve(model)
+        recipes[name] = Recipe.of(encoder, checkpoints[model], chosen)
+    return recipes
+
+
+@dataclass(frozen=True)
+class Study:
+    settings: IdentifySettings
+    pairs: list[Pairs]  # by seed
+    recipes: dict[str, Recipe]
+    precision: str
+    cache: Location
+
+    @property
+    def cohort(self) -> Cohort:
+        return self.pairs[0].cohort
+
+    @cached_property
+    def systems(self) -> list[System]:
+        return [
+            System(name, self.recipes[name].checkpoint.name if name in self.recipes else NO_MODEL, pooling)
+            for name in self.settings.encoder
+            for pooling in self.settings.poolings_of(name)
+        ]
+
+    def vectors_file(self, system: System, seed: int) -> Location:
+        """The vectors of a trained HAN or HTN."""
+        return self.cache / "vectors" / f"{fingerprint(self._describe_vectors(system, seed))}.parquet"
+
+    def predictions_file(self, trial: Trial) -> Location:
+        settings = self.settings
+        described = asdict(trial) | {
+            "system": self._describe_vectors(trial.system, trial.seed),
+            "rank": settings.rank and not trial.is_search,
+            "workers": (settings.xgboost_engine, settings.xgboost_workers)
+            if settings.distributes(trial.classifier)
+            else None,
+        }
+        return self.cache / "trials" / f"{fingerprint(described)}.parquet"
+
+    def _describe_vectors(self, system: System, seed: int) -> dict[str, Any]:
+        name = system.encoder
+        own = set(PairSettings.model_fields)
+        if name in HIERARCHIES:
+            others = tuple(f"{other}_" for other in HIERARCHIES if other != name)
+            own |= {field for field in HierarchySettings.model_fields if not field.startswith(others)}
+        return {
+            "method": _METHOD,
+            "cohort": self.cohort.digest,
+            "seed": seed,
+            "encoder": name,
+            "pooling": system.pooling,
+            "recipe": self.recipes[name].describe(self.precision) if name in self.recipes else tfidf.OPTIONS,
+            "settings": self.settings.model_dump(mode="json", include=own),
+        }

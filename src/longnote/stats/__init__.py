@@ -1,0 +1,1 @@
+"""Metrics and tests. They read scores, and know nothing of models."""

@@ -1,0 +1,45 @@
+"""Intervals for the AUC by resampling patients, whose rows are not independent."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from longnote.schema import Scores
+
+
+def weighted_auc(labels: ArrayLike, scores: ArrayLike, weights: Scores) -> Scores:
+    """The AUC under each row of `weights`, (resamples, examples). NaN where a class has no weight."""
+    order = np.argsort(scores)
+    positive = np.asarray(labels, bool)[order]
+    ties = np.unique(np.asarray(scores)[order], return_index=True)[1]
+    positives, negatives = (
+        np.add.reduceat(weights[:, order] * kind, ties, axis=1) for kind in (positive, ~positive)
+    )
+    wins = (positives * (negatives.cumsum(axis=1) - negatives / 2)).sum(axis=1)
+    with np.errstate(invalid="ignore"):
+        return wins / (positives.sum(axis=1) * negatives.sum(axis=1))
+
+
+class PatientBootstrap:
+    """One set of resamples for all systems and seeds, so that differences between systems are paired."""
+
+    def __init__(self, patients: ArrayLike, resamples: int = 2000) -> None:
+        self.patients = pd.Index(np.unique(patients))
+        count = len(self.patients)
+        self.counts = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), resamples)
+
+    def mean_auc(self, predictions: pd.DataFrame, patient_column: str) -> Scores:
+        """For each resample, the mean over `seed` of the AUC of `score` against `label`."""
+        by_seed = [
+            weighted_auc(
+                rows["label"], rows["score"], self.counts[:, self.patients.get_indexer(rows[patient_column])]
+            )
+            for _, rows in predictions.groupby("seed")
+        ]
+        return np.mean(by_seed, axis=0)
+
+
+def interval(resampled: Scores) -> tuple[float, float]:
+    """The 95% percentile interval."""
+    low, high = np.nanpercentile(resampled, [2.5, 97.5])
+    return float(low), float(high)

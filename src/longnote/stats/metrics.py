@@ -1,0 +1,19 @@
+"""A binary classifier's metrics."""
+
+import pandas as pd
+from sklearn import metrics
+
+
+def classification_metrics(predictions: pd.DataFrame) -> dict[str, float]:
+    """From the columns `label`, `predicted` and `score`. Precision is 0 when nothing is predicted positive."""
+    label, predicted = predictions["label"], predictions["predicted"]
+    precision, recall, f1, _ = metrics.precision_recall_fscore_support(
+        label, predicted, average="binary", zero_division=0
+    )
+    return {
+        "accuracy": metrics.accuracy_score(label, predicted),
+        "precision": precision,
+        "recall": recall,
+        "f1": f1,
+        "auc": metrics.roc_auc_score(label, predictions["score"]),
+    }

@@ -1,0 +1,1 @@
+"""Patient-note identification: does this note belong to this chart?"""

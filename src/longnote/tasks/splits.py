@@ -1,0 +1,23 @@
+"""Split patients by a hash of their ids, so that a split depends on neither row order nor any text."""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from longnote.schema import Indices
+
+
+def stable_hash(*parts: object) -> int:
+    return int.from_bytes(hashlib.sha256("\0".join(map(str, parts)).encode()).digest()[:7])
+
+
+def shuffled(ids: Sequence[str], *salt: object) -> Indices:
+    """The places of the ids, in an order that is random but the same on every machine."""
+    return np.argsort([stable_hash(*salt, name) for name in ids])
+
+
+def split_patients(patient_ids: Sequence[str], sizes: dict[str, int], seed: int) -> dict[str, Indices]:
+    """The patients of each split, as places in `patient_ids`."""
+    parts = np.split(shuffled(patient_ids, "split", seed), np.cumsum(list(sizes.values()))[:-1])
+    return dict(zip(sizes, parts, strict=True))

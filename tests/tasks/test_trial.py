@@ -1,0 +1,97 @@
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.metrics import roc_auc_score
+
+from longnote.pipeline.identification.sources import FromTfidf
+from longnote.tasks.identification.features import PairVectors
+from longnote.tasks.identification.pairs import Pairs
+from longnote.tasks.identification.settings import PairSettings
+from longnote.tasks.identification.trial import System, Trial, ranks_first, run_trial
+from tests.support.reference import pool
+from tests.support.studies import cohort_of, themed_notes
+
+CLASSIFIERS = ["lr", "rf", "dt", "svm", "xgboost", "cosine"]
+
+
+def pairs_of(rows, folder, **options):
+    return Pairs.draw(cohort_of(rows, folder)[0], PairSettings(**options), seed=0)
+
+
+def scored(pairs, classifier, **options):
+    trial = Trial(System("tfidf", "none", "avg"), "interaction", classifier, 0, **options)
+    return run_trial(trial, pairs, FromTfidf("avg").vectors(pairs), rank=False)
+
+
+@pytest.fixture(scope="module")
+def pairs(tmp_path_factory):
+    return pairs_of(themed_notes(90), tmp_path_factory.mktemp("pairs"), draws=2)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("pooling", ["avg", "max", "mean_max"])
+def test_features_are_as_defined(pairs, pooling, form):
+    notes = np.random.default_rng(0).random((len(pairs.cohort.note_ids), 3), np.float32)
+    vectors, offered, asked = PairVectors.pooled(form(notes), pairs, pooling), 7, 20
+    history, note = pool(notes[pairs.history(offered)], pooling), notes[pairs.target[asked]]
+    alike = pool([note], pooling)
+    for kind, parts in {
+        "concat": [history, note],
+        "interaction": [abs(history - alike), history * alike],
+    }.items():
+        found = sparse.csr_array(vectors.features(kind, [offered], [asked])).toarray()[0]
+        np.testing.assert_allclose(found, np.concatenate(parts), atol=1e-6)
+    cosine = history @ alike / np.linalg.norm(history) / np.linalg.norm(alike)
+    assert vectors.cosine([offered], [asked]) == pytest.approx([cosine], abs=1e-6)
+
+
+@pytest.mark.parametrize("levels", [5, 1000])
+def test_ranking_with_early_exits_equals_scoring_every_pair(pairs, levels):
+    examples, count = pairs.examples("test"), len(pairs.target)
+    table = np.random.default_rng(0).integers(levels, size=(count, count)) + levels // 2 * np.eye(count)
+    charts = {pairs.patient[example]: example for example in examples[::-1]}
+    expected = [
+        all(
+            table[own, own] > table[chart, own]
+            for patient, chart in charts.items()
+            if patient != pairs.patient[own]
+        )
+        for own in examples
+    ]
+    found = ranks_first(
+        lambda histories, targets: table[histories, targets], pairs, FromTfidf("avg").vectors(pairs)
+    )
+    assert found.tolist() == expected
+    assert 0 < sum(expected) < len(expected)
+
+
+@pytest.mark.parametrize("classifier", CLASSIFIERS)
+def test_nothing_is_fitted_on_test_patients(pairs, tmp_path, classifier):
+    """Whatever their notes say, every other pair keeps its score and its decision."""
+    tested = {pairs.cohort.patient_ids[patient] for patient in pairs.splits["test"]}
+    rows = [
+        row | {"text": f"ba be new{i}"} if row["patient_id"] in tested else row
+        for i, row in enumerate(themed_notes(90))
+    ]
+    before, after = scored(pairs, classifier), scored(pairs_of(rows, tmp_path, draws=2), classifier)
+    is_test = before["split"] == "test"
+    pd.testing.assert_frame_equal(after[~is_test], before[~is_test])
+    assert not after[is_test]["score"].equals(before[is_test]["score"])
+
+
+def test_a_search_never_scores_a_test_pair(pairs):
+    assert set(scored(pairs, "lr", is_search=True)["split"]) == {"validation"}
+
+
+def test_shuffled_patient_ids_give_chance(tmp_path):
+    rows = themed_notes(800)
+    owners = random.Random(0).sample([row["patient_id"] for row in rows], len(rows))
+    mixed = [row | {"patient_id": owner} for row, owner in zip(rows, owners, strict=True)]
+    for name, notes, low, high in [("true", rows, 0.9, 1), ("mixed", mixed, 0.42, 0.58)]:
+        pairs = pairs_of(notes, tmp_path / name, test_share=0.5)
+        for classifier in ("xgboost", "cosine"):
+            tested = scored(pairs, classifier).query("split == 'test'")
+            assert low < roc_auc_score(tested["label"], tested["score"]) <= high
