@@ -11,6 +11,7 @@ from longnote.errors import InputError
 from longnote.version import VERSION
 
 if TYPE_CHECKING:
+    from longnote.pipeline.cohort import cohort
     from longnote.pipeline.demo import demo
     from longnote.pipeline.embed import embed
     from longnote.pipeline.identify import identify
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from longnote.pipeline.status import status
 
 __version__ = VERSION
-__all__ = ["InputError", "demo", "embed", "identify", "ingest", "status"]
+__all__ = ["InputError", "cohort", "demo", "embed", "identify", "ingest", "status"]
 
 
 def __getattr__(name: str) -> Any:

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import groupby
+from itertools import chain, groupby
 
 import duckdb
 import numpy as np
@@ -14,6 +14,8 @@ from longnote.storage import Location
 Database = duckdb.DuckDBPyConnection
 
 DEFAULT_MEMORY_GB = 2.0
+
+_ROWS_AT_ONCE = 8192
 
 
 @contextmanager
@@ -47,6 +49,14 @@ def literal(value: str) -> str:
 
 def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
+
+
+def write_query(database: Database, query: str, file: Location) -> None:
+    """Stream a query's rows into a Parquet file, which has its columns even if there are none."""
+    batches = database.sql(query).to_arrow_reader(_ROWS_AT_ONCE)
+    file.write_tables(
+        chain([batches.schema.empty_table()], (pa.Table.from_batches([batch]) for batch in batches))
+    )
 
 
 def stream_by_bucket(database: Database, query: str, rows: int) -> Iterator[tuple[int, Iterator[pa.Table]]]:

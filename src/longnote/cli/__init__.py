@@ -20,6 +20,11 @@ _COMMANDS: dict[str, tuple[str, type[Settings], Callable[[Any], str]]] = {
     "ingest": ("Read a notes table into a corpus.", settings.IngestSettings, messages.nothing),
     "embed": ("Turn notes into note and patient vectors.", settings.EmbedSettings, messages.embed),
     "identify": ("Run the patient-note identification study.", settings.IdentifySettings, messages.identify),
+    "cohort": (
+        "Build the ventilation cohort from MIMIC-III.",
+        settings.CohortCommandSettings,
+        messages.nothing,
+    ),
     "status": ("Show what is done, what is left and what failed.", settings.FolderSettings, messages.status),
 }
 

@@ -9,7 +9,19 @@ from pydantic.fields import FieldInfo
 
 from longnote.settings import Settings
 
-_FIRST = ("notes", "out", "config", "encoder", "model", "pooling", "device", "precision", "dry_run")
+_FIRST = (
+    "name",
+    "notes",
+    "mimic_dir",
+    "out",
+    "config",
+    "encoder",
+    "model",
+    "pooling",
+    "device",
+    "precision",
+    "dry_run",
+)
 
 
 def with_options_of(declared: type[Settings], command: Callable[..., None]) -> Callable[..., None]:

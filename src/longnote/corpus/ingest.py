@@ -8,7 +8,7 @@ import pyarrow as pa
 from longnote.corpus.parts import FORMAT, Corpus
 from longnote.corpus.rows import load_rows
 from longnote.corpus.settings import SourceSettings
-from longnote.database import Database, scalar
+from longnote.database import Database, scalar, write_query
 from longnote.errors import InputError
 from longnote.schema import NOTES, SKIPPED
 from longnote.storage import Location
@@ -33,9 +33,7 @@ def write_corpus(
         raise InputError(_nothing_usable(settings.notes, reasons))
 
     Corpus.write(database, "notes", folder)
-    skipped = database.sql("FROM skipped ORDER BY note_id").to_arrow_reader()
-    pieces = (pa.Table.from_batches([batch]).cast(SKIPPED) for batch in skipped)
-    (folder / "skipped.parquet").write_tables(pieces if reasons else [SKIPPED.empty_table()])
+    write_query(database, "FROM skipped ORDER BY note_id", folder / "skipped.parquet")
     return {
         "format": FORMAT,
         "digest": digest,

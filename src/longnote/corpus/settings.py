@@ -5,7 +5,12 @@ from pydantic import Field
 from longnote.settings import Place, Settings, Several
 
 
-class SourceSettings(Settings):
+class MemorySettings(Settings):
+    memory_gb: float = Field(2.0, ge=0.25)
+    """The memory that reading and sorting may use before they spill to disk."""
+
+
+class SourceSettings(MemorySettings):
     notes: Place
     """A CSV, TSV, JSON Lines (each also gzipped) or Parquet file, or a folder or glob of them."""
     append: bool = False
@@ -34,5 +39,3 @@ class SourceSettings(Settings):
     """A strptime pattern for dates that do not start with the year, such as '%d/%m/%Y %H:%M'. Repeatable."""
     encoding: str = "utf-8"
     """The encoding of CSV and TSV files: utf-8, utf-16 or latin-1."""
-    memory_gb: float = Field(2.0, ge=0.25)
-    """The memory that reading and sorting may use before they spill to disk."""

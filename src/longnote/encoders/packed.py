@@ -46,7 +46,7 @@ class _Linear:
 
     def __call__(self, states: Tensor) -> Tensor:
         if self.weight.is_mkldnn:
-            activation = ("gelu", [], "none") if self.gelu else ("none", [], "")
+            activation: tuple[str, list[float], str] = ("gelu", [], "none") if self.gelu else ("none", [], "")
             return torch.ops.mkldnn._linear_pointwise(states, self.weight, self.bias, *activation)
         states = functional.linear(states, self.weight, self.bias)
         return torch.ops.aten.gelu_(states) if self.gelu else states

@@ -1,11 +1,14 @@
 """Where XGBoost trains: in the trial, or across workers by one of two engines."""
 
+import tempfile
 import uuid
 from dataclasses import dataclass
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import ray
+import ray.train
 import xgboost
 from packaging.version import Version
 from scipy import sparse
@@ -15,6 +18,8 @@ from longnote.models.classifiers import Parameters, boost_here
 from longnote.models.matrices import Matrix
 from longnote.schema import Indices
 from longnote.storage import Location
+
+_MODEL = "model.ubj"
 
 
 @dataclass(frozen=True)
@@ -71,8 +76,7 @@ class Boosting:
     def _ray_train(
         self, parameters: Parameters, trees: int, features: Matrix, labels: Indices
     ) -> xgboost.Booster:
-        from ray.train import RunConfig, ScalingConfig
-        from ray.train.xgboost import RayTrainReportCallback, XGBoostTrainer
+        from ray.train.xgboost import XGBoostTrainer  # slow to import, and seldom used
 
         shares = [
             ray.put((features[i :: self.workers], labels[i :: self.workers])) for i in range(self.workers)
@@ -80,18 +84,22 @@ class Boosting:
         result = XGBoostTrainer(
             _boost_share,
             train_loop_config={"parameters": parameters, "trees": trees, "shares": shares},
-            scaling_config=ScalingConfig(
+            scaling_config=ray.train.ScalingConfig(
                 num_workers=self.workers, resources_per_worker={"CPU": self.cpus_each}
             ),
-            run_config=RunConfig(uuid.uuid4().hex, self.scratch.path, self.scratch.filesystem),
+            run_config=ray.train.RunConfig(uuid.uuid4().hex, self.scratch.path, self.scratch.filesystem),
         ).fit()
-        return RayTrainReportCallback.get_model(result.checkpoint)
+        with result.checkpoint.as_directory() as folder:
+            return xgboost.Booster(model_file=Path(folder, _MODEL))
 
 
 def _boost_share(config: dict[str, Any]) -> None:
-    from ray.train import get_context
-    from ray.train.xgboost import RayTrainReportCallback
-
-    features, labels = ray.get(config["shares"][get_context().get_world_rank()])
-    matrix = xgboost.DMatrix(features, labels)
-    xgboost.train(config["parameters"], matrix, config["trees"], callbacks=[RayTrainReportCallback()])
+    context = ray.train.get_context()
+    features, labels = ray.get(config["shares"][context.get_world_rank()])
+    booster = xgboost.train(config["parameters"], xgboost.DMatrix(features, labels), config["trees"])
+    # One report, at the end. Ray's callback reports every tree, and each report waits for the controller.
+    with tempfile.TemporaryDirectory() as folder:
+        booster.save_model(Path(folder, _MODEL))
+        ray.train.report(
+            {}, ray.train.Checkpoint.from_directory(folder) if context.get_world_rank() == 0 else None
+        )

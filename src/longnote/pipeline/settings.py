@@ -4,12 +4,13 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from longnote.corpus.settings import SourceSettings
+from longnote.corpus.settings import MemorySettings, SourceSettings
 from longnote.encoders.catalog import EncoderName
 from longnote.encoders.settings import EncodingSettings
 from longnote.pooling import Pooling
 from longnote.settings import Place, Settings
 from longnote.tasks.identification.settings import StudySettings
+from longnote.tasks.ventilation.settings import VentilationSettings
 
 
 class FolderSettings(Settings):
@@ -63,6 +64,11 @@ class IdentifySettings(StudySettings, EncodingRunSettings):
 
     def distributes(self, classifier: str) -> bool:
         return classifier == "xgboost" and self.xgboost_engine != "trial"
+
+
+class CohortCommandSettings(FolderSettings, MemorySettings, VentilationSettings):
+    name: Literal["ventilation"]
+    """The cohort. There is one: ventilation."""
 
 
 class DemoSettings(ClusterSettings):

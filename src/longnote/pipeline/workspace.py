@@ -14,7 +14,7 @@ from longnote.outputs import Output
 from longnote.storage import Location
 
 # Each command, and the folder that it writes.
-FOLDERS = {"ingest": "corpus", "embed": "embed", "identify": "identify"}
+FOLDERS = {"ingest": "corpus", "embed": "embed", "identify": "identify", "cohort": "cohort"}
 
 
 @dataclass(frozen=True)

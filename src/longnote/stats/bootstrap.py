@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from longnote.schema import Scores
+from longnote.schema import Indices, Scores
 
 
-def weighted_auc(labels: ArrayLike, scores: ArrayLike, weights: Scores) -> Scores:
+def weighted_auc(labels: ArrayLike, scores: ArrayLike, weights: Indices) -> Scores:
     """The AUC under each row of `weights`, (resamples, examples). NaN where a class has no weight."""
     order = np.argsort(scores)
     positive = np.asarray(labels, bool)[order]

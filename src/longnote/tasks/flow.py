@@ -12,9 +12,10 @@ class Flow:
         self.steps: list[dict[str, Any]] = []
         self.record(start, "")
 
-    def remove(self, rule: str, condition: str) -> None:
-        self.database.execute(f"DELETE FROM {self.table} WHERE {condition}")
-        self.record(rule, "applied")
+    def remove(self, rule: str, condition: str, *, is_on: bool = True) -> None:
+        if is_on:
+            self.database.execute(f"DELETE FROM {self.table} WHERE {condition}")
+        self.record(rule, "applied" if is_on else "off")
 
     def record(self, rule: str, status: str) -> None:
         values = self.database.execute(

@@ -26,7 +26,7 @@ _METHOD = 1
 def resolve_recipes(settings: IdentifySettings) -> dict[str, Recipe]:
     """How each chosen encoder, TF-IDF aside, cuts notes for its model."""
     checkpoints: dict[str, Checkpoint] = {}
-    recipes = {}
+    recipes: dict[str, Recipe] = {}
     for name in (name for name in settings.encoder if name != "tfidf"):
         encoder, chosen = ENCODERS.get(name, ENCODERS["bert_te_sliding"]), settings
         if name == "htn":

@@ -114,10 +114,10 @@ def _drop_notes(flow: Flow, settings: CohortSettings) -> None:
         needed for _, _, needed, _ in rules if not scalar(flow.database, f"SELECT count({needed}) FROM notes")
     }
     for name, is_on, needed, condition in rules:
-        if is_on and needed not in absent:
-            flow.remove(name, condition)
+        if is_on and needed in absent:
+            flow.record(name, f"not applied: the notes have no {needed}")
         else:
-            flow.record(name, f"not applied: the notes have no {needed}" if is_on else "off")
+            flow.remove(name, condition, is_on=is_on)
 
 
 def _drop_patients(flow: Flow, settings: CohortSettings) -> None:

@@ -85,7 +85,7 @@ class Results:
         """Each row's best classifier in each seed. Empty if any of its trials failed: the best is then unknown."""
         rows: dict[Row, list[Trial]] = {}
         for trial in self.scored:
-            rows.setdefault(Row(*vars(trial.system).values(), trial.features), []).append(trial)
+            rows.setdefault(Row(**vars(trial.system), features=trial.features), []).append(trial)
         return {
             row: self._choose(trials) if all(trial in self._measured for trial in trials) else []
             for row, trials in rows.items()

@@ -1,0 +1,75 @@
+"""`longnote cohort ventilation`: from MIMIC-III's tables to episodes, notes and labels. It needs no Ray."""
+
+import logging
+import time
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from longnote.corpus.rows import load_rows
+from longnote.corpus.settings import SourceSettings
+from longnote.database import Database, open_database, scalar, write_query
+from longnote.outputs import Summary
+from longnote.pipeline.settings import CohortCommandSettings
+from longnote.pipeline.workspace import writing
+from longnote.report.tables import to_csv
+from longnote.settings import PathLike
+from longnote.storage import Location
+from longnote.tasks.ventilation.cohort import select_notes, select_stays
+from longnote.tasks.ventilation.description import describe_cohort
+from longnote.tasks.ventilation.episodes import CHART_ITEMS, find_episodes
+from longnote.tasks.ventilation.tables import find_table, load_tables
+
+log = logging.getLogger(__name__)
+
+
+def cohort(
+    name: str | None = None,
+    mimic_dir: PathLike | None = None,
+    *,
+    config: PathLike | None = None,
+    **options: Any,
+) -> Summary:
+    """Build a named cohort; there is one, "ventilation". Takes the settings of `CohortCommandSettings`."""
+    started = time.perf_counter()
+    settings = CohortCommandSettings.load(config, name=name, mimic_dir=mimic_dir, **options)
+    with writing(settings.out, "cohort") as workspace:
+        output = workspace.output("cohort")
+        with open_database(workspace.scratch, settings.memory_gb) as database:
+            counts = _write_cohort(database, settings, output.draft)
+        used, seconds = settings.model_dump(mode="json"), {"total": time.perf_counter() - started}
+        summary = output.publish({**counts, "settings": used, "seconds": seconds})
+    if summary["notes"]:
+        log.info(
+            f"Wrote {summary['notes']:,} notes of {summary['admissions']:,} admissions to {output.folder}."
+        )
+    else:
+        log.warning(
+            f"No notes were found for the {summary['admissions_before_notes']:,} admissions that meet the other "
+            f"rules, so {output.folder} holds only the episodes and the flow table. Is NOTEEVENTS missing or empty?"
+        )
+    return summary
+
+
+def _write_cohort(database: Database, settings: CohortCommandSettings, folder: Location) -> Summary:
+    tables = Path(settings.mimic_dir).expanduser()
+    load_tables(database, tables, CHART_ITEMS)
+    find_episodes(database)
+    flow = select_stays(database, settings)
+    notes_file = find_table(tables, "noteevents")
+    load_rows(database, [notes_file] if notes_file else [], SourceSettings(notes=str(tables)))
+    select_notes(flow, settings)
+
+    write_query(database, "FROM episodes", folder / "episodes.parquet")
+    (folder / "flow.csv").write_bytes(to_csv(pd.DataFrame(flow.steps)).encode())
+    if notes := scalar(database, "SELECT count(*) FROM cohort_notes"):
+        write_query(database, "FROM cohort_notes", folder / "notes.parquet")
+        write_query(database, "FROM labels", folder / "labels.parquet")
+        (folder / "statistics.csv").write_bytes(to_csv(describe_cohort(database)).encode())
+    return {
+        "episodes": scalar(database, "SELECT count(*) FROM episodes"),
+        "admissions_before_notes": flow.steps[-2]["admissions"],
+        **{name: flow.steps[-1][name] for name in ("admissions", "patients")},
+        "notes": notes,
+    }

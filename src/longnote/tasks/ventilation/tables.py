@@ -1,0 +1,68 @@
+"""Load the rows and columns of MIMIC-III that the cohort needs."""
+
+from pathlib import Path
+
+import duckdb
+
+from longnote.corpus.sources import explaining_faults, table_expression
+from longnote.database import Database, column
+from longnote.errors import InputError
+
+_SUFFIXES = (".csv.gz", ".csv", ".parquet")
+_READERS = {
+    "text": "{0}::VARCHAR",
+    "number": "{0}::DOUBLE",
+    "id": r"regexp_replace({0}::VARCHAR, '\.0$', '')",  # pandas writes 123.0 once a column has a gap
+    # DuckDB would take 01/02/03 for a day of the year 1, so such a value is made to fail.
+    "time": r"regexp_replace({0}::VARCHAR, '^\s*\d\d?\D', '?')::TIMESTAMP",
+}
+
+_COLUMNS = {
+    "patients": {"subject_id": "id", "gender": "text", "dob": "time", "dod": "time"},
+    "admissions": {"hadm_id": "id", "admission_location": "text", "ethnicity": "text"},
+    "icustays": {"icustay_id": "id", "subject_id": "id", "hadm_id": "id", "intime": "time"},
+    "diagnoses_icd": {"hadm_id": "id", "icd9_code": "text"},
+    "d_icd_diagnoses": {"icd9_code": "text", "long_title": "text"},
+    "procedureevents_mv": {"icustay_id": "id", "itemid": "number", "starttime": "time"},
+    "chartevents": {
+        "icustay_id": "id",
+        "itemid": "number",
+        "charttime": "time",
+        "value": "text",
+        "error": "number",
+    },
+}
+
+
+def find_table(folder: Path, name: str) -> Path | None:
+    files = {path.name.lower(): path for path in folder.glob("*")}
+    return next((files[name + suffix] for suffix in _SUFFIXES if name + suffix in files), None)
+
+
+def load_tables(database: Database, folder: Path, chart_items: list[int]) -> None:
+    """Create a table of each name. CHARTEVENTS streams through a filter, so only `chart_items` are kept."""
+    paths = {name: path for name in _COLUMNS if (path := find_table(folder, name))}
+    if missing := [name.upper() for name in _COLUMNS if name not in paths]:
+        raise InputError(f"{folder} has no {', '.join(missing)}. Give the folder of MIMIC-III's tables.")
+    for name, path in paths.items():
+        wanted = (
+            f"itemid::INTEGER IN ({', '.join(map(str, chart_items))})" if name == "chartevents" else "true"
+        )
+        with explaining_faults(path):
+            _load(database, name, path, wanted)
+
+
+def _load(database: Database, name: str, path: Path, wanted: str) -> None:
+    source, columns = table_expression(database, path), _COLUMNS[name]
+    present = {found.lower() for found in column(database, f"DESCRIBE FROM {source}")}
+    if missing := [field.upper() for field in columns if field not in present]:
+        raise InputError(
+            f"{path} has no column {', '.join(missing)}. Give MIMIC-III's table as it was published."
+        )
+    values = [_READERS[kind].format(field) + f" AS {field}" for field, kind in columns.items()]
+    try:
+        database.execute(f"CREATE TABLE {name} AS SELECT {', '.join(values)} FROM {source} WHERE {wanted}")
+    except duckdb.ConversionException:
+        raise InputError(
+            f"{path} has a time or a number that cannot be read. Times must start with the year, as MIMIC's do."
+        ) from None
