@@ -2,12 +2,12 @@
 
     python benchmarks/encoder.py NOTES.parquet [--model M] [--notes 40] [--rounds 5]
 
-Every contender gets the same distinct sentences as text, so tokenising is timed too. They take turns,
-and each ratio is the median of those within a round, as a machine's absolute speed drifts.
+Every contender gets the same distinct sentences as text, so tokenising is timed too. A machine's speed
+drifts, so they take turns, the limit is measured just before and after each turn, and every ratio is the
+median over the rounds.
 """
 
 import argparse
-import statistics
 import time
 from collections.abc import Callable
 
@@ -34,11 +34,12 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def matmul_flops_per_second(repeats: int = 20) -> float:
+def matmul_flops_per_second(repeats: int = 10) -> float:
     rows, inner, columns = PRODUCT
     left, right, result = torch.randn(rows, inner), torch.randn(inner, columns), torch.empty(rows, columns)
-    times = [seconds(lambda: torch.mm(left, right, out=result)) for _ in range(repeats)]
-    return 2 * rows * inner * columns / statistics.median(times)
+    torch.mm(left, right, out=result)  # touches the result's pages
+    taken = seconds(lambda: [torch.mm(left, right, out=result) for _ in range(repeats)])
+    return 2 * rows * inner * columns * repeats / taken
 
 
 def model_flops(checkpoint: Checkpoint, lengths: Indices) -> float:
@@ -89,22 +90,26 @@ def main() -> None:
         DEFAULTS: lambda: peer.encode(sentences),
         "sentence-transformers, batch 16": lambda: peer.encode(sentences, batch_size=16),
     }
-    limits, times = [], {name: [] for name in contenders}
+    times, limits = {name: [] for name in contenders}, {name: [] for name in contenders}
+    limit = matmul_flops_per_second()
     for _ in range(options.rounds):
-        limits.append(matmul_flops_per_second())
         for name, work in contenders.items():
             times[name].append(seconds(work))
+            before, limit = limit, matmul_flops_per_second()
+            limits[name].append((before + limit) / 2)
 
     flops = model_flops(checkpoint, lengths)
     print(
         f"{options.model}, fp32, {options.threads} threads: {len(sentences)} sentences, {lengths.sum()} tokens"
     )
-    print(f"Limit {np.median(limits) / 1e9:.0f} GFLOP/s. Lowest cosine to the peer's vectors {cosine:.6f}.\n")
+    print(
+        f"Limit {np.median(list(limits.values())) / 1e9:.0f} GFLOP/s. Least cosine to the peer {cosine:.6f}.\n"
+    )
     print(
         "| Encoder | Tokens/s | Share of the limit (range) | Speed against the defaults |\n|---|---|---|---|"
     )
     for name, taken in times.items():
-        share = flops / np.array(taken) / limits
+        share = flops / np.array(taken) / limits[name]
         ratio = np.median(np.array(times[DEFAULTS]) / taken)
         rate = lengths.sum() / np.median(taken)
         print(

@@ -1,6 +1,7 @@
 from copy import deepcopy
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 
@@ -16,6 +17,7 @@ from longnote.models.sentences import FrozenBackbone, LiveSentences, StoredSente
 from longnote.models.settings import HierarchySettings
 from longnote.models.training import Hooks, train
 from longnote.pooling import segment_views
+from longnote.schema import vector_column
 from tests.support.models import WIDTH
 from tests.support.studies import themed_notes
 
@@ -82,9 +84,20 @@ def test_a_long_history_keeps_its_last_notes(sentences):
 
 
 @pytest.mark.parametrize(("name", "pooling"), [("han", "att"), ("han", "mean_max"), ("htn", "avg")])
-def test_training_helps_on_patients_it_did_not_see(sentences, name, pooling):
-    curve = fit(build(sentences, name, pooling), SETTINGS.model_copy(update={"epochs": 25}))
-    assert min(curve) < 0.95 * curve[0]
+def test_training_learns_to_match_patients_it_did_not_see(name, pooling):
+    """A patient shows in four faint dimensions of a sentence, and the rest is loud noise."""
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(0, 2, (400, 3, 2, WIDTH)).astype(np.float32)  # patients, notes, sentences
+    vectors[..., :4] = rng.normal(size=(400, 1, 1, 4))
+    notes = pa.LargeListArray.from_arrays(np.arange(0, 2401, 2), vector_column(vectors.reshape(-1, WIDTH)))
+    charts = list(np.arange(1200).reshape(400, 3))
+    torch.manual_seed(0)
+    model = Hierarchy(
+        name, pooling, StoredSentences([pa.table({"v": notes})], ["v"], 2, None), WIDTH, SETTINGS
+    )
+    optimiser, settings = torch.optim.AdamW(model.parameters(), 1e-2), HierarchySettings(epochs=4)
+    curve = train(model, optimiser, Matching(charts[:360], charts[360:], 32), settings, 0, Hooks())
+    assert min(curve) < 0.5 * curve[0]
 
 
 @pytest.mark.parametrize("source", ["frozen", "trained"])

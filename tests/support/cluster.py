@@ -6,6 +6,7 @@ import secrets
 import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -67,7 +68,8 @@ def _keep_until_input_closes(port, head_cpus, *worker_cpus):
     cluster = Cluster(initialize_head=True, head_node_args=head | small)
     try:
         for cpus in worker_cpus:
-            cluster.add_node(num_cpus=cpus, **small)
+            # A folder of its own, or unpacking a job here would replace the running driver's files.
+            cluster.add_node(num_cpus=cpus, temp_dir=tempfile.mkdtemp(dir=Path.home()), **small)
         print(json.dumps(cluster.address), flush=True)
         sys.stdin.read()
     finally:

@@ -1,0 +1,43 @@
+"""The manual's settings, examples and links are real."""
+
+import re
+
+import pytest
+import yaml
+
+from longnote.pipeline import settings
+from tests.support.cluster import CHECKOUT
+from tests.support.files import letter_notes, write_csv
+
+PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+COMMANDS = [
+    settings.EmbedSettings,
+    settings.IdentifySettings,
+    settings.CohortCommandSettings,
+    settings.DemoSettings,
+]
+OTHER_FLAGS = {"config", "help", "runtime-env", "threads", "rounds"}
+
+
+def blocks(page, language):
+    return re.findall(rf"(?s)```{language}\n(.*?)```", page.read_text())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_flags_configs_and_links_exist(page):
+    text = page.read_text()
+    known = {name.replace("_", "-") for command in COMMANDS for name in command.model_fields}
+    assert set(re.findall(r"(?<![\w-])--(?:no-)?([a-z][a-z-]+)", text)) <= known | OTHER_FLAGS
+    for block in blocks(page, "yaml"):
+        settings.IdentifySettings.load(notes="notes.csv", **yaml.safe_load(block))
+    targets = [page.parent / link for link in re.findall(r"\]\(([\w./-]+)[#)]", text)]
+    targets += [CHECKOUT / path for path in re.findall(r"\b(?:jobs|benchmarks|tests)/[\w/]+\.\w+", text)]
+    assert [target for target in targets if not target.exists()] == []
+
+
+def test_the_python_example_runs(shared_ray, tiny_model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_csv("notes.csv", letter_notes(1, 1))
+    [example], names = blocks(CHECKOUT / "docs/embed.md", "python"), {}
+    exec(example.replace("sentence-transformers/all-MiniLM-L6-v2", tiny_model()), names)
+    assert names["vectors"].shape == (1, names["summary"]["patient_width"])
