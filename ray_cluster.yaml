@@ -14,7 +14,7 @@ auth:
   ssh_user: ubuntu
 
 docker:
-  image: YOUR_IMAGE  # Python 3.11 with `pip install -c constraints.txt .`
+  image: YOUR_IMAGE  # Python 3.11 with `pip install -c constraints.txt . boto3`
   container_name: longnote
   run_options: ["--volume", "/mnt/shared:/mnt/shared"]
 
@@ -45,6 +45,7 @@ available_node_types:
       BlockDeviceMappings: *disk
 
 setup_commands: []
+head_setup_commands: []
 
 # The dashboard, which accepts jobs, stays on loopback: `ray dashboard` reaches it over SSH.
 head_start_ray_commands:

@@ -33,7 +33,7 @@ def kill_at(patch, step):
         patch.setattr(Location, name, act)
 
 
-@pytest.mark.parametrize("step", range(11))
+@pytest.mark.parametrize("step", range(12))
 def test_a_kill_at_any_step_leaves_the_old_result_or_the_new(tmp_path, monkeypatch, step):
     root = Location.parse(tmp_path)
     output = Output(root / "result", root / "draft")

@@ -38,10 +38,9 @@ def test_a_part_cut_short_counts_as_missing(store):
 
 
 def test_only_the_first_automatic_precision_is_kept(store):
-    store.register("notes", {"precision": "bf16"}, precision_is_automatic=False)
-    assert store.automatic_precision is None
     for precision in ("fp16", "fp32"):
-        store.register("notes", {"precision": precision}, precision_is_automatic=True)
+        store.keep_precision(precision)
+        store.register("notes", {"precision": precision})
     assert store.automatic_precision == "fp16"
 
 

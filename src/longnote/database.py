@@ -9,11 +9,10 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
+from longnote.settings import DEFAULT_MEMORY_GB
 from longnote.storage import Location
 
 Database = duckdb.DuckDBPyConnection
-
-DEFAULT_MEMORY_GB = 2.0
 
 _ROWS_AT_ONCE = 8192
 

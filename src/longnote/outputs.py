@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
+from longnote.errors import InputError
 from longnote.storage import Location
 from longnote.version import VERSION
 
@@ -13,12 +14,15 @@ Summary = dict[str, Any]
 
 SUMMARY = "summary.json"
 _MANIFEST = "manifest.json"
+_OWN = ".longnote-files.json"  # what was published here; nothing else is ever deleted
 _LIBRARIES = ("duckdb", "pyarrow", "ray", "scikit-learn", "sentencex", "torch", "transformers", "xgboost")
 
 
 def read_summary(folder: Location) -> Summary | None:
-    """The folder's summary, or None if it is unfinished."""
-    return (folder / SUMMARY).read_json() if (folder / SUMMARY).exists() else None
+    """The folder's summary, or None if it is unfinished or not longnote's."""
+    return (
+        (folder / SUMMARY).read_json() if (folder / SUMMARY).exists() and (folder / _OWN).exists() else None
+    )
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,12 @@ class Output:
 
     folder: Location
     draft: Location
+
+    def claim(self) -> None:
+        if not (self.folder / _OWN).exists() and self.folder.files():
+            raise InputError(
+                f"{self.folder} holds files that longnote did not write. Move them, or give another --out."
+            )
 
     def publish(self, summary: Summary) -> Summary:
         summary = {
@@ -45,8 +55,10 @@ class Output:
         if (self.draft / _MANIFEST).exists():
             manifest = (self.draft / _MANIFEST).read_json()
             (self.folder / SUMMARY).delete()
-            for name in set(self.folder.files()) - set(manifest["files"]):
+            own = self.folder / _OWN
+            for name in set(own.read_json() if own.exists() else []) - set(manifest["files"]):
                 (self.folder / name).delete()
+            own.write_json(manifest["files"])
             for name in set(self.draft.files()) & set(manifest["files"]):
                 (self.draft / name).move_to(self.folder / name)
             (self.folder / SUMMARY).write_json(manifest["summary"])

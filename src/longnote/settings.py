@@ -13,6 +13,8 @@ from longnote.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
+DEFAULT_MEMORY_GB = 2.0
+
 _T = TypeVar("_T")
 
 

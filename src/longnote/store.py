@@ -94,11 +94,14 @@ class Store:
     def shelf(self, kind: Kind, recipe: dict[str, Any]) -> Shelf:
         return Shelf(self.folder / kind / fingerprint(recipe))
 
-    def register(self, kind: Kind, recipe: dict[str, Any], *, precision_is_automatic: bool) -> None:
+    def register(self, kind: Kind, recipe: dict[str, Any]) -> None:
         """Record what a fingerprint stands for, before its first part is written."""
-        kept = {"automatic_precision": recipe["precision"]} if precision_is_automatic else {}
-        (self.folder / "store.json").write_json(kept | self._header())
+        (self.folder / "store.json").write_json(self._header())
         (self.shelf(kind, recipe).folder / "recipe.json").write_json(recipe)
+
+    def keep_precision(self, precision: str) -> None:
+        if self.automatic_precision is None:
+            (self.folder / "store.json").write_json(self._header() | {"automatic_precision": precision})
 
     def _header(self) -> dict[str, Any]:
         header = self.folder / "store.json"

@@ -157,7 +157,7 @@ def test_appending_equals_ingesting_the_merged_table(ingest, tmp_path):
     assert skipped(tmp_path) == skipped(tmp_path, "whole") == {"001": "no text"}
 
 
-@pytest.mark.parametrize(("name", "content"), [("e.csv", "note_id,patient_id,text\n"), ("e.jsonl", "")])
+@pytest.mark.parametrize(("name", "content"), [("e.csv", "note_id,patient_id,text\n"), ("e.jsonl", "\n")])
 def test_nothing_can_be_appended(ingest, tmp_path, name, content):
     before = ingest(save(tmp_path / "n.csv", ROWS))
     (tmp_path / name).write_text(content)
@@ -167,6 +167,71 @@ def test_nothing_can_be_appended(ingest, tmp_path, name, content):
 def test_without_append_the_corpus_is_replaced(ingest, tmp_path):
     ingest(save(tmp_path / "1.csv", ROWS))
     assert list(ingest(save(tmp_path / "2.csv", ROWS[:1]))) == ["000"]
+
+
+def test_a_misspelt_category_removes_nothing_when_appending(ingest, tmp_path):
+    ingest(save(tmp_path / "1.csv", [ROWS[0] | {"category": "Echo"}]))
+    night = save(tmp_path / "2.csv", [ROWS[1] | {"category": "ECG"}])
+    assert list(ingest(night, append=True, category="Echo")) == ["000"]
+    with pytest.raises(longnote.InputError, match="ECG, Echo"):
+        ingest(night, append=True, category="Ekko")
+
+
+def test_files_that_longnote_did_not_write_are_never_deleted(ingest, tmp_path):
+    (tmp_path / "theirs/corpus").mkdir(parents=True)
+    notes = save(tmp_path / "theirs/corpus/raw.csv", ROWS)
+    with pytest.raises(longnote.InputError, match="did not write"):
+        ingest(notes, "theirs")
+    ingest(notes)
+    added = save(tmp_path / "out/corpus/added.csv", ROWS)
+    ingest(added)
+    assert notes.exists() and added.exists()
+
+
+def test_quotes_in_a_tsv_never_silently_merge_patients(ingest, tmp_path):
+    (tmp_path / "n.tsv").write_text('patient_id\ttext\np\t"I feel bad\nq\tother\nr\t5 foot 10"\ns\tok\n')
+    with pytest.raises(longnote.InputError, match="--quotes none"):
+        ingest(tmp_path / "n.tsv")
+    assert [note["text"] for note in ingest(tmp_path / "n.tsv", quotes="none").values()] == [
+        '"I feel bad',
+        "other",
+        '5 foot 10"',
+        "ok",
+    ]
+    assert len(ingest(tmp_path / "n.tsv", quotes="csv")) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "patient", "category"),
+    [
+        ("patient_id=9/n.parquet", "007", None),
+        ("patient_id=9/n.csv", "007", None),
+        ("category=Echo/n.parquet", "007", "Echo"),
+    ],
+)
+def test_a_folders_name_may_add_a_column_but_not_override_one(ingest, tmp_path, name, patient, category):
+    (tmp_path / name).parent.mkdir()
+    note = ingest(save(tmp_path / name, ROWS))["000"]
+    assert (note["patient_id"], note["category"]) == (patient, category)
+
+
+def test_files_left_out_of_a_folder_are_named(cli, tmp_path):
+    save(tmp_path / "a.csv", ROWS)
+    (tmp_path / "b.csv.bz2").touch()
+    assert "b.csv.bz2" in cli("ingest", tmp_path, "--out", tmp_path / "out").err
+
+
+def test_a_date_is_neither_moved_by_an_offset_nor_taken_for_midnight(ingest, tmp_path):
+    row = {
+        "note_id": " 1",
+        "patient_id": "p ",
+        "text": "a",
+        "charttime": "2020-01-02",
+        "chartdate": "2020-01-02T00:00:00+02:00",
+    }
+    note = ingest(save(tmp_path / "n.csv", [row]))["1"]
+    assert (note["patient_id"], note["chartdate"]) == ("p", date(2020, 1, 2))
+    assert note["available_time"] == datetime(2020, 1, 2, 23, 59, 59)
 
 
 HEADER = "note_id,patient_id,text\n"
@@ -191,6 +256,11 @@ MANY = HEADER + "".join(f'{i},p,"{SECRET} {i}"\n' for i in range(30_000))
         ("n.csv", f"{HEADER}1,p,{SECRET} é\n".encode("latin-1"), [], "--encoding"),
         ("n.csv.gz", gzip.compress(MANY.encode())[:-20_000], [], "gzip"),
         ("n.jsonl", f'{{"patient_id": "p", "text": "{SECRET}\n', [], "JSON"),
+        ("n.csv", "1,Anon,confided it\n2,Anon,confided it\n", [], "lack a header"),
+        ("n.csv.gz", b"", [], "gzip"),
+        ("n.jsonl.gz", gzip.compress(b'{"patient_id": "p", "text": "a"}')[:-8] + bytes(8), [], "gzip"),
+        ("n.jsonl", '{"patient_id": "p", "text": "a", "Text": "b"}', [], "case"),
+        ("n.csv", "patient_id,chartdate,text\np,01/02/20,a\n", ["--date-format", "%d/%m/%Y"], "%y"),
         ("n.parquet", SECRET, [], "Parquet"),
         ("n.csv", f"patient_id,charttime,text\np,{SECRET},a\n", [], "row 1, the value of 'charttime'"),
         ("n.csv", "patient_id,chartdate,text\np,01/02/03,a\n", [], "--date-format"),

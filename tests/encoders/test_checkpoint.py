@@ -48,6 +48,13 @@ def test_a_damaged_model_is_refused_rather_than_filled_with_random_weights(folde
         Checkpoint.resolve(str(folder))
 
 
+def test_weights_that_changed_after_they_were_fingerprinted_are_refused(folder, tiny_model):
+    checkpoint = Checkpoint.resolve(str(folder))
+    shutil.copytree(tiny_model(seed=1), folder, dirs_exist_ok=True)
+    with pytest.raises(InputError, match="changed"):
+        checkpoint.load_model()
+
+
 def test_a_model_saved_with_a_task_head_is_accepted(folder):
     BertForMaskedLM.from_pretrained(folder).save_pretrained(folder)
     assert Checkpoint.resolve(str(folder)).width == 16

@@ -28,6 +28,12 @@ def test_a_blank_line_ends_a_sentence_and_a_line_break_does_not(text, sentences)
     assert split_sentences(text) == sentences
 
 
+def test_a_french_title_does_not_end_a_sentence():
+    assert split_sentences("Vu par le Dr. X et Mme. Y. Pas de fièvre.", "fr")[0].startswith(
+        "Vu par le Dr. X et Mme. Y"
+    )
+
+
 @given(st.text(st.sampled_from("ab A.?!\n\"'()1é,:-*[]"), max_size=80), st.sampled_from(["en", "fr"]))
 def test_splitting_loses_no_text(text, language):
     assert "".join("".join(split_sentences(text, language)).split()) == "".join(text.split())

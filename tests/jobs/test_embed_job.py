@@ -1,8 +1,11 @@
 import json
+import shutil
 from importlib.resources import files
+from zipfile import ZipFile
 
 import jsonschema
 import yaml
+from ray._private.runtime_env.packaging import create_package
 
 from tests.support.cluster import CHECKOUT
 from tests.support.files import letter_notes, read_vectors, write_csv
@@ -36,3 +39,13 @@ def test_the_cluster_file_is_valid_and_closed():
     assert "--dashboard-host=127.0.0.1" in config["head_start_ray_commands"][-1]
     assert "GPU" not in nodes[config["head_node_type"]]["resources"]
     assert nodes["gpu"]["min_workers"] == 0 < nodes["gpu"]["max_workers"]
+
+
+def test_only_code_and_settings_are_uploaded(tmp_path):
+    sent = {"jobs/embed.py", "jobs/study.yaml", "mine.yaml"}
+    for name in sent | {"NOTEEVENTS.CSV", "notes", "jobs/notes.json", "run/.work/spill.tmp"}:
+        (tmp_path / "checkout" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "checkout" / name).write_text("x")
+    shutil.copy(CHECKOUT / ".rayignore", tmp_path / "checkout")
+    create_package(str(tmp_path / "checkout"), tmp_path / "upload.zip", include_gitignore=True)
+    assert {name for name in ZipFile(tmp_path / "upload.zip").namelist() if not name.endswith("/")} == sent

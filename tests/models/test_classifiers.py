@@ -56,6 +56,11 @@ def test_ranges_are_sampled_and_more_samples_begin_with_the_same():
     assert 0.01 < np.median([parameters["max_features"] for parameters in many]) < 0.1
 
 
-def test_an_unknown_hyperparameter_is_refused():
-    with pytest.raises(InputError, match="'depth'"):
-        tried({"depth": [1]})
+def test_a_number_that_yaml_reads_as_text_is_a_number():
+    assert tried({"ccp_alpha": ["1e-4"]}) == [{"ccp_alpha": 0.0001}]
+
+
+@pytest.mark.parametrize("name", ["depth", "max_depth"])
+def test_an_unknown_hyperparameter_or_a_bad_value_is_refused(name):
+    with pytest.raises(InputError, match=f"'{name}'"):
+        tried({name: [-1]})

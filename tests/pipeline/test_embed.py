@@ -3,6 +3,7 @@ import shutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from safetensors.torch import load_file, save_file
 
 import longnote
 from longnote.corpus import parts
@@ -148,6 +149,25 @@ def test_one_run_at_a_time_writes_a_folder(cli, notes, out):
     with writing(str(out), "embed"):
         assert longnote.status(out=out)["embed"]["state"] == "running"
         assert "Another run" in cli("ingest", notes, "--out", out).err
+
+
+def test_a_workers_refusal_reaches_the_user_as_one_message(cli, notes, out, tiny_model, tmp_path):
+    model = shutil.copytree(tiny_model(), tmp_path / "model")
+    weights = load_file(model / "model.safetensors")
+    weights["embeddings.LayerNorm.bias"][0] = float("nan")
+    save_file(weights, model / "model.safetensors", {"format": "pt"})
+    before = snapshot(out / "embed")
+    result = cli("embed", notes, "--out", out, "--model", model, "--workers", "1")
+    assert (result.code, "not finite" in result.err, "Traceback" in result.err) == (2, True, False)
+    assert snapshot(out / "embed") == before
+
+
+def test_what_a_killed_run_left_is_reported_and_cleared(notes, out):
+    (out / ".dry-run-killed").mkdir()
+    (out / ".runs/embed.json").write_text("{}")
+    with writing(str(out), "ingest"):
+        assert longnote.status(out=out)["embed"]["state"] == "interrupted"
+    assert not (out / ".dry-run-killed").exists()
 
 
 def test_only_the_corpus_holds_text(out):

@@ -1,7 +1,8 @@
 import pytest
 
-from longnote.pipeline.hardware import Capacity, Workers
+from longnote.pipeline.hardware import Capacity, Workers, autoscaler_limits
 from longnote.pipeline.settings import ClusterSettings
+from tests.support.cluster import CHECKOUT
 
 HEAD, GPU_NODE = {"CPU": 4}, {"CPU": 8, "GPU": 2}
 
@@ -14,8 +15,9 @@ HEAD, GPU_NODE = {"CPU": 4}, {"CPU": 8, "GPU": 2}
         ([{"CPU": 8}], {}, {"workers": 2}, Workers("cpu", 4, 2, 2)),
         ([HEAD, GPU_NODE, GPU_NODE], {}, {}, Workers("cuda", 1, 4, 4)),
         ([HEAD, GPU_NODE], {}, {"device": "cpu"}, Workers("cpu", 1, 12, 12)),
-        ([HEAD], {"CPU": 68, "GPU": 8}, {}, Workers("cuda", 1, 0, 8)),
-        ([HEAD], {}, {"device": "gpu"}, Workers("cuda", 1, 0, 0)),
+        ([HEAD], autoscaler_limits(CHECKOUT / "ray_cluster.yaml"), {}, Workers("cuda", 1, 0, 8)),
+        ([HEAD], None, {"device": "gpu"}, Workers("cuda", 1, 0, None)),
+        ([HEAD, GPU_NODE], None, {"workers": 8}, Workers("cuda", 1, 2, 8)),
     ],
 )
 def test_every_gpu_is_used_and_else_every_cpu(nodes, autoscaled, options, workers):

@@ -111,6 +111,7 @@ def test_the_report_stands_alone_labels_what_is_published_and_holds_no_note(stud
         "Published results, not measured here",
         "33,007",
         "pretraining may",
+        "not the paper&#39;s model",
     ):
         assert part in page
     best = table(out, "best").iloc[0]
@@ -140,6 +141,27 @@ def test_a_changed_setting_reuses_no_stale_trial(study, change):
     assert planned["trials_left"] == planned["trials"]
 
 
+@pytest.mark.parametrize(
+    ("change", "left"), [({"han_width": 9}, 2 * 6), ({"learning_rate": 1}, 2 * 6), ({"htn_layers": 1}, 0)]
+)
+def test_a_setting_of_han_affects_its_trials_alone(study, change, left):
+    assert longnote.identify(out=study[0], dry_run=True, **study[1] | change)["trials_left"] == left
+
+
+def test_htn_trains_its_backbone_on_two_workers(study):
+    out, options = study
+    changes = {
+        "encoder": "htn",
+        "classifier": "cosine",
+        "seeds": 1,
+        "train_workers": 2,
+        "train_backbone": True,
+    }
+    summary = longnote.identify(out=out, **options | changes)
+    assert (summary["trials_failed"], summary["encodings"]) == (0, [])
+    assert table(out, "training")["held_out_loss"].nunique() == 3
+
+
 def test_two_workers_train_the_same_model_as_one(study):
     out, options = study
     one = table(out, "training").query("seed == 0")["held_out_loss"].tolist()
@@ -152,9 +174,9 @@ def test_two_workers_train_the_same_model_as_one(study):
 
 
 def test_a_search_is_won_on_validation_and_a_failed_trial_is_reported(shared_ray, cli, themed, tmp_path):
-    search = {"lr": {"C": [1e-3, 1e3]}, "dt": {"max_depth": -1}}
+    search = {"lr": {"C": [1e-3, 1e3]}, "xgboost": {"max_depth": -1}}
     config = tmp_path / "c.yaml"
-    config.write_text(json.dumps(LEXICAL | {"classifier": ["lr", "dt", "cosine"], "search": search}))
+    config.write_text(json.dumps(LEXICAL | {"classifier": ["lr", "xgboost", "cosine"], "search": search}))
     result = cli("identify", themed, "--config", config, "--out", tmp_path / "out")
     assert (result.code, "2 trials failed" in result.err) == (1, True)
     searched, found = table(tmp_path / "out", "search"), table(tmp_path / "out", "metrics")
@@ -162,8 +184,8 @@ def test_a_search_is_won_on_validation_and_a_failed_trial_is_reported(shared_ray
         searched.groupby("seed")["validation_auc"].idxmax(), ["seed", "parameters", "validation_auc"]
     ]
     assert len(found.query("classifier == 'lr'").merge(winners)) == 2
-    assert found.query("status == 'failed'")["classifier"].tolist() == ["dt", "dt"]
-    assert table(tmp_path / "out", "failures")["reason"].str.contains("InvalidParameterError").all()
+    assert found.query("status == 'failed'")["classifier"].tolist() == ["xgboost"] * 2
+    assert table(tmp_path / "out", "failures")["reason"].str.contains("XGBoostError").all()
     assert "2 of 2 failed" in (tmp_path / "out/identify/report.html").read_text()
 
 

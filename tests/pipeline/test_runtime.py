@@ -7,6 +7,7 @@ import sys
 import time
 import uuid
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -65,6 +66,11 @@ def test_a_killed_run_resumes_and_ray_stays_on_loopback_and_ends_with_the_comman
         running = processes_marked(mark)
         names = {name for process in running for name in name_of(process)}
         addresses = addresses_of(running)
+        [head] = [process.environ() for process in running if "gcs_server" in name_of(process)]
+        assert (
+            "type: local" in Path(head["HOME"], "ray_bootstrap_config.yaml").read_text()
+        )  # or it asks the cloud
+        assert (head["RAY_USAGE_STATS_ENABLED"], head["RAY_USAGE_STATS_REPORT_URL"]) == ("0", "")
         driver.kill()
     assert {"raylet", "gcs_server"} <= names
     assert addresses <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"} and addresses

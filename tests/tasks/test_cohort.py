@@ -52,16 +52,16 @@ def test_a_rule_without_its_column_is_reported_as_not_applied(tmp_path):
     assert absent == ["is_error", "encounter_id", "charttime", "charttime", "category"]
 
 
-def test_cleaning_leaves_no_mark_and_no_sentence_shared_within_a_chart(tmp_path):
+def test_cleaning_leaves_no_mark_and_no_shared_sentence(tmp_path):
     rows = [
-        note("1", text="Seen [**2150-1-1**] today. He lives\nalone. Fever.", hour=1),
+        note("1", text="Seen [**2150-1-1**] today. He lives\nalone. Fever. Chills.", hour=1),
         note("2", text="He lives alone. Seen [**2150-1-2**] today. Cough.", hour=2),
         note("3", text="He lives alone.", hour=3),
-        note("4", "q", "He lives alone."),
-        note("5", "q", "Fever."),
+        note("4", "q", "Rash. Rash. Fever."),
+        note("5", "q", "Nausea."),
     ]
     cohort, flow = cohort_of(rows, tmp_path, remove_marks=True, remove_copied=True)
-    assert list(cohort.texts()) == ["Fever.", "Cough.", "He lives alone.", "Fever."]
+    assert list(cohort.texts()) == ["Chills.", "Cough.", "Rash.\n\nRash.", "Nausea."]
     assert {step["rule"]: step["notes_removed"] for step in flow}["Nothing left after cleaning"] == 1
 
 

@@ -45,8 +45,9 @@ def test_the_split_is_80_to_20_and_each_seed_draws_its_own(cohort):
     assert tested[0] != tested[1]
 
 
-def test_every_history_is_wrong_exactly_once(cohort):
-    assert table_of(cohort).query("label == 0")["patient_id"].is_unique
+@pytest.mark.parametrize("negatives", ["random", "look_alike"])
+def test_every_history_is_wrong_exactly_once(cohort, negatives):
+    assert table_of(cohort, negatives=negatives).query("label == 0")["patient_id"].is_unique
 
 
 def test_pairs_do_not_depend_on_the_order_of_rows(cohort, tmp_path):
@@ -56,6 +57,11 @@ def test_pairs_do_not_depend_on_the_order_of_rows(cohort, tmp_path):
 def test_the_latest_note_can_be_the_target(cohort):
     latest = pd.DataFrame(ROWS).sort_values("charttime").groupby("patient_id")["note_id"].last()
     assert set(table_of(cohort, target="latest")["note_id"]) == set(latest)
+
+
+def test_the_latest_note_is_unknown_if_one_has_no_date(tmp_path):
+    with pytest.raises(InputError, match="1 are not"):
+        table_of(cohort_of([ROWS[0] | {"charttime": ""}, *ROWS[1:]], tmp_path)[0], target="latest")
 
 
 def test_a_look_alike_is_the_most_similar_patient_of_the_split(tmp_path):

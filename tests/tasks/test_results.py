@@ -75,6 +75,17 @@ def test_poolings_are_compared_within_an_encoder_and_encoders_against_the_first(
     assert table["ci_low"][0] == table["ci_high"][0] == 0 < table["ci_low"][1] < 0.4 < table["ci_high"][1]
 
 
+def test_the_control_is_compared_with_both_of_its_neighbours():
+    names = ["tfidf", "bert_te_sliding", "bert_te_sentences", "bert_te"]
+    table = Results(
+        {trial("lr", 0, encoder=name): pairs_with_auc(0.5, 0.5) for name in names}, "test", 1
+    ).comparisons
+    assert table.query("encoder_b != 'tfidf'")[["encoder_b", "encoder_a"]].to_numpy().tolist() == [
+        names[1:3],
+        names[2:],
+    ]
+
+
 def test_a_search_is_won_on_validation_among_the_candidates_that_finished():
     cell = [trial("lr", 0, parameters={"C": c}, is_search=True) for c in (1, 2, 3)]
     assert final_trial(cell, {cell[0]: 0.6, cell[2]: 0.7}) == trial("lr", 0, parameters={"C": 3})

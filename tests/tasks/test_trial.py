@@ -2,12 +2,20 @@ import random
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+import torch
 from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
+from longnote.models.hierarchy import Hierarchy
+from longnote.models.sentences import StoredSentences
+from longnote.models.settings import HierarchySettings
+from longnote.models.training import Hooks
 from longnote.pipeline.identification.sources import FromTfidf
+from longnote.schema import vector_column
 from longnote.tasks.identification.features import PairVectors
+from longnote.tasks.identification.hierarchies import fit_hierarchy
 from longnote.tasks.identification.pairs import Pairs
 from longnote.tasks.identification.settings import PairSettings
 from longnote.tasks.identification.trial import System, Trial, ranks_first, run_trial
@@ -86,12 +94,43 @@ def test_a_search_never_scores_a_test_pair(pairs):
     assert set(scored(pairs, "lr", is_search=True)["split"]) == {"validation"}
 
 
-def test_shuffled_patient_ids_give_chance(tmp_path):
-    rows = themed_notes(800)
-    owners = random.Random(0).sample([row["patient_id"] for row in rows], len(rows))
+@pytest.mark.parametrize(
+    ("rules", "options"),
+    [({}, {}), ({}, {"negatives": "look_alike", "draws": 3}), ({"remove_copied": True}, {})],
+    ids=["as published", "look-alikes", "copies removed"],
+)
+def test_shuffled_patient_ids_give_chance(tmp_path, rules, options):
+    rng, rows = random.Random(0), themed_notes(800)
+    rows = [
+        row | {"text": "\n\n".join([row["text"], *(f"stock{rng.randrange(30)}" for _ in range(6))])}
+        for row in rows
+    ]
+    owners = rng.sample([row["patient_id"] for row in rows], len(rows))
     mixed = [row | {"patient_id": owner} for row, owner in zip(rows, owners, strict=True)]
-    for name, notes, low, high in [("true", rows, 0.9, 1), ("mixed", mixed, 0.42, 0.58)]:
-        pairs = pairs_of(notes, tmp_path / name, test_share=0.5)
-        for classifier in ("xgboost", "cosine"):
+    for name, notes, low, high in [("true", rows, 0.65, 1), ("mixed", mixed, 0.44, 0.56)]:
+        pairs = Pairs.draw(
+            cohort_of(notes, tmp_path / name, **rules)[0], PairSettings(test_share=0.5, **options), 0
+        )
+        for classifier in ("lr", "cosine"):
             tested = scored(pairs, classifier).query("split == 'test'")
             assert low < roc_auc_score(tested["label"], tested["score"]) <= high
+
+
+def test_a_hierarchy_learns_from_its_own_split_alone(pairs):
+    """Whatever the other patients' notes hold, training goes the same way, and its own get no vectors."""
+    count, settings = len(pairs.cohort.note_ids), HierarchySettings(epochs=2, han_width=4)
+    vectors = np.random.default_rng(0).random((2, count, 6), np.float32)
+    own = np.concatenate([pairs.cohort.chart(patient) for patient in pairs.splits["train_encoder"]])
+    vectors[1, own] = vectors[0, own]
+    curves = []
+    for notes in vectors:
+        table = pa.table({"v": pa.LargeListArray.from_arrays(np.arange(count + 1), vector_column(notes))})
+        torch.manual_seed(0)
+        model = Hierarchy("han", "avg", StoredSentences([table], ["v"], 1, None), 6, settings)
+        encoded, curve = fit_hierarchy(model, pairs, settings, Hooks())
+        curves.append(curve)
+    assert curves[0] == curves[1]
+    assert (
+        np.flatnonzero(np.isnan(encoded).any(axis=(1, 2))).tolist()
+        == pairs.examples("train_encoder").tolist()
+    )

@@ -154,7 +154,7 @@ def build(tables, out, name, **options):
 def test_episodes_equal_mimic_codes_and_are_written_without_notes(cli, tmp_path):
     result = cli("cohort", "ventilation", DEMO, "--out", tmp_path)
     assert (result.code, "No notes were found" in result.err) == (0, True)
-    assert {path.name for path in (tmp_path / "cohort").iterdir()} == {
+    assert {path.name for path in (tmp_path / "cohort").glob("[!.]*")} == {
         "episodes.parquet",
         "flow.csv",
         "summary.json",

@@ -1,5 +1,6 @@
 """Match a table's columns to the corpus's fields."""
 
+import re
 from pathlib import Path
 
 from longnote.corpus.settings import SourceSettings
@@ -40,12 +41,17 @@ def _key(name: str) -> str:
 
 def _missing(field: str, candidates: tuple[str, ...], present: list[str], path: Path) -> str:
     wanted = " or ".join(f"'{name}'" for name in candidates)
-    if len(present) == 1:
+    flag = f"--{field.replace('_', '-')}-column"
+    known = {name for names in NAMES.values() for name in names}
+    # Without a header, the "names" are a patient's row.
+    if len(present) > 1 and (
+        known & set(map(_key, present)) or all(re.fullmatch("[A-Za-z_]+", name) for name in present)
+    ):
         return (
-            f"{path} has no column {wanted}: it reads as a single column. "
-            "It may be cut short, hold a quote that is never closed, or have rows of uneven length."
+            f"{path} has no column {wanted}. Its columns are: {list_labels(present)}. Choose one with {flag}."
         )
     return (
-        f"{path} has no column {wanted}. Its columns are: {list_labels(present)}. "
-        f"Name the right one with --{field.replace('_', '-')}-column."
+        f"{path} has no column {wanted} among the {len(present)} that it reads as. Name the right one with {flag}. "
+        "Or it may lack a header, have rows of uneven length, mix kinds of line ending, or hold a quote "
+        "that is never closed (see --quotes)."
     )

@@ -18,7 +18,13 @@ def write_corpus(
     database: Database, files: list[Path], settings: SourceSettings, earlier: Corpus | None, folder: Location
 ) -> dict[str, Any]:
     """Write `notes/` and `skipped.parquet` into the folder, and return what describes them."""
-    load_rows(database, files, settings)
+    batches = earlier.scan(["category"]) if earlier else []
+    load_rows(
+        database,
+        files,
+        settings,
+        (name for batch in batches for name in batch["category"].unique().drop_null().to_pylist()),
+    )
     _merge(database, earlier)
     reasons = dict(
         database.execute("SELECT reason, count(*) FROM skipped GROUP BY ALL ORDER BY ALL").fetchall()

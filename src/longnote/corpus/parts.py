@@ -1,6 +1,7 @@
 """A corpus on disk: Parquet parts that each hold whole charts, in order of patient and time."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -59,8 +60,8 @@ class Corpus:
 
     @property
     def buckets(self) -> list[int]:
-        names = (self.folder / "notes").files(".parquet")
-        return [int(name.removeprefix("part-").removesuffix(".parquet")) for name in names]
+        parts = (re.fullmatch(r"part-(\d+)\.parquet", name) for name in (self.folder / "notes").files())
+        return [int(part[1]) for part in parts if part]
 
     def scan(self, columns: Sequence[str] = NOTES.names) -> pa.RecordBatchReader:
         """A stream of these columns, then each note's `bucket` and its `position` in that."""

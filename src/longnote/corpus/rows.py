@@ -1,12 +1,13 @@
 """Load the user's rows into a database: typed, checked, and each with the reason to skip it, if any."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import duckdb
 
 from longnote.corpus.columns import NAMES, match_columns
 from longnote.corpus.settings import SourceSettings
-from longnote.corpus.sources import check_quotes_close, explaining_faults, table_expression
+from longnote.corpus.sources import check_whole, explaining_faults, is_empty, table_expression
 from longnote.database import Database, column, identifier, literal, scalar
 from longnote.errors import InputError, list_labels
 
@@ -20,17 +21,25 @@ CREATE MACRO flag(value) AS CASE
     ELSE coalesce(try_cast(tidy(value) AS BOOLEAN), try_cast(value AS DOUBLE) <> 0) END;
 """
 
+# An offset must not move a date, and a date without a time may mean any time of that day.
+_DATES = r"""
+CREATE MACRO day_written(value) AS coalesce(
+    moment(regexp_replace(value, '(:\d\d(\.\d+)?) ?[+-]\d\d(:?\d\d)?\s*$', '\1')), moment(value))::DATE;
+CREATE MACRO latest(value) AS CASE WHEN moment(value) = moment(value)::DATE AND NOT contains(value, ':')
+    THEN moment(value) + INTERVAL '23:59:59' ELSE moment(value) END;
+"""
+
 _ROWS = """
 CREATE VIEW incoming AS
 WITH typed AS (
     SELECT id AS note_id, patient_id, encounter_id, moment(charttime) AS charttime,
-        coalesce(moment(chartdate), moment(charttime))::DATE AS chartdate,
-        moment(storetime) AS storetime, tidy(category) AS category,
+        coalesce(day_written(chartdate), day_written(charttime)) AS chartdate,
+        coalesce(latest(storetime), latest(charttime)) AS known_time, tidy(category) AS category,
         CASE WHEN has_error_column THEN flag(is_error) END AS is_error, text, text_hash, reason
     FROM raw JOIN ids ON raw.rowid = ids.position
 )
 SELECT note_id, patient_id, encounter_id, charttime, chartdate,
-    coalesce(storetime, charttime, chartdate + INTERVAL '23:59:59') AS available_time,
+    coalesce(known_time, chartdate + INTERVAL '23:59:59') AS available_time,
     category, is_error, text, text_hash, strlen(text) AS text_bytes, reason
 FROM typed
 """
@@ -49,10 +58,13 @@ FROM keyed
 """
 
 
-def load_rows(database: Database, files: list[Path], settings: SourceSettings) -> None:
+def load_rows(
+    database: Database, files: list[Path], settings: SourceSettings, earlier_categories: Iterable[str] = ()
+) -> None:
     """Create the view `incoming`: the columns of `schema.NOTES`, and `reason`, null for a note to keep."""
     database.execute(_MACROS)
     _define_moment(database, settings.date_format)
+    database.execute(_DATES)
     fields = ", ".join(f"{field} VARCHAR" for field in NAMES)
     database.execute(
         f"CREATE TABLE raw ({fields}, has_error_column BOOLEAN, text_hash VARCHAR, reason VARCHAR)"
@@ -65,8 +77,7 @@ def load_rows(database: Database, files: list[Path], settings: SourceSettings) -
     database.execute(_IDS)
     database.execute(_ROWS)
     _check_ids(database)
-    if not settings.append:
-        _check_categories(database, settings.category)
+    _check_categories(database, settings.category, earlier_categories)
 
 
 def _define_moment(database: Database, formats: tuple[str, ...]) -> None:
@@ -76,7 +87,11 @@ def _define_moment(database: Database, formats: tuple[str, ...]) -> None:
         r"CASE WHEN regexp_matches(tidy(value), '^\d{4}[-/]') THEN try_cast(tidy(value) AS TIMESTAMPTZ) END"
     )
     try:
-        database.execute(f"CREATE MACRO moment(value) AS coalesce({', '.join(readings)})::TIMESTAMP")
+        database.execute(f"CREATE MACRO parsed(value) AS coalesce({', '.join(readings)})::TIMESTAMP")
+        # %Y takes 20 for the year 20.
+        database.execute(
+            "CREATE MACRO moment(value) AS CASE WHEN year(parsed(value)) >= 1000 THEN parsed(value) END"
+        )
         database.execute("SELECT moment('2000-01-01')")
     except duckdb.Error:
         raise InputError(
@@ -85,9 +100,9 @@ def _define_moment(database: Database, formats: tuple[str, ...]) -> None:
 
 
 def _load_file(database: Database, path: Path, settings: SourceSettings) -> dict[str, str]:
-    if path.stat().st_size == 0:
+    if is_empty(path):
         return {}
-    table = table_expression(database, path, settings.encoding)
+    table = table_expression(database, path, settings.encoding, settings.quotes)
     types = {name: kind for name, kind, *_ in database.execute(f"DESCRIBE FROM {table}").fetchall()}
     columns = match_columns(list(types), settings, path)
     values = [
@@ -99,8 +114,7 @@ def _load_file(database: Database, path: Path, settings: SourceSettings) -> dict
     database.execute(f"""
         INSERT INTO raw BY NAME
         SELECT * REPLACE (
-                CASE WHEN NOT is_blank(note_id) THEN note_id END AS note_id,
-                CASE WHEN NOT is_blank(encounter_id) THEN encounter_id END AS encounter_id),
+                tidy(note_id) AS note_id, tidy(patient_id) AS patient_id, tidy(encounter_id) AS encounter_id),
             {"is_error" in columns} AS has_error_column, sha256(text) AS text_hash,
             CASE WHEN is_blank(patient_id) THEN 'no patient id'
                  WHEN is_blank(text) THEN 'no text'
@@ -108,7 +122,7 @@ def _load_file(database: Database, path: Path, settings: SourceSettings) -> dict
         FROM (SELECT {", ".join(values)} FROM {table}
               WHERE {" OR ".join(f"{identifier(name)} IS NOT NULL" for name in types)})
     """)
-    check_quotes_close(database, path, settings.encoding)
+    check_whole(database, path, settings.encoding, settings.quotes)
     return columns
 
 
@@ -127,7 +141,7 @@ def _as_text(name: str, kind: str) -> str:
 
 def _check_values(database: Database, path: Path, columns: dict[str, str], first_row: int) -> None:
     date_advice = (
-        "is not a date that starts with the year. Give its pattern, as in --date-format '%d/%m/%Y %H:%M'"
+        "is not a clear date. Give its pattern (%y for a short year), as in --date-format '%d/%m/%Y %H:%M'"
     )
     readers = dict.fromkeys(_TIMES, ("moment", date_advice))
     readers["is_error"] = ("flag", "is not a flag. Use 1, 0, true, false, yes, no or nothing")
@@ -152,12 +166,12 @@ def _check_ids(database: Database) -> None:
         )
 
 
-def _check_categories(database: Database, wanted: tuple[str, ...]) -> None:
+def _check_categories(database: Database, wanted: tuple[str, ...], earlier: Iterable[str]) -> None:
     """One misspelt category among several would silently lose its notes, so each must match."""
     if not wanted or not scalar(database, "SELECT count(*) FROM raw"):
         return
     query = "SELECT DISTINCT tidy(category) AS name FROM raw WHERE name IS NOT NULL ORDER BY name LIMIT 10000"
-    present = column(database, query)
+    present = sorted({*column(database, query), *earlier})
     if not present:
         raise InputError(
             "The notes have no categories to filter by. Name their column with --category-column."

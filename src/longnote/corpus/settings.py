@@ -1,12 +1,14 @@
 """How the user's notes table is read."""
 
+from typing import Literal
+
 from pydantic import Field
 
-from longnote.settings import Place, Settings, Several
+from longnote.settings import DEFAULT_MEMORY_GB, Place, Settings, Several
 
 
 class MemorySettings(Settings):
-    memory_gb: float = Field(2.0, ge=0.25)
+    memory_gb: float = Field(DEFAULT_MEMORY_GB, ge=0.25)
     """The memory that reading and sorting may use before they spill to disk."""
 
 
@@ -39,3 +41,5 @@ class SourceSettings(MemorySettings):
     """A strptime pattern for dates that do not start with the year, such as '%d/%m/%Y %H:%M'. Repeatable."""
     encoding: str = "utf-8"
     """The encoding of CSV and TSV files: utf-8, utf-16 or latin-1."""
+    quotes: Literal["auto", "csv", "none"] = "auto"
+    """csv: a " encloses a field. none: it is plain text. auto is csv, but refuses a TSV that looks unquoted."""

@@ -11,6 +11,7 @@ Overflow = Literal["slide", "cut"]
 Precision = Literal["fp32", "fp16", "bf16"]
 
 BERT = "google-bert/bert-base-uncased"
+CAMEMBERT = "almanach/camembert-base"
 LONGFORMER = "allenai/longformer-base-4096"
 
 

@@ -72,6 +72,10 @@ class Checkpoint:
         return transformers.AutoTokenizer.from_pretrained(self.folder())
 
     def load_model(self, dtype: torch.dtype = torch.float32) -> Any:
+        if self.revision is None and _digest(self.folder(), self.name) != self.digest:
+            raise InputError(
+                f"The model folder {self.name} differs between nodes, or changed during the run. Run again."
+            )
         return _load(self.folder(), dtype)[0]
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from longnote.encoders.catalog import EncoderName, Overflow, Precision, Unit
 from longnote.settings import Place, Settings
@@ -13,8 +13,8 @@ class EncodingSettings(Settings):
     """A Hugging Face encoder, by id or folder. By default, the encoder's own."""
     models: dict[Literal[EncoderName, "han", "htn"], Place] = {}  # noqa: RUF012
     """A model for each encoder by name, which `model` overrides."""
-    language: str = "en"
-    """The language whose sentence rules apply, such as en or fr."""
+    language: str = Field("en", pattern="^[a-z]{2}$")
+    """The two-letter code of the language whose sentence rules apply, such as fr."""
     window: PositiveInt | None = None
     """The most tokens in a segment, special tokens included. By default, the encoder's or the model's limit."""
     stride: PositiveInt | None = None

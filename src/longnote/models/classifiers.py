@@ -17,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
+from longnote.errors import InputError
 from longnote.models.matrices import Matrix
 from longnote.schema import Indices, Scores
 
@@ -42,9 +43,20 @@ class Classifier:
     threshold: float
 
 
-def parameter_names(name: str) -> set[str]:
-    """The library's own, and `standardize`, which scales each feature to unit variance first."""
-    return {*_ESTIMATORS[name]().get_params(), "standardize"}
+def check_parameters(name: str, parameters: Parameters) -> None:
+    """A classifier takes its library's hyperparameters, and `standardize`, which scales each feature first."""
+    known = {*_ESTIMATORS[name]().get_params(), "standardize"}
+    if unknown := set(parameters) - known:
+        raise InputError(
+            f"'{min(unknown)}' in `search` is not a hyperparameter of {name}. Use one of: {', '.join(sorted(known))}."
+        )
+    if name != "xgboost":  # which checks values only when it trains
+        try:
+            _ESTIMATORS[name](
+                **{key: parameters[key] for key in set(parameters) - {"standardize"}}
+            )._validate_params()
+        except ValueError as error:
+            raise InputError(f"Bad value in `search`: {error}") from None
 
 
 def boost_here(parameters: Parameters, trees: int, features: Matrix, labels: Indices) -> xgboost.Booster:

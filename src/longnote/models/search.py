@@ -5,22 +5,19 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import ParameterGrid
 
-from longnote.errors import InputError
-from longnote.models.classifiers import Parameters, parameter_names
+from longnote.models.classifiers import Parameters, check_parameters
 from longnote.models.settings import Range, Space
 
 
 def candidates(classifier: str, space: Space, samples: int) -> list[Parameters]:
     """The whole grid, or samples if the space holds a range. More samples begin with the same ones."""
-    if unknown := set(space) - parameter_names(classifier):
-        raise InputError(
-            f"'{min(unknown)}' in `search` is not a hyperparameter of {classifier}. "
-            f"Use one of: {', '.join(sorted(parameter_names(classifier)))}."
-        )
-    if not any(isinstance(values, Range) for values in space.values()):
-        return list(ParameterGrid(space))
-    rng = np.random.default_rng(0)
-    drawn = [{name: _draw(space[name], rng) for name in sorted(space)} for _ in range(samples)]
+    if any(isinstance(values, Range) for values in space.values()):
+        rng = np.random.default_rng(0)
+        drawn = [{name: _draw(space[name], rng) for name in sorted(space)} for _ in range(samples)]
+    else:
+        drawn = list(ParameterGrid(space))
+    for parameters in drawn:
+        check_parameters(classifier, parameters)
     return [parameters for i, parameters in enumerate(drawn) if parameters not in drawn[:i]]
 
 

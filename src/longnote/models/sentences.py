@@ -12,12 +12,15 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from longnote.encoders.batching import Batch, Segment, Template, batch_size
-from longnote.encoders.forward import TOKEN_BUDGETS, SegmentEncoder, token_states
+from longnote.encoders.forward import SegmentEncoder, token_states
 from longnote.encoders.segments import Segmenter
 from longnote.models.layers import Pool, padded
 from longnote.schema import Indices, vector_matrix
 
 _KEPT_STATES_BYTES = 4 * 2**30
+
+# A backward pass holds every layer's activations: about 5 GB for this many tokens of BERT-base.
+_TRAINING_BUDGETS = {"cpu": 1024, "cuda": 8192}
 
 
 class StoredSentences(nn.Module):
@@ -51,8 +54,10 @@ class StoredSentences(nn.Module):
 class FrozenBackbone:
     """Token states on demand, for a pooling that is learned. They are kept while a fixed room lasts."""
 
-    def __init__(self, model: Any, tokenizer: Any) -> None:
-        self.encoder = SegmentEncoder(model, tokenizer)
+    def __init__(self, model: Any, tokenizer: Any, token_budget: int | None = None) -> None:
+        self.encoder = SegmentEncoder(
+            model, tokenizer, token_budget=token_budget or _TRAINING_BUDGETS[model.device.type]
+        )
         self.kept: dict[Segment, Tensor] = {}
         self.room = _KEPT_STATES_BYTES
 
@@ -77,11 +82,18 @@ class LiveSentences(nn.Module):
     anchor: Tensor
 
     def __init__(
-        self, texts: Sequence[str], segmenter: Segmenter, backbone: Any, pooling: str, most: int
+        self,
+        texts: Sequence[str],
+        segmenter: Segmenter,
+        backbone: Any,
+        pooling: str,
+        most: int,
+        token_budget: int | None = None,
     ) -> None:
         super().__init__()
         self.register_buffer("anchor", torch.zeros(()), persistent=False)
         self.texts, self.segmenter, self.backbone, self.most = texts, segmenter, backbone, most
+        self.token_budget = token_budget
         self.template = Template.of(segmenter.tokenizer)
         self.pool = Pool(pooling, segmenter.recipe.checkpoint.width)
         self.width = self.pool.width
@@ -94,8 +106,8 @@ class LiveSentences(nn.Module):
         distinct = list(dict.fromkeys(segment for note in by_note for segment in note))
         states = dict(zip(distinct, self.backbone(distinct), strict=True)) if self._is_frozen else {}
         rows: dict[Segment, int] = {}
-        pooled = []
-        for members, batch in _batches(distinct, self.template, TOKEN_BUDGETS[self.anchor.device.type]):
+        pooled, budget = [], self.token_budget or _TRAINING_BUDGETS[self.anchor.device.type]
+        for members, batch in _batches(distinct, self.template, budget):
             rows |= {segment: len(rows) + i for i, segment in enumerate(members)}
             if self._is_frozen:
                 pooled.append(

@@ -1,13 +1,21 @@
 """The settings of what is fitted. They import nothing heavy."""
 
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from longnote.settings import Settings, Several
 
 ClassifierName = Literal["lr", "rf", "dt", "svm", "xgboost"]
-Value = bool | int | float | str | None
+
+
+def _as_number_if_one(value: object) -> object:
+    """YAML reads 1e-4 as text."""
+    return float(value) if isinstance(value, str) and re.fullmatch(r"-?[\d.]+[eE][+-]?\d+", value) else value
+
+
+Value = Annotated[bool | int | float | str | None, BeforeValidator(_as_number_if_one)]
 
 
 class Range(Settings):

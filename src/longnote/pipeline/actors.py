@@ -84,7 +84,7 @@ class ShardEncoder:
 def encode_shards(assignment: Assignment, shards: list[Shard]) -> Iterator[ShardDone]:
     """One actor stage and no other: actors that hold every CPU would starve read and write tasks."""
     workers = assignment.workers
-    most = min(max(workers.most, 1), len(shards))
+    most = min(workers.most or len(shards), len(shards))
     dataset = ray.data.from_items([shard._asdict() for shard in shards], override_num_blocks=len(shards))
     _quieten(dataset.context)
     warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # the only way to bound retries

@@ -13,11 +13,12 @@ from longnote.encoders.recipe import Recipe
 from longnote.encoders.settings import EncodingSettings
 from longnote.errors import InputError
 from longnote.pipeline.actors import Assignment, encode_shards
-from longnote.pipeline.hardware import Capacity, Workers, check_shared, wait_for
+from longnote.pipeline.hardware import Capacity, Workers, check_shared, check_visible, wait_for
 from longnote.pipeline.plan import Plan, StoredCorpus
 from longnote.pipeline.progress import encoding_progress
 from longnote.pipeline.settings import EncodingRunSettings
 from longnote.pipeline.workspace import Workspace
+from longnote.storage import Location
 from longnote.store import Kind, Shelf, Store
 
 log = logging.getLogger(__name__)
@@ -60,12 +61,17 @@ class EncodingJob:
         store = Store(workspace.store_folder(settings.store))
         workers = Workers.choose(settings, Capacity.of_cluster())
         precision = choose_precision(settings, store, workers.device)
-        plan = Plan.make(corpus, store.shelf(kind, recipe.describe(precision)), workspace.new_scratch())
+        plan = Plan.make(
+            corpus, store.shelf(kind, recipe.describe(precision)), workspace.new_scratch(), settings.memory_gb
+        )
         if plan.texts_left:
             _check_precision(precision, workers, settings)
         wait_for(workers.resources if plan.texts_left else {"CPU": 1}, settings.wait_seconds)
         for folder in (workspace.scratch, store.folder):
             check_shared(folder)
+        if plan.texts_left and recipe.checkpoint.revision is None:
+            model = Location.parse(recipe.checkpoint.name)
+            check_visible(model, f"the model folder {model}. Put it on shared storage")
         return cls(settings, workspace, store, recipe, kind, precision, workers, plan)
 
     @property
@@ -78,8 +84,12 @@ class EncodingJob:
         plan = self.plan
         log.info(f"{plan.notes_reused:,} notes are in the store; {plan.notes_left:,} are left to encode.")
         totals, texts_by_node = self._encode(corpus) if plan.texts_left else (Counter(), Counter())
+        if self.settings.precision == "auto":
+            self.store.keep_precision(self.precision)
         seconds = time.perf_counter() - started
-        return StoredCorpus.locate(corpus, self.shelf, self.workspace.new_scratch()), {
+        return StoredCorpus.locate(
+            corpus, self.shelf, self.workspace.new_scratch(), self.settings.memory_gb
+        ), {
             "notes_encoded": plan.notes_left,
             "notes_reused": plan.notes_reused,
             "tokens_encoded": totals["tokens_encoded"],
@@ -99,10 +109,12 @@ class EncodingJob:
         # Note statistics come free with any pass. They are written first, so a kill cannot lose them alone.
         kinds: list[Kind] = ["notes"] if self.kind == "notes" else ["notes", self.kind]
         for kind in kinds:
-            self.store.register(kind, description, precision_is_automatic=settings.precision == "auto")
+            self.store.register(kind, description)
         shelves = {kind: self.store.shelf(kind, description) for kind in kinds}
         flops = self.recipe.checkpoint.flops_per_token
-        shards = self.plan.shards(flops, workers.device, workers.cpus_each, max(workers.most, 1))
+        shards = self.plan.shards(
+            flops, workers.device, workers.cpus_each, workers.most or max(workers.now, 1)
+        )
         log.info(f"Encoding with {self.recipe.checkpoint.name} in {self.precision} on {workers}.")
         assignment = Assignment(
             corpus,
@@ -119,6 +131,10 @@ class EncodingJob:
             for done in encode_shards(assignment, shards):
                 totals.update(tokens_encoded=done.tokens_encoded, milliseconds=round(done.seconds * 1000))
                 texts_by_node[done.node] += done.texts
+                if settings.precision == "auto" and texts_by_node.total() == done.texts:
+                    self.store.keep_precision(
+                        self.precision
+                    )  # from the first part on, as the run may be killed
                 advance(done.text_bytes, done.tokens)
         return totals, texts_by_node
 

@@ -28,8 +28,10 @@ def estimate_embedding(
     device = likely_device(settings)
     store = Store(workspace.store_folder(settings.store))
     precision = choose_precision(settings, store, device)
-    whole = Plan.make(corpus, None, workspace.new_scratch())
-    left = Plan.make(corpus, store.shelf("notes", recipe.describe(precision)), workspace.new_scratch())
+    whole = Plan.make(corpus, None, workspace.new_scratch(), settings.memory_gb)
+    left = Plan.make(
+        corpus, store.shelf("notes", recipe.describe(precision)), workspace.new_scratch(), settings.memory_gb
+    )
 
     segmenter = Segmenter(recipe)
     counts = _count_tokens(corpus, whole, segmenter, device)

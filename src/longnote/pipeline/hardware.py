@@ -2,11 +2,13 @@
 
 import logging
 import uuid
+from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, Self
 
 import ray
-from ray._private.state import state
+import yaml
 from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -22,21 +24,34 @@ _WORKERS_PER_NODE, _MOST_THREADS = 8, 4
 
 @dataclass(frozen=True)
 class Capacity:
-    """The cluster's resources: node by node now, and in all if an autoscaler can add more."""
+    """The cluster's resources: node by node now, and in all once an autoscaler has added what it may."""
 
     nodes: list[dict[str, float]]
-    autoscaled: dict[str, float]
+    autoscaled: dict[str, float] | None  # None if unknown, as under KubeRay
 
     @classmethod
     def of_cluster(cls) -> Self:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        return cls(nodes, state.get_max_resources_from_cluster_config() or {})
+        is_embedded = ray._private.worker.global_worker.node.is_head()
+        return cls(nodes, {} if is_embedded else autoscaler_limits(Path.home() / "ray_bootstrap_config.yaml"))
 
     def now(self, resource: str, each: int = 1) -> int:
         return sum(int(node.get(resource, 0) // each) for node in self.nodes)
 
     def at_most(self, resource: str, each: int = 1) -> int:
-        return max(self.now(resource, each), int(self.autoscaled.get(resource, 0) // each))
+        return max(self.now(resource, each), int((self.autoscaled or {}).get(resource, 0) // each))
+
+
+def autoscaler_limits(cluster_file: Path) -> dict[str, float] | None:
+    """From the cluster file that `ray up` leaves on the head. Ray has no call that reports them."""
+    config = yaml.safe_load(cluster_file.read_bytes()) if cluster_file.exists() else {}
+    if "available_node_types" not in config:
+        return None
+    limits: Counter[str] = Counter()
+    for name, kind in config["available_node_types"].items():
+        count = kind.get("max_workers", 0) + (name == config.get("head_node_type"))
+        limits.update({resource: count * amount for resource, amount in kind.get("resources", {}).items()})
+    return dict(limits)
 
 
 @dataclass(frozen=True)
@@ -44,7 +59,7 @@ class Workers:
     device: Literal["cpu", "cuda"]
     cpus_each: int
     now: int
-    most: int
+    most: int | None  # None: as many as the cluster turns out to give
 
     @classmethod
     def choose(cls, settings: ClusterSettings, capacity: Capacity) -> Self:
@@ -56,7 +71,7 @@ class Workers:
         resource = "GPU" if on_gpus else "CPU"
         now, most = capacity.now(resource, shared), capacity.at_most(resource, shared)
         if settings.workers:
-            if settings.workers > most > 0:
+            if capacity.autoscaled is not None and settings.workers > most > 0:
                 raise InputError(
                     f"--workers {settings.workers} can never be scheduled: the cluster has at most {most} "
                     f"{resource}s. Lower it, or leave it out."
@@ -64,6 +79,8 @@ class Workers:
             most = settings.workers
             if not on_gpus and len(capacity.nodes) == 1:
                 shared = max(largest // most, 1)
+        elif capacity.autoscaled is None:
+            return cls("cuda" if on_gpus else "cpu", shared, now, None)
         return cls("cuda" if on_gpus else "cpu", shared, min(now, most), most)
 
     @property
@@ -74,22 +91,24 @@ class Workers:
         return "GPUs" if self.device == "cuda" else "CPUs"
 
 
-def wait_for(resources: dict[str, float], seconds: float) -> None:
-    """Return once the cluster can schedule this request. Asking is what makes an autoscaler add a node."""
+def wait_for(resources: dict[str, float], seconds: float, count: int = 1) -> None:
+    """Return once the cluster can schedule `count` such workers. Asking is what makes an autoscaler add a node."""
     capacity = Capacity.of_cluster()
     request = " and ".join(f"{amount:g} {name}" for name, amount in resources.items())
     fits_now = any(all(node.get(name, 0) >= n for name, n in resources.items()) for node in capacity.nodes)
-    fits_later = all(capacity.autoscaled.get(name, 0) >= n for name, n in resources.items())
+    limits = capacity.autoscaled
+    may_fit_later = limits is None or all(limits.get(name, 0) >= n for name, n in resources.items())
     advice = "Add such a node, or use --device cpu." if "GPU" in resources else "Add such a node."
-    if not fits_now and not fits_later and (capacity.autoscaled or _is_embedded()):
+    if not fits_now and not may_fit_later:
         raise InputError(f"No node has {request} for a worker, and none can be started. {advice}")
-    group = placement_group([resources])
+    wanted = f"a node with {request}" if count == 1 else f"{count} workers' room, {request} each,"
+    group = placement_group([resources] * count)
     try:
         if not group.wait(5):
-            log.info("Waiting up to %g s for a node with %s free.", seconds, request)
+            log.info("Waiting up to %g s for %s to be free.", seconds, wanted)
             if not group.wait(max(seconds - 5, 0.1)):
                 raise InputError(
-                    f"No node had {request} free within {seconds:g} s. {advice} Or raise --wait-seconds."
+                    f"The cluster did not have {wanted} free within {seconds:g} s. {advice} Or raise --wait-seconds."
                 )
     finally:
         remove_placement_group(group)
@@ -97,20 +116,23 @@ def wait_for(resources: dict[str, float], seconds: float) -> None:
 
 def check_shared(folder: Location) -> None:
     """Every node must see the folder, or its workers would write where nobody reads."""
-    nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
-    if all(node["NodeID"] == ray.get_runtime_context().get_node_id() for node in nodes):
-        return
     probe = folder / f".probe-{uuid.uuid4().hex}"
     probe.write_bytes(b"")
-    look = ray.remote(num_cpus=0)(Location.exists)
     try:
-        places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in nodes]
-        seen = ray.get([look.options(scheduling_strategy=place).remote(probe) for place in places])
+        check_visible(probe, f"{folder}. Put --out and --store on shared storage")
     finally:
         probe.delete()
+
+
+def check_visible(place: Location, advice: str) -> None:
+    here = ray.get_runtime_context().get_node_id()
+    nodes = [
+        node
+        for node in ray.nodes()
+        if node["Alive"] and node["Resources"].get("CPU") and node["NodeID"] != here
+    ]
+    look = ray.remote(num_cpus=0)(Location.exists)
+    strategies = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in nodes]
+    seen = ray.get([look.options(scheduling_strategy=strategy).remote(place) for strategy in strategies])
     if blind := [node["NodeManagerHostname"] for node, sees in zip(nodes, seen, strict=True) if not sees]:
-        raise InputError(f"The node {blind[0]} cannot see {folder}. Put --out and --store on shared storage.")
-
-
-def _is_embedded() -> bool:
-    return bool(ray._private.worker.global_worker.node.is_head())
+        raise InputError(f"The node {blind[0]} cannot see {advice}.")

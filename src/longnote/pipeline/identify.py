@@ -21,7 +21,7 @@ from longnote.settings import PathLike
 from longnote.store import Store
 from longnote.tasks.identification.cohort import select_cohort
 from longnote.tasks.identification.grid import plan_grid
-from longnote.tasks.identification.pairs import Pairs
+from longnote.tasks.identification.pairs import TRAINING, Pairs
 from longnote.tasks.identification.paper import PUBLISHED
 from longnote.tasks.identification.results import Results
 from longnote.tasks.identification.trial import Trial
@@ -57,8 +57,8 @@ def identify(notes: PathLike | None = None, *, config: PathLike | None = None, *
             scored = sweep.run(sources)
             seconds = {"sweep": time.perf_counter() - sweep_started}
 
-        tested = planned["splits"]["test"]
-        results = Results(scored, settings.select_on, test_to_train=tested / (planned["patients"] - tested))
+        sizes = planned["splits"]
+        results = Results(scored, settings.select_on, sizes["test"] / sum(sizes[name] for name in TRAINING))
         output = workspace.output("identify")
         write_outputs(study, sweep, results, flow, output.draft)
         summary = output.publish(

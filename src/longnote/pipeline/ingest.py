@@ -49,6 +49,7 @@ class StagedCorpus:
 def stage_corpus(settings: IngestSettings, workspace: Workspace) -> StagedCorpus:
     started = time.perf_counter()
     output = workspace.output("ingest")
+    output.claim()
     own = [Path((workspace.root / name).path) for name in [*FOLDERS.values(), "store", "cache"]]
     files = find_files(settings.notes, outside=own)
     earlier = Corpus.open(output.folder)

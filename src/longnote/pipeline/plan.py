@@ -13,6 +13,7 @@ import pyarrow as pa
 from longnote.corpus.parts import Corpus, part_name
 from longnote.database import open_database, stream_by_bucket
 from longnote.schema import Indices
+from longnote.settings import DEFAULT_MEMORY_GB
 from longnote.storage import Location
 from longnote.store import KEYS, Shelf
 
@@ -47,8 +48,10 @@ class Plan:
     bytes_left: int
 
     @classmethod
-    def make(cls, corpus: Corpus, shelf: Shelf | None, folder: Location) -> Self:
-        with open_database(folder) as database:
+    def make(
+        cls, corpus: Corpus, shelf: Shelf | None, folder: Location, memory_gb: float = DEFAULT_MEMORY_GB
+    ) -> Self:
+        with open_database(folder, memory_gb) as database:
             database.from_arrow(corpus.scan(["patient_id", "text_hash", "text_bytes"])).create("notes")
             database.from_arrow(shelf.keys() if shelf else KEYS.empty_table()).create("stored")
             database.execute("""
@@ -105,8 +108,10 @@ class StoredCorpus:
     buckets: list[int]
 
     @classmethod
-    def locate(cls, corpus: Corpus, shelf: Shelf, folder: Location) -> Self:
-        with open_database(folder) as database:
+    def locate(
+        cls, corpus: Corpus, shelf: Shelf, folder: Location, memory_gb: float = DEFAULT_MEMORY_GB
+    ) -> Self:
+        with open_database(folder, memory_gb) as database:
             database.from_arrow(corpus.scan(["note_id", "patient_id", "text_hash"])).create("notes")
             database.from_arrow(shelf.keys()).create("stored")
             query = """

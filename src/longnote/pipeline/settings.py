@@ -58,7 +58,7 @@ class IdentifySettings(StudySettings, EncodingRunSettings):
     xgboost_workers: PositiveInt = 2
     """Workers for each XGBoost trial, when an engine distributes it."""
     train_workers: PositiveInt | None = None
-    """Workers that train HAN and HTN. By default one, or every GPU if the backbone is trained."""
+    """Workers that train HAN and HTN. By default one, or every running GPU if the backbone is trained."""
     dry_run: bool = False
     """Report the cohort and the planned trials, and change nothing."""
 

@@ -35,7 +35,13 @@ def _command_status(root: Location, command: str) -> Summary:
     if summary is not None:
         facts |= {name: summary[name] for name in _FIGURES if name in summary}
     if run is not None:
-        state = "failed" if "error" in run else "running" if is_being_written(root) else "interrupted"
+        state = (
+            "failed"
+            if "error" in run
+            else "running"
+            if "is_over" not in run and is_being_written(root)
+            else "interrupted"
+        )
         facts |= {"state": state, "earlier_result": result} | (
             {"error": run["error"]} if "error" in run else {}
         )

@@ -64,7 +64,7 @@ def _run_one(config: dict[str, int], run: Callable[[T], None], trials: Sequence[
     try:
         with redacted():
             run(trials[config["position"]])
-    except (InputError, RedactedError, MemoryError) as error:
+    except (InputError, RedactedError, MemoryError, OSError) as error:
         return {"position": config["position"], "failure": str(error) or type(error).__name__}
     return {"position": config["position"], "failure": ""}
 

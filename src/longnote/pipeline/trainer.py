@@ -9,12 +9,13 @@ import ray.train
 import torch
 from ray.train.torch import TorchTrainer, prepare_model
 
-from longnote.errors import redacted
+from longnote.errors import InputError, redacted
 from longnote.models.training import Hooks, State, rank_and_workers
 from longnote.storage import Location
 
 _STATE = "state.pt"
 _RETRIES = 1  # beyond the retries after a pre-emption, which Ray Train counts apart
+_FAILED_STARTS = 10  # by default, workers that cannot be scheduled are waited for without end
 
 
 def run_training(
@@ -28,7 +29,10 @@ def run_training(
     def on_each_worker() -> None:
         torch.set_num_threads(int(resources["CPU"]))
         with redacted():
-            work()
+            try:
+                work()
+            except torch.OutOfMemoryError:
+                raise InputError("A GPU ran out of memory. Lower --token-budget or --batch-size.") from None
 
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     folder.make_folder()
@@ -42,7 +46,9 @@ def run_training(
             storage_path=folder.parent.path,
             storage_filesystem=folder.filesystem,
             checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
-            failure_config=ray.train.FailureConfig(max_failures=_RETRIES),
+            failure_config=ray.train.FailureConfig(
+                max_failures=_RETRIES, controller_failure_limit=_FAILED_STARTS
+            ),
         ),
     )
     try:

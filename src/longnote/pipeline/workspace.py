@@ -39,6 +39,9 @@ class Workspace:
         for command in FOLDERS:
             self.output(command).recover()
         self.scratch.delete()
+        for folder in Path(self.root.path).glob(".dry-run-*") if self.root.is_local else []:
+            if not is_being_written(left := Location.parse(folder)):  # it was killed, and holds notes
+                left.delete()
 
 
 def last_run(root: Location, command: str) -> dict[str, Any] | None:
@@ -64,6 +67,10 @@ def writing(out: str, command: str) -> Iterator[Workspace]:
     workspace = Workspace(root, root / ".work")
     with _exclusive(root):
         workspace._tidy()
+        workspace.output(command).claim()
+        for other in FOLDERS:
+            if last_run(root, other) is not None:
+                workspace.record(other, is_over=True)
         _record_file(root, command).write_json({})
         try:
             with redacted():
@@ -84,7 +91,8 @@ def rehearsing(out: str) -> Iterator[Workspace]:
     root = _create(out)
     workspace = Workspace(root, root / f".dry-run-{uuid.uuid4().hex}")
     try:
-        with redacted():
+        workspace.scratch.make_folder()
+        with _exclusive(workspace.scratch), redacted():
             yield workspace
     finally:
         workspace.scratch.delete()

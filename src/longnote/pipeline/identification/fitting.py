@@ -14,6 +14,7 @@ from longnote.models.sentences import FrozenBackbone, LiveSentences, StoredSente
 from longnote.models.settings import HierarchySettings
 from longnote.models.training import rank_and_workers
 from longnote.pipeline.plan import StoredCorpus
+from longnote.pipeline.settings import IdentifySettings
 from longnote.pipeline.trainer import checkpointing
 from longnote.pooling import segment_views
 from longnote.schema import vector_column
@@ -35,7 +36,7 @@ def curve_file(vectors: Location) -> Location:
 class HierarchyFits:
     system: System
     recipe: Recipe
-    settings: HierarchySettings
+    settings: IdentifySettings
     stored: StoredCorpus | None  # of segments; None where sentences are encoded as training goes
     fits: list[tuple[Pairs, Location]]
     scratch: Location
@@ -70,7 +71,12 @@ class HierarchyFits:
         )
         texts = list(self.fits[0][0].cohort.texts())
         return LiveSentences(
-            texts, Segmenter(self.recipe), backbone, self.system.pooling, self._most_sentences
+            texts,
+            Segmenter(self.recipe),
+            backbone,
+            self.system.pooling,
+            self._most_sentences,
+            self.settings.token_budget,
         )
 
     @cached_property
@@ -84,4 +90,8 @@ class HierarchyFits:
     def _frozen_backbone(self) -> FrozenBackbone:
         checkpoint = self.recipe.checkpoint
         with torch.random.fork_rng():  # loading may draw numbers, and only the first seed loads
-            return FrozenBackbone(checkpoint.load_model().to(get_device()), checkpoint.load_tokenizer())
+            return FrozenBackbone(
+                checkpoint.load_model().to(get_device()),
+                checkpoint.load_tokenizer(),
+                self.settings.token_budget,
+            )

@@ -42,7 +42,7 @@ def write_outputs(
         },
         training=_training_curves(study),
         failures=pd.DataFrame(failures),
-        departures=departures(settings),
+        departures=departures(settings, study.recipes, flow),
         published=vars(published) if published else None,
         settings=settings.model_dump(mode="json"),
     )

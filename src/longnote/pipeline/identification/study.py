@@ -67,6 +67,7 @@ class Study:
         settings = self.settings
         described = asdict(trial) | {
             "system": self._describe_vectors(trial.system, trial.seed),
+            "negatives": settings.negatives,
             "rank": settings.rank and not trial.is_search,
             "workers": (settings.xgboost_engine, settings.xgboost_workers)
             if settings.distributes(trial.classifier)
@@ -76,7 +77,7 @@ class Study:
 
     def _describe_vectors(self, system: System, seed: int) -> dict[str, Any]:
         name = system.encoder
-        own = set(PairSettings.model_fields)
+        own = set(PairSettings.model_fields) - {"negatives"}
         if name in HIERARCHIES:
             others = tuple(f"{other}_" for other in HIERARCHIES if other != name)
             own |= {field for field in HierarchySettings.model_fields if not field.startswith(others)}

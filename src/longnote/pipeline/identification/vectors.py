@@ -47,7 +47,9 @@ class VectorMaker:
         settings, capacity = self.study.settings, Capacity.of_cluster()
         on_gpus = Workers.choose(settings, capacity).device == "cuda"
         most = max(capacity.at_most("GPU" if on_gpus else "CPU"), 1)
-        count = settings.train_workers or (most if on_gpus and settings.train_backbone else 1)
+        count = settings.train_workers or (
+            max(capacity.now("GPU"), 1) if on_gpus and settings.train_backbone else 1
+        )
         if count > most:
             raise InputError(
                 f"--train-workers {count} can never be scheduled: the cluster has room for {most}. Lower it."
@@ -92,7 +94,7 @@ class VectorMaker:
             else None
         )
         count, resources = self._training_workers()
-        wait_for(resources, settings.wait_seconds)
+        wait_for(resources, settings.wait_seconds, count)
         log.info(
             "Training %s with %s pooling, for %d of %d seeds.",
             system.encoder,

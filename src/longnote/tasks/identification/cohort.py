@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 
 from longnote.corpus.parts import CHART_ORDER, Corpus
 from longnote.database import Database, column, literal, scalar
@@ -14,7 +12,7 @@ from longnote.errors import InputError, list_labels
 from longnote.schema import Indices
 from longnote.storage import Location
 from longnote.tasks.flow import Flow
-from longnote.tasks.identification.cleaning import without_copies, without_marks
+from longnote.tasks.identification.cleaning import remove_copies, remove_marks
 from longnote.tasks.identification.settings import CohortSettings
 
 _CONTAINED = """note_id IN (
@@ -41,21 +39,20 @@ class Cohort:
     note_ids: list[str]
     patient_ids: list[str]
     starts: Indices  # each chart's first note, then the number of notes
-    has_times: bool
+    undated_notes: int
 
     @classmethod
     def of(cls, corpus: Corpus, digest: str) -> Self:
         notes = corpus.scan(["note_id", "patient_id", "available_time"]).read_all()
         owners = notes["patient_id"].to_numpy()
         starts = np.flatnonzero(np.append(True, owners[1:] != owners[:-1]))
-        has_times = notes["available_time"].null_count < len(notes)
         return cls(
             corpus,
             digest,
             notes["note_id"].to_pylist(),
             owners[starts].tolist(),
             np.append(starts, len(notes)),
-            has_times,
+            notes["available_time"].null_count,
         )
 
     def chart(self, patient: int) -> Indices:
@@ -77,9 +74,13 @@ def select_cohort(
     database.from_arrow(corpus.scan()).create("notes")
     flow = Flow(database, "notes", {"notes": "count(*)", "patients": "count(DISTINCT patient_id)"}, "Corpus")
     _drop_notes(flow, settings)
+    if settings.remove_marks:
+        remove_marks(database)
+    if settings.remove_copied:
+        remove_copies(database, language)
     if settings.remove_marks or settings.remove_copied:
-        _clean_text(database, settings, language)
-        flow.remove("Nothing left after cleaning", "text = ''")
+        database.execute("UPDATE notes SET text_hash = sha256(text), text_bytes = strlen(text)")
+        flow.remove("Nothing left after cleaning", r"regexp_full_match(text, '\s*')")
     _drop_patients(flow, settings)
     if not scalar(database, "SELECT count(*) FROM notes"):
         last = next(step for step in reversed(flow.steps) if step["notes_removed"])
@@ -134,28 +135,3 @@ def _drop_patients(flow: Flow, settings: CohortSettings) -> None:
     if settings.max_patients:
         left_out = f"SELECT patient_id FROM {_CHART_SIZES} ORDER BY sha256(patient_id) OFFSET {settings.max_patients}"
         flow.remove(f"Outside the sample of {settings.max_patients} patients", f"patient_id IN ({left_out})")
-
-
-def _clean_text(database: Database, settings: CohortSettings, language: str) -> None:
-    def cleaned() -> Iterator[pa.RecordBatch]:
-        batches = reader.sql(
-            "SELECT patient_id, note_id, text FROM notes ORDER BY patient_id"
-        ).to_arrow_reader(512)
-        notes = (note for batch in batches for note in batch.to_pylist())
-        for _, group in groupby(notes, key=lambda note: note["patient_id"]):
-            chart = list(group)
-            texts = [without_marks(note["text"]) if settings.remove_marks else note["text"] for note in chart]
-            texts = without_copies(texts, language) if settings.remove_copied else texts
-            yield pa.record_batch(
-                [[note["note_id"] for note in chart], [text.strip() for text in texts]], schema
-            )
-
-    schema = pa.schema([("note_id", pa.string()), ("text", pa.string())])
-    with database.cursor() as reader:
-        database.from_arrow(pa.RecordBatchReader.from_batches(schema, cleaned())).create("cleaned")
-    database.execute("""
-        CREATE OR REPLACE TABLE notes AS
-        SELECT notes.* REPLACE (
-            cleaned.text AS text, sha256(cleaned.text) AS text_hash, strlen(cleaned.text) AS text_bytes)
-        FROM notes JOIN cleaned USING (note_id)
-    """)

@@ -5,10 +5,11 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from sklearn.neighbors import NearestNeighbors
+from scipy.optimize import linear_sum_assignment
+from sklearn.metrics.pairwise import cosine_similarity
 
 from longnote.errors import InputError
-from longnote.models.matrices import reduce_groups
+from longnote.models.matrices import Matrix, reduce_groups
 from longnote.models.tfidf import tfidf_vectors
 from longnote.schema import Indices
 from longnote.tasks.identification.cohort import Cohort
@@ -55,8 +56,11 @@ class Pairs:
 
     @classmethod
     def draw(cls, cohort: Cohort, settings: PairSettings, seed: int) -> Self:
-        if settings.target == "latest" and not cohort.has_times:
-            raise InputError("--target latest needs dated notes. Name their column with --charttime-column.")
+        if settings.target == "latest" and cohort.undated_notes:
+            raise InputError(
+                f"--target latest needs every note dated, and {cohort.undated_notes} are not. "
+                "Name the column with --charttime-column, or leave them out with --require-charttime."
+            )
         splits = split_patients(cohort.patient_ids, split_sizes(len(cohort.patient_ids), settings), seed)
         targets = [_targets(cohort, patient, settings, seed) for patient in range(len(cohort.patient_ids))]
         counts = np.array([len(notes) for notes in targets])
@@ -64,10 +68,14 @@ class Pairs:
         patient = np.repeat(np.arange(len(counts)), counts)
         draw = np.arange(len(patient)) - first[patient]
         if settings.negatives == "look_alike":
-            other = _look_alikes(cohort, splits, [notes[0] for notes in targets])[patient]
+            notes = tfidf_vectors(
+                cohort.texts(np.concatenate([splits[name] for name in TRAINING])), cohort.texts()
+            )
+            held_out = ([own[number % len(own)] for own in targets] for number in range(counts.max()))
+            by_draw = [_look_alikes(cohort, splits, notes, left_out) for left_out in held_out]
         else:
             by_draw = [_next_in_random_ring(cohort, splits, seed, number) for number in range(counts.max())]
-            other = np.array(by_draw)[draw, patient]
+        other = np.array(by_draw)[draw, patient]
         return cls(
             cohort, seed, splits, patient, np.concatenate(targets), first[other] + draw % counts[other]
         )
@@ -124,17 +132,16 @@ def _next_in_random_ring(cohort: Cohort, splits: dict[str, Indices], seed: int, 
     return other
 
 
-def _look_alikes(cohort: Cohort, splits: dict[str, Indices], targets: list[int]) -> Indices:
-    """The nearest other history by TF-IDF. Targets take no part, or the pairs would be built to fool TF-IDF."""
-    training = np.concatenate([splits[name] for name in TRAINING])
-    notes = tfidf_vectors(cohort.texts(training), cohort.texts())
+def _look_alikes(cohort: Cohort, splits: dict[str, Indices], notes: Matrix, targets: list[int]) -> Indices:
+    """The one-to-one match of histories that is most similar by TF-IDF.
+
+    Plain nearest neighbours would make long charts the wrong one many times over, so that length gave
+    the label away. Targets take no part, or the pairs would be built to fool TF-IDF.
+    """
     other = np.empty(len(cohort.patient_ids), np.int64)
     for patients in splits.values():
-        histories = reduce_groups(
-            notes, [np.setdiff1d(cohort.chart(p), targets[p]) for p in patients], "mean"
-        )
-        nearest = (
-            NearestNeighbors(n_neighbors=1, metric="cosine").fit(histories).kneighbors(return_distance=False)
-        )
-        other[patients] = patients[nearest[:, 0]]
+        histories = [np.setdiff1d(cohort.chart(patient), targets[patient]) for patient in patients]
+        similarity = cosine_similarity(reduce_groups(notes, histories, "mean"))
+        np.fill_diagonal(similarity, -np.inf)
+        other[patients] = patients[linear_sum_assignment(similarity, maximize=True)[1]]
     return other

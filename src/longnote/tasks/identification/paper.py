@@ -1,12 +1,18 @@
 """What Alsaidi et al. published, and where a study departs from it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
+from longnote.encoders.catalog import BERT, CAMEMBERT, ENCODERS, LONGFORMER
+from longnote.encoders.recipe import Recipe
+from longnote.models.settings import HierarchySettings
 from longnote.tasks.identification.settings import HIERARCHIES, StudySettings
 
 _TABLE_1 = ["notes", "set", "tokens", "tokens_std", "sentences", "sentences_std", "vocabulary"]
+_NETWORK = ("chart_notes", "han_sentences", "han_width", "htn_sentences", "htn_tokens", "htn_layers")
 _RESULTS = ["encoder", "pooling", "classifier", "accuracy", "precision", "recall", "f1", "auc"]
 
 
@@ -86,7 +92,9 @@ PUBLISHED = {
 }
 
 
-def departures(settings: StudySettings) -> list[str]:
+def departures(
+    settings: StudySettings, recipes: Mapping[str, Recipe], flow: list[dict[str, Any]]
+) -> list[str]:
     """Where this study differs from the paper, or fills in what the paper leaves open."""
     has_hierarchy = bool(set(settings.encoder) & set(HIERARCHIES))
     additions = {"tfidf", "bert_te_sentences", "interaction", "cosine"}
@@ -105,7 +113,19 @@ def departures(settings: StudySettings) -> list[str]:
         settings.min_notes == 2,
         not settings.max_patients,
     ]
+    rules.append(not any(step["status"].startswith("not applied") for step in flow))
+    rules.append(
+        settings.published != "mimic" or [name.lower() for name in settings.cohort_category] == ["physician"]
+    )
+    resized = [
+        name for name in _NETWORK if getattr(settings, name) != HierarchySettings.model_fields[name].default
+    ]
     statements = {
+        **dict.fromkeys(_encoder_departures(recipes), True),
+        f"HAN and HTN are not of the authors' size: see {', '.join(resized)}.": has_hierarchy and resized,
+        "HAN and HTN were not trained: they have their random weights.": has_hierarchy
+        and not settings.epochs,
+        "Some training patients are kept for validation, so classifiers see fewer.": settings.validation_share,
         "The paper names no sentence splitter. Here a blank line ends a sentence, and a line break does not.": True,
         "A duplicate is a note with the same text and patient as an earlier one. The paper does not define it.": (
             settings.drop_duplicates
@@ -136,3 +156,22 @@ def departures(settings: StudySettings) -> list[str]:
         != (0.2, 3),
     }
     return [statement for statement, holds in statements.items() if holds]
+
+
+def _encoder_departures(recipes: Mapping[str, Recipe]) -> list[str]:
+    found = []
+    for name, recipe in recipes.items():
+        usual = ENCODERS.get(name, ENCODERS["bert_te_sliding"])
+        papers_models = [LONGFORMER] if usual.global_attention else [BERT, CAMEMBERT]
+        if recipe.checkpoint.name.rpartition("/")[2] not in [
+            model.rpartition("/")[2] for model in papers_models
+        ]:
+            found.append(f"{name} uses {recipe.checkpoint.name}, not the paper's model.")
+        if usual.global_attention and not recipe.global_attention:
+            found.append(f"{name} has no global attention, as its model is not a Longformer.")
+        cut = (recipe.unit, recipe.overflow, recipe.window, recipe.stride)
+        if name != "htn" and cut != (usual.unit, usual.overflow, usual.window, usual.window // 2):
+            found.append(
+                "{} cuts notes in its own way: unit {}, overflow {}, window {}, stride {}.".format(name, *cut)
+            )
+    return found

@@ -31,6 +31,8 @@ _COMPARISONS = [
     ),
     *("ci_low", "ci_high", "p_paired", "p_corrected", "p_paired_holm", "p_corrected_holm", "remark"),
 ]
+# The effect of windows, and that of splitting sentences.
+_CONTROLLED = [{"bert_te_sentences", "bert_te_sliding"}, {"bert_te_sentences", "bert_te"}]
 
 
 class Row(NamedTuple):
@@ -160,7 +162,7 @@ class Results:
         return [max(rivals, key=lambda trial: self._measured[trial]["validation_auc"]) for rivals in by_seed]
 
     def _compared(self) -> Iterator[tuple[str, Row, Row]]:
-        """Poolings within each encoder, then every other encoder against the first, pooling by pooling."""
+        """Poolings within each encoder, then encoders against the first and the control, pooling by pooling."""
         complete = [row for row, trials in self.chosen.items() if trials]
         alike = [
             (first, later) for first, later in combinations(complete, 2) if first.features == later.features
@@ -168,7 +170,8 @@ class Results:
         yield from (("poolings", later, first) for first, later in alike if first.encoder == later.encoder)
         baseline = next(iter(self.chosen)).encoder
         for first, later in alike:
-            if first.encoder == baseline and first.pooling == later.pooling:
+            is_wanted = first.encoder == baseline or {first.encoder, later.encoder} in _CONTROLLED
+            if is_wanted and first.pooling == later.pooling:
                 yield "encoders", later, first
 
     def _compare(self, between: str, a: Row, b: Row) -> dict[str, Any]:

@@ -28,7 +28,7 @@ class CohortSettings(Settings):
     remove_marks: bool = False
     """Remove MIMIC's [** **] marks, whose shifted dates give a patient away."""
     remove_copied: bool = False
-    """Remove every sentence that occurs in more than one of a patient's notes."""
+    """Remove every sentence that occurs in more than one note."""
     iqr_limit: PositiveFloat | None = None
     """Leave out patients whose note count is this many interquartile ranges above the third quartile."""
     min_notes: int = Field(2, ge=2)
@@ -49,7 +49,7 @@ class PairSettings(Settings):
     target: Literal["random", "latest"] = "random"
     """Which note is held out."""
     negatives: Literal["random", "look_alike"] = "random"
-    """The wrong patient of a pair: any other of the split, or the one whose history is most similar."""
+    """The wrong patient of a pair: any other of the split, or one whose history is most similar."""
 
     @model_validator(mode="after")
     def _latest_is_one_note(self) -> Self:
