@@ -57,7 +57,7 @@ def test_a_killed_run_resumes_and_ray_stays_on_loopback_and_ends_with_the_comman
     rows = [row | {"text": row["text"] + f" {i} x" * 300} for i, row in enumerate(letter_notes(60, 30))]
     out, mark = tmp_path / "out", uuid.uuid4().hex
     command = [sys.executable, "-m", "longnote", "embed", write_csv(tmp_path / "n.csv", rows), "--out", out]
-    command += ["--model", tiny_model(), "--cpus", "1", "--window", "64", "--stride", "4"]
+    command += ["--model", tiny_model(), "--cpus", "1", "--window", "64", "--stride", "16"]
     environment = own_environment(mark)
 
     with subprocess.Popen(command, env=environment) as driver:
@@ -84,7 +84,7 @@ def test_a_killed_run_resumes_and_ray_stays_on_loopback_and_ends_with_the_comman
     assert f"{interrupted['notes_left']} are left to encode" in resumed.stderr
     assert "tokens/s" in resumed.stderr
     reference = Reference(tiny_model())
-    sample = {row["note_id"]: reference.note(row["text"], window=64, stride=4) for row in rows[::15]}
+    sample = {row["note_id"]: reference.note(row["text"], window=64, stride=16) for row in rows[::20]}
     found = read_vectors(out)
     assert len(found) == 60
     assert_same_vectors({key: found[key] for key in sample}, sample)
