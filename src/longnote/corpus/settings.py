@@ -8,7 +8,7 @@ from longnote.settings import DEFAULT_MEMORY_GB, Place, Settings, Several
 
 
 class MemorySettings(Settings):
-    memory_gb: float = Field(DEFAULT_MEMORY_GB, ge=0.25)
+    memory_gb: float = Field(default=DEFAULT_MEMORY_GB, ge=0.25)
     """The memory that reading and sorting may use before they spill to disk."""
 
 
