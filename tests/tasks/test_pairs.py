@@ -45,9 +45,8 @@ def test_the_split_is_80_to_20_and_each_seed_draws_its_own(cohort):
     assert tested[0] != tested[1]
 
 
-@pytest.mark.parametrize("negatives", ["random", "look_alike"])
-def test_every_history_is_wrong_exactly_once(cohort, negatives):
-    assert table_of(cohort, negatives=negatives).query("label == 0")["patient_id"].is_unique
+def test_among_look_alikes_every_history_is_wrong_exactly_once(cohort):
+    assert table_of(cohort, negatives="look_alike").query("label == 0")["patient_id"].is_unique
 
 
 def test_pairs_do_not_depend_on_the_order_of_rows(cohort, tmp_path):

@@ -90,6 +90,16 @@ def test_nothing_is_fitted_on_test_patients(pairs, tmp_path, classifier):
     assert not after[is_test]["score"].equals(before[is_test]["score"])
 
 
+def test_xgboost_learns_from_a_concatenation_as_in_the_paper(tmp_path):
+    pairs, rng = pairs_of(themed_notes(600), tmp_path), np.random.default_rng(0)
+    notes = rng.normal(size=(600, 3)).repeat(np.diff(pairs.cohort.starts), axis=0)
+    vectors = PairVectors.pooled(notes + rng.normal(0, 0.1, notes.shape), pairs, "avg")
+    tested = run_trial(
+        Trial(System("any", "none", "avg"), "concat", "xgboost", 0), pairs, vectors, rank=False
+    )
+    assert roc_auc_score(tested["label"], tested["score"]) > 0.85
+
+
 def test_a_search_never_scores_a_test_pair(pairs):
     assert set(scored(pairs, "lr", is_search=True)["split"]) == {"validation"}
 

@@ -202,7 +202,7 @@ def test_the_notes_are_those_of_the_first_48_hours_and_can_be_ingested(tables, t
     notes = build(tables, tmp_path, "notes")
     assert notes.query("patient_id == 'notes'")["note_id"].tolist() == [
         "notes: 0 Nursing/other",
-        "notes: 48 Respiratory ",
+        "notes: 48 Respiratory",
     ]
     assert longnote.ingest(tmp_path / "cohort/notes.parquet", out=tmp_path)["notes"] == len(notes)
     everyone, admissions = pd.read_csv(tmp_path / "cohort/statistics.csv").iloc[0], len(notes) - 1

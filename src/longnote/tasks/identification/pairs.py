@@ -14,7 +14,7 @@ from longnote.models.tfidf import tfidf_vectors
 from longnote.schema import Indices
 from longnote.tasks.identification.cohort import Cohort
 from longnote.tasks.identification.settings import PairSettings
-from longnote.tasks.splits import shuffled, split_patients
+from longnote.tasks.splits import shuffled, split_patients, stable_hash
 
 # The training patients come in two halves. Only the first trains HAN and HTN, so that their classifiers
 # can be fitted on vectors of patients they have not seen. Other classifiers are fitted on both.
@@ -74,7 +74,7 @@ class Pairs:
             held_out = ([own[number % len(own)] for own in targets] for number in range(counts.max()))
             by_draw = [_look_alikes(cohort, splits, notes, left_out) for left_out in held_out]
         else:
-            by_draw = [_next_in_random_ring(cohort, splits, seed, number) for number in range(counts.max())]
+            by_draw = [_random_others(cohort, splits, seed, number) for number in range(counts.max())]
         other = np.array(by_draw)[draw, patient]
         return cls(
             cohort, seed, splits, patient, np.concatenate(targets), first[other] + draw % counts[other]
@@ -123,12 +123,18 @@ def _targets(cohort: Cohort, patient: int, settings: PairSettings, seed: int) ->
     return chart[shuffled([cohort.note_ids[note] for note in chart], "target", seed)[: settings.draws]]
 
 
-def _next_in_random_ring(cohort: Cohort, splits: dict[str, Indices], seed: int, draw: int) -> Indices:
-    """Every history is the wrong one exactly once, so that no history predicts the label by itself."""
+def _random_others(cohort: Cohort, splits: dict[str, Indices], seed: int, draw: int) -> Indices:
+    """Drawn freely, as in the paper.
+
+    Were each history wrong exactly once, no first split of a concatenation would gain, and trees would not grow.
+    """
     other = np.empty(len(cohort.patient_ids), np.int64)
     for patients in splits.values():
-        ring = patients[shuffled([cohort.patient_ids[patient] for patient in patients], "rival", seed, draw)]
-        other[ring] = np.roll(ring, 1)
+        steps = [
+            1 + stable_hash("rival", seed, draw, cohort.patient_ids[p]) % (len(patients) - 1)
+            for p in patients
+        ]
+        other[patients] = patients[(np.arange(len(patients)) + steps) % len(patients)]
     return other
 
 

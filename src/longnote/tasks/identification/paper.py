@@ -130,8 +130,8 @@ def departures(
         "A duplicate is a note with the same text and patient as an earlier one. The paper does not define it.": (
             settings.drop_duplicates
         ),
-        "Each history is the wrong one in exactly one pair of a draw. The paper draws the wrong patient freely.": (
-            settings.negatives == "random"
+        "Look-alikes are matched one to one, so on a concatenation XGBoost finds no first split and scores 0.5.": (
+            settings.negatives == "look_alike" and "concat" in settings.features
         ),
         "The paper does not say how HAN and HTN were trained. Here they learn to match a history to its held-out "
         "note on a part of the training patients, and their classifiers are fitted on the rest.": has_hierarchy,
