@@ -16,10 +16,26 @@ if TYPE_CHECKING:
     from longnote.pipeline.embed import embed
     from longnote.pipeline.identify import identify
     from longnote.pipeline.ingest import ingest
+    from longnote.pipeline.outcome import outcome
+    from longnote.pipeline.predict import predict
+    from longnote.pipeline.pretrain import pretrain
+    from longnote.pipeline.reproduce import reproduce
     from longnote.pipeline.status import status
 
 __version__ = VERSION
-__all__ = ["InputError", "cohort", "demo", "embed", "identify", "ingest", "status"]
+__all__ = [
+    "InputError",
+    "cohort",
+    "demo",
+    "embed",
+    "identify",
+    "ingest",
+    "outcome",
+    "predict",
+    "pretrain",
+    "reproduce",
+    "status",
+]
 
 
 def __getattr__(name: str) -> Any:

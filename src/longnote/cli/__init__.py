@@ -25,6 +25,14 @@ _COMMANDS: dict[str, tuple[str, type[Settings], Callable[[Any], str]]] = {
         settings.CohortCommandSettings,
         messages.nothing,
     ),
+    "pretrain": ("Pretrain a language model on notes.", settings.PretrainSettings, messages.nothing),
+    "outcome": ("Fit and compare models of binary outcomes.", settings.OutcomeSettings, messages.outcome),
+    "predict": ("Score patients with a saved outcome model.", settings.PredictSettings, messages.nothing),
+    "reproduce": (
+        "Run the Clinical XLNet paper, cohort to report.",
+        settings.ReproduceSettings,
+        messages.reproduce,
+    ),
     "status": ("Show what is done, what is left and what failed.", settings.FolderSettings, messages.status),
 }
 

@@ -36,9 +36,34 @@ def identify(summary: Summary) -> str:
         return _planned_study(summary)
     rows = [["Encoder", "Pooling", "Features", "Best classifier", "AUC"]]
     for row in summary["best"]:
-        auc = " ± ".join(f"{row[name]:.3f}" for name in ("auc", "auc_std") if row[name] is not None)
+        auc = _figures(row, " ± ", "auc", "auc_std")
         rows.append([row["encoder"], row["pooling"], row["features"], row["classifier"], auc])
     return _columns(rows)
+
+
+def outcome(summary: Summary) -> str:
+    if summary.get("dry_run"):
+        left = f"Trials  {summary['trials']:,}, of which {summary['trials_left']:,} are left to run"
+        flow = [{name: step[name] for name in ("rule", "examples", "patients")} for step in summary["flow"]]
+        return "\n\n".join([_records(flow), _records(summary["splits"]), left])
+    rows = [["Outcome", "Method", "AUROC", "95% interval"]]
+    for row in summary["means"]:
+        figures = [
+            _figures(row, " ± ", "auroc", "auroc_std"),
+            _figures(row, " to ", "auroc_low", "auroc_high"),
+        ]
+        rows.append([row["outcome"], row["method"], figures[0] or "failed", figures[1]])
+    return _columns(rows)
+
+
+def reproduce(summary: Summary) -> str:
+    if not summary.get("dry_run"):
+        return outcome(summary)
+    rows = [
+        [stage["stage"], "done" if stage["is_done"] else "to run", stage["work"], stage["folder"]]
+        for stage in summary["stages"]
+    ]
+    return _columns([["Stage", "State", "Work", "Folder"], *rows])
 
 
 def status(commands: dict[str, Summary]) -> str:
@@ -99,6 +124,15 @@ def _state(facts: Summary) -> str:
     if facts.get("earlier_result"):
         sentences.append(f"The earlier result is intact ({facts['earlier_result']}).")
     return " ".join(filter(None, sentences))
+
+
+def _figures(row: Summary, between: str, *names: str) -> str:
+    return between.join(f"{row[name]:.3f}" for name in names if row[name] is not None)
+
+
+def _records(rows: list[Summary]) -> str:
+    cells = [[value if isinstance(value, str) else f"{value:,}" for value in row.values()] for row in rows]
+    return _columns([[name.capitalize() for name in rows[0]], *cells])
 
 
 def _aligned(lines: dict[str, str]) -> str:

@@ -11,10 +11,15 @@ from longnote.settings import Settings
 
 _FIRST = (
     "name",
+    "paper",
     "notes",
     "mimic_dir",
     "out",
     "config",
+    "labels",
+    "fitted",
+    "examples",
+    "method",
     "encoder",
     "model",
     "pooling",

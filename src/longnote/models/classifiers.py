@@ -85,17 +85,18 @@ def fit_classifier(
     return Classifier(lambda rows: estimator.predict_proba(rows)[:, 1], 0.5)
 
 
-def _fit_xgboost(parameters: Parameters, features: Matrix, labels: Indices, boost: Boost) -> Classifier:
-    accepted = (
-        sparse.csr_matrix if sparse.issparse(features) else np.asarray
-    )  # it does not know sparse arrays
+def fit_booster(
+    parameters: Parameters, features: Matrix, labels: Indices, boost: Boost = boost_here
+) -> xgboost.Booster:
+    parameters = {"objective": "binary:logistic", "tree_method": "hist", **parameters}
     trees = parameters.pop("n_estimators", _TREES)
-    booster = boost(
-        {"objective": "binary:logistic", "tree_method": "hist", **parameters},
-        trees,
-        accepted(features),
-        labels,
-    )
+    return boost(parameters, trees, features, labels)
+
+
+def _fit_xgboost(parameters: Parameters, features: Matrix, labels: Indices, boost: Boost) -> Classifier:
+    # It does not know sparse arrays.
+    accepted = sparse.csr_matrix if sparse.issparse(features) else np.asarray
+    booster = fit_booster(parameters, accepted(features), labels, boost)
     return Classifier(lambda rows: booster.inplace_predict(accepted(rows)), 0.5)
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.nn import functional
 
-from longnote.models.training import rank_and_workers
+from longnote.models.steps import rank_and_workers
 from longnote.schema import Indices
 
 # A history and its held-out note, each as notes' numbers.

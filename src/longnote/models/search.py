@@ -10,14 +10,19 @@ from longnote.models.settings import Range, Space
 
 
 def candidates(classifier: str, space: Space, samples: int) -> list[Parameters]:
+    drawn = expand(space, samples)
+    for parameters in drawn:
+        check_parameters(classifier, parameters)
+    return drawn
+
+
+def expand(space: Space, samples: int) -> list[Parameters]:
     """The whole grid, or samples if the space holds a range. More samples begin with the same ones."""
     if any(isinstance(values, Range) for values in space.values()):
         rng = np.random.default_rng(0)
         drawn = [{name: _draw(space[name], rng) for name in sorted(space)} for _ in range(samples)]
     else:
         drawn = list(ParameterGrid(space))
-    for parameters in drawn:
-        check_parameters(classifier, parameters)
     return [parameters for i, parameters in enumerate(drawn) if parameters not in drawn[:i]]
 
 

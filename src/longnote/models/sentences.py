@@ -15,7 +15,7 @@ from longnote.encoders.batching import Batch, Segment, Template, batch_size
 from longnote.encoders.forward import SegmentEncoder, token_states
 from longnote.encoders.segments import Segmenter
 from longnote.models.layers import Pool, padded
-from longnote.schema import Indices, vector_matrix
+from longnote.schema import Floats, Indices, vector_matrix
 
 _KEPT_STATES_BYTES = 4 * 2**30
 
@@ -29,7 +29,7 @@ class StoredSentences(nn.Module):
     anchor: Tensor
 
     def __init__(
-        self, pieces: Iterable[pa.Table], views: Sequence[str], most: int, folder: str | None
+        self, pieces: Iterable[pa.Table], views: Sequence[str], most: int | None, folder: str | None
     ) -> None:
         super().__init__()
         self.register_buffer("anchor", torch.zeros(()), persistent=False)  # follows the model to its device
@@ -45,8 +45,11 @@ class StoredSentences(nn.Module):
             self.vectors = np.memmap(file, np.float32, "r").reshape(-1, self.width)
         self.starts = np.append(0, np.concatenate(counts).cumsum())
 
+    def of(self, note: int) -> Floats:
+        return self.vectors[self.starts[note] : self.starts[note + 1]]
+
     def forward(self, notes: Indices) -> list[Tensor]:
-        sequences = [self.vectors[self.starts[note] : self.starts[note + 1]] for note in notes]
+        sequences = [self.of(note) for note in notes]
         together = torch.from_numpy(np.concatenate(sequences)).to(self.anchor.device)
         return list(together.split([len(sequence) for sequence in sequences]))
 

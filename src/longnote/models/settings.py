@@ -72,3 +72,13 @@ class HierarchySettings(TrainingSettings):
     """HTN reads a sentence's first tokens, up to this many."""
     htn_layers: PositiveInt = 2
     """Transformer layers at each of HTN's upper levels."""
+
+
+class PieceSettings(Settings):
+    piece_size: PositiveInt = 8
+    """The most sequences that a worker puts through a language model at once. Gradients accumulate over pieces."""
+
+
+class ProvenanceSettings(Settings):
+    allow_seen_patients: bool = False
+    """Go on with a model that was trained on some of the test patients."""

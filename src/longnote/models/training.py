@@ -7,18 +7,17 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
-from torch import Tensor, distributed, nn
+from torch import Tensor, nn
 
 from longnote.models.settings import TrainingSettings
+from longnote.models.steps import Stepper, rank_and_workers
 
 State = dict[str, Any]
 
-_LARGEST_GRADIENT = 1.0
-
 
 class Objective(Protocol):
-    def losses(self, model: nn.Module, rng: np.random.Generator) -> Iterable[Tensor]:
-        """The loss of each step of an epoch. `rng` is the same on every worker."""
+    def losses(self, model: nn.Module, rng: np.random.Generator) -> Iterable[Tensor | Iterable[Tensor]]:
+        """The loss of each step of an epoch, whole or in pieces. `rng` is the same on every worker."""
 
     def held_out_loss(self, model: nn.Module) -> float: ...
 
@@ -30,10 +29,6 @@ class Hooks:
     parallelise: Callable[[nn.Module], nn.Module] = lambda model: model
 
 
-def rank_and_workers() -> tuple[int, int]:
-    return (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
-
-
 def train(
     model: nn.Module,
     optimiser: torch.optim.Optimizer,
@@ -41,9 +36,13 @@ def train(
     settings: TrainingSettings,
     seed: int,
     hooks: Hooks,
+    first_kept: int = 0,
 ) -> list[float]:
-    """Leave the model at its best epoch, in evaluation mode. Returns the held-out losses, from epoch 0."""
-    parallel = hooks.parallelise(model)
+    """Leave the model at its best epoch, in evaluation mode. Returns the held-out losses, from epoch 0.
+
+    No epoch before `first_kept` counts as the best.
+    """
+    parallel, step = hooks.parallelise(model), Stepper(model, optimiser)
     if (state := hooks.resume_from) is None:
         curve, best = [objective.held_out_loss(model.eval())], deepcopy(model.state_dict())
     else:
@@ -51,17 +50,18 @@ def train(
         optimiser.load_state_dict(state["optimiser"])
         curve, best = list(state["curve"]), state["best"]
 
-    while len(curve) <= settings.epochs and len(curve) - np.argmin(curve) <= settings.patience:
+    def epochs_since_best() -> int:
+        kept = curve[first_kept:]
+        return len(kept) - 1 - int(np.argmin(kept)) if kept else 0
+
+    while len(curve) <= settings.epochs and epochs_since_best() < settings.patience:
         # Seeded by the epoch, so a resumed run takes the steps that an undisturbed one would.
         rng = np.random.default_rng([seed, len(curve)])
         torch.manual_seed(rng.integers(2**31) + rank_and_workers()[0])
-        for loss in objective.losses(parallel.train(), rng):
-            optimiser.zero_grad()
-            loss.backward()
-            nn.utils.clip_grad_norm_(model.parameters(), _LARGEST_GRADIENT, error_if_nonfinite=True)
-            optimiser.step()
+        for losses in objective.losses(parallel.train(), rng):
+            step(losses)
         curve.append(objective.held_out_loss(model.eval()))
-        if curve[-1] < min(curve[:-1]):
+        if epochs_since_best() == 0:
             best = deepcopy(model.state_dict())
         hooks.after_epoch(
             {"model": model.state_dict(), "optimiser": optimiser.state_dict(), "curve": curve, "best": best}

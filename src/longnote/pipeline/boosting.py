@@ -16,6 +16,7 @@ from scipy import sparse
 from longnote.errors import InputError
 from longnote.models.classifiers import Parameters, boost_here
 from longnote.models.matrices import Matrix
+from longnote.pipeline.sweep import WAITING_TRIAL
 from longnote.schema import Indices
 from longnote.storage import Location
 
@@ -42,7 +43,7 @@ class Boosting:
     def bundles(self) -> list[dict[str, float]]:
         """A distributing trial mostly waits, and holding a CPU could leave its workers without one."""
         each = {"CPU": float(self.cpus_each)}
-        return {"trial": [each], "xgboost_ray": [{}, *[each] * self.workers], "ray_train": [{"memory": 1.0}]}[
+        return {"trial": [each], "xgboost_ray": [{}, *[each] * self.workers], "ray_train": WAITING_TRIAL}[
             self.engine
         ]
 

@@ -1,15 +1,18 @@
 """Each command's settings. The command line is built from these, so they import nothing heavy."""
 
-from typing import Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
 from longnote.corpus.settings import MemorySettings, SourceSettings
-from longnote.encoders.catalog import EncoderName
+from longnote.encoders.catalog import EncoderName, Precision
 from longnote.encoders.settings import EncodingSettings
+from longnote.models.language.settings import PretrainingSettings, ScratchSettings
 from longnote.pooling import Pooling
 from longnote.settings import Place, Settings
 from longnote.tasks.identification.settings import StudySettings
+from longnote.tasks.outcome.settings import OutcomeStudySettings
+from longnote.tasks.settings import CleaningSettings, HoldoutSettings
 from longnote.tasks.ventilation.settings import VentilationSettings
 
 
@@ -64,6 +67,65 @@ class IdentifySettings(StudySettings, EncodingRunSettings):
 
     def distributes(self, classifier: str) -> bool:
         return classifier == "xgboost" and self.xgboost_engine != "trial"
+
+
+class PretrainSettings(
+    PretrainingSettings, ScratchSettings, HoldoutSettings, CleaningSettings, ClusterSettings, IngestSettings
+):
+    model: Place | None = None
+    """An XLNet or a masked language model to start from, by id or folder. By default, xlnet/xlnet-base-cased."""
+    train_workers: PositiveInt | None = None
+    """Workers that train. By default every running GPU, or one worker on CPUs."""
+
+    @model_validator(mode="after")
+    def _has_one_start(self) -> Self:
+        if self.model and self.from_scratch:
+            raise ValueError("Give --model or --from-scratch, not both")
+        sizes = self.model_dump(include=set(ScratchSettings.model_fields), exclude_defaults=True)
+        if sizes and not self.from_scratch:
+            raise ValueError("--layers, --width, --heads and --vocabulary need --from-scratch")
+        return self
+
+
+class OutcomeSettings(OutcomeStudySettings, EncodingRunSettings):
+    trial_cpus: PositiveInt = 1
+    """CPUs for each trial, or for each of its training workers."""
+    train_workers: PositiveInt = 1
+    """Ray Train workers for each trial. As many trials run at once as the cluster holds."""
+    checkpoint_seconds: NonNegativeFloat = 60
+    """An epoch ends with a checkpoint if the last one is at least this old."""
+    dry_run: bool = False
+    """Report the examples, the splits and the planned trials, and change nothing."""
+
+
+class PredictSettings(ClusterSettings, IngestSettings):
+    fitted: Place | None = None
+    """A model that `outcome` saved: a folder of outcome/models. Required."""
+    examples: Place | None = None
+    """A table of `patient_id`, and optionally `encounter_id` and `prediction_time`. By default, every patient."""
+    precision: Literal["auto", Precision] = "auto"
+    """auto is fp16 on GPUs and fp32 on CPUs, chosen once a store and then kept."""
+    token_budget: PositiveInt | None = None
+    """The most tokens in a batch. It halves when a GPU runs out of memory."""
+
+
+class ReproduceSettings(FolderSettings, MemorySettings, ClusterSettings):
+    paper: Literal["clinical-xlnet"]
+    """The paper. There is one: clinical-xlnet."""
+    mimic_dir: Place
+    """The folder of MIMIC-III's tables, as CSV, gzipped CSV or Parquet."""
+    dry_run: bool = False
+    """Check the tables and every stage's settings, list the stages, and change nothing."""
+    cohort: dict[str, Any] = {}  # noqa: RUF012
+    """Settings of `cohort`."""
+    pretrain: dict[str, Any] = {}  # noqa: RUF012
+    """Settings of `pretrain`, for both models."""
+    pretrain_xlnet: dict[str, Any] = {}  # noqa: RUF012
+    """Settings of `pretrain` for Clinical XLNet alone."""
+    pretrain_bert: dict[str, Any] = {}  # noqa: RUF012
+    """Settings of `pretrain` for ClinicalBERT alone."""
+    outcome: dict[str, Any] = {}  # noqa: RUF012
+    """Settings of `outcome`."""
 
 
 class CohortCommandSettings(FolderSettings, MemorySettings, VentilationSettings):

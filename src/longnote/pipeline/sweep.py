@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+# What a trial reserves if Ray Train does its work: holding a CPU could leave the workers without one.
+WAITING_TRIAL = [{"memory": 1.0}]
 _SECONDS_BETWEEN_LINES = 15
 _RETRIES_AFTER_A_CRASH = 2
 

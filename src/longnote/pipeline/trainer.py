@@ -2,44 +2,84 @@
 
 import logging
 import tempfile
+import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import ray.train
 import torch
+from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import TorchTrainer, prepare_model
 
-from longnote.errors import InputError, redacted
-from longnote.models.training import Hooks, State, rank_and_workers
+from longnote.errors import InputError, RedactedError, redacted
+from longnote.models.steps import rank_and_workers
+from longnote.models.training import Hooks, State
+from longnote.pipeline.hardware import Capacity, Workers
+from longnote.pipeline.settings import ClusterSettings
 from longnote.storage import Location
 
 _STATE = "state.pt"
+_MOST_THREADS = 8
 _RETRIES = 1  # beyond the retries after a pre-emption, which Ray Train counts apart
 _FAILED_STARTS = 10  # by default, workers that cannot be scheduled are waited for without end
 
 
-def run_training(
-    work: Callable[[], None], workers: int, resources: dict[str, float], folder: Location
-) -> str | None:
-    """Run `work` on each worker, and return why it failed, if it did. `folder` keeps the last checkpoint.
+@dataclass(frozen=True)
+class Team:
+    """The workers of one training."""
+
+    count: int
+    resources: dict[str, float]  # of each
+    room: int  # how many such teams the cluster can hold at once
+
+    @classmethod
+    def choose(
+        cls,
+        settings: ClusterSettings,
+        count: int | None,
+        *,
+        every_gpu: bool = False,
+        threads: int | None = None,
+    ) -> Self:
+        """By default one worker, with as many threads as the cluster can spare."""
+        capacity = Capacity.of_cluster()
+        on_gpus = Workers.choose(settings, capacity).device == "cuda"
+        count = count or (max(capacity.now("GPU"), 1) if on_gpus and every_gpu else 1)
+        threads = threads or max(
+            n for n in range(1, _MOST_THREADS + 1) if n == 1 or capacity.now("CPU", n) >= count
+        )
+        most = max(capacity.at_most("GPU") if on_gpus else capacity.at_most("CPU", threads), 1)
+        if count > most and capacity.autoscaled is not None:
+            raise InputError(
+                f"--train-workers {count} can never be scheduled: the cluster has room for {most}. Lower it."
+            )
+        return cls(count, {"CPU": 1, "GPU": 1} if on_gpus else {"CPU": threads}, max(most // count, 1))
+
+
+def run_training(work: Callable[[], None], team: Team, folder: Location) -> None:
+    """Run `work` on each worker. `folder` keeps the last checkpoint.
 
     Ray Train resumes from whatever the folder holds, so its name must carry a hash of the settings.
     """
 
     def on_each_worker() -> None:
-        torch.set_num_threads(int(resources["CPU"]))
+        torch.set_num_threads(int(team.resources["CPU"]))
         with redacted():
             try:
                 work()
             except torch.OutOfMemoryError:
-                raise InputError("A GPU ran out of memory. Lower --token-budget or --batch-size.") from None
+                raise InputError(
+                    "A GPU ran out of memory. Lower --piece-size, --token-budget or --batch-size."
+                ) from None
 
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     folder.make_folder()
     trainer = TorchTrainer(
         on_each_worker,
         scaling_config=ray.train.ScalingConfig(
-            num_workers=workers, use_gpu="GPU" in resources, resources_per_worker=resources
+            num_workers=team.count, use_gpu="GPU" in team.resources, resources_per_worker=team.resources
         ),
         run_config=ray.train.RunConfig(
             name=folder.name,
@@ -54,21 +94,30 @@ def run_training(
     try:
         trainer.fit()
     except ray.train.TrainingFailedError as error:
-        return str(error)
+        causes = getattr(error, "worker_failures", {}).values()
+        if refusal := next((cause for cause in causes if isinstance(cause, InputError)), None):
+            raise InputError(str(refusal)) from None
+        raise RedactedError(f"Training failed. A rerun resumes from its last checkpoint.\n{error}") from None
     folder.delete()
-    return None
 
 
-def checkpointing(name: str) -> Hooks:
+def checkpointing(name: str, seconds_apart: float = 0) -> Hooks:
     """For use on a worker. A run may train several models in turn; `name` tells their checkpoints apart."""
 
+    last_saved = time.monotonic()
+
     def save(state: State) -> None:
+        nonlocal last_saved
+        # A report holds all workers for seconds, so all must agree to make one.
+        if not broadcast_from_rank_zero(time.monotonic() - last_saved >= seconds_apart):
+            return
         with tempfile.TemporaryDirectory() as folder:
             checkpoint = None
             if rank_and_workers()[0] == 0:
                 torch.save({"name": name, "state": state}, Path(folder, _STATE))
                 checkpoint = ray.train.Checkpoint.from_directory(folder)
-            ray.train.report({"held_out_loss": state["curve"][-1]}, checkpoint)
+            ray.train.report({"held_out": state["curve"][-1]}, checkpoint)
+        last_saved = time.monotonic()
 
     saved = {}
     if (latest := ray.train.get_checkpoint()) is not None:

@@ -41,5 +41,9 @@ def mean_and_spread(table: pd.DataFrame, name: str, digits: int = 3) -> list[str
     return [" ± ".join(filter(None, [number(mean, digits), number(std, digits)])) for mean, std in pairs]
 
 
+def intervals(lows: pd.Series, highs: pd.Series) -> list[str]:
+    return ["" if pd.isna(low) else f"{low:.3f} to {high:.3f}" for low, high in zip(lows, highs, strict=True)]
+
+
 def p_value(value: float) -> str:
     return "<0.001" if value < 0.001 else f"{value:.3f}"

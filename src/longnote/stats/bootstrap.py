@@ -39,6 +39,12 @@ class PatientBootstrap:
         return np.mean(by_seed, axis=0)
 
 
+def p_value(differences: Scores) -> float:
+    """Two-sided: how often the resampled difference lies on the other side of 0."""
+    known = differences[~np.isnan(differences)]
+    return min(1.0, 2 * (1 + min(int((known <= 0).sum()), int((known >= 0).sum()))) / (1 + len(known)))
+
+
 def interval(resampled: Scores) -> tuple[float, float]:
     """The 95% percentile interval."""
     low, high = np.nanpercentile(resampled, [2.5, 97.5])

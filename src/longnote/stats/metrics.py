@@ -17,3 +17,14 @@ def classification_metrics(predictions: pd.DataFrame) -> dict[str, float]:
         "f1": f1,
         "auc": metrics.roc_auc_score(label, predictions["score"]),
     }
+
+
+def probability_metrics(predictions: pd.DataFrame) -> dict[str, float]:
+    """From the columns `label` and `score`, a probability. With one class, only the Brier score is defined."""
+    label, score = predictions["label"], predictions["score"]
+    has_both = label.nunique() == 2
+    return {
+        "auroc": metrics.roc_auc_score(label, score) if has_both else float("nan"),
+        "auprc": metrics.average_precision_score(label, score) if has_both else float("nan"),
+        "brier": ((label - score) ** 2).mean(),
+    }

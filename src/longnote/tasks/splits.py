@@ -1,7 +1,8 @@
 """Split patients by a hash of their ids, so that a split depends on neither row order nor any text."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,3 +22,16 @@ def split_patients(patient_ids: Sequence[str], sizes: dict[str, int], seed: int)
     """The patients of each split, as places in `patient_ids`."""
     parts = np.split(shuffled(patient_ids, "split", seed), np.cumsum(list(sizes.values()))[:-1])
     return dict(zip(sizes, parts, strict=True))
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """The outcome test set. A patient's place in it depends on no other patient, so every corpus agrees."""
+
+    share: float
+    listed: Mapping[str, str] | None = None  # a split for each patient, in place of the share
+
+    def is_test(self, patient_id: str) -> bool:
+        if self.listed is not None:
+            return self.listed.get(patient_id) == "test"
+        return stable_hash("test", patient_id) < self.share * 2**56

@@ -12,7 +12,7 @@ from longnote.encoders.segments import Segmenter
 from longnote.models.hierarchy import Hierarchy
 from longnote.models.sentences import FrozenBackbone, LiveSentences, StoredSentences
 from longnote.models.settings import HierarchySettings
-from longnote.models.training import rank_and_workers
+from longnote.models.steps import rank_and_workers
 from longnote.pipeline.plan import StoredCorpus
 from longnote.pipeline.settings import IdentifySettings
 from longnote.pipeline.trainer import checkpointing

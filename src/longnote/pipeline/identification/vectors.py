@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from longnote.encoders.catalog import ENCODERS
-from longnote.errors import InputError
+from longnote.errors import InputError, RedactedError
 from longnote.pipeline.encoding import EncodingJob
-from longnote.pipeline.hardware import Capacity, Workers, wait_for
+from longnote.pipeline.hardware import wait_for
 from longnote.pipeline.identification.fitting import HierarchyFits, uses_stored_sentences
 from longnote.pipeline.identification.sources import FromStore, FromTfidf, FromTraining, Source
 from longnote.pipeline.identification.study import Study
 from longnote.pipeline.plan import StoredCorpus
-from longnote.pipeline.trainer import run_training
+from longnote.pipeline.trainer import Team, run_training
 from longnote.pipeline.workspace import Workspace
 from longnote.pooling import note_statistics
 from longnote.store import Kind, fingerprint
@@ -20,8 +20,6 @@ from longnote.tasks.identification.settings import HIERARCHIES
 from longnote.tasks.identification.trial import System
 
 log = logging.getLogger(__name__)
-
-_MOST_TRAINING_THREADS = 8
 
 
 @dataclass
@@ -34,7 +32,7 @@ class VectorMaker:
     def check(self, systems: list[System]) -> None:
         """Refuse what the cluster cannot serve, before any earlier result is replaced."""
         if any(system.encoder in HIERARCHIES for system in systems):
-            self._training_workers()
+            self._team()
         if with_model := [system for system in systems if system.encoder in self.study.recipes]:
             self._prepare(with_model[0].encoder, "notes")
 
@@ -42,24 +40,9 @@ class VectorMaker:
         # HAN goes first: the pass that keeps its sentence vectors gives the sliding encoders' too.
         return {system: self._source(system) for system in sorted(systems, key=lambda s: s.encoder != "han")}
 
-    def _training_workers(self) -> tuple[int, dict[str, float]]:
-        """How many, and what each needs. One is enough unless the backbone is trained."""
-        settings, capacity = self.study.settings, Capacity.of_cluster()
-        on_gpus = Workers.choose(settings, capacity).device == "cuda"
-        most = max(capacity.at_most("GPU" if on_gpus else "CPU"), 1)
-        count = settings.train_workers or (
-            max(capacity.now("GPU"), 1) if on_gpus and settings.train_backbone else 1
-        )
-        if count > most:
-            raise InputError(
-                f"--train-workers {count} can never be scheduled: the cluster has room for {most}. Lower it."
-            )
-        if on_gpus:
-            return count, {"CPU": 1, "GPU": 1}
-        threads = max(
-            n for n in range(1, _MOST_TRAINING_THREADS + 1) if n == 1 or capacity.now("CPU", n) >= count
-        )
-        return count, {"CPU": threads}
+    def _team(self) -> Team:
+        settings = self.study.settings
+        return Team.choose(settings, settings.train_workers, every_gpu=settings.train_backbone)
 
     def _source(self, system: System) -> Source:
         if system.encoder == "tfidf":
@@ -93,8 +76,8 @@ class VectorMaker:
             if uses_stored_sentences(system.pooling, settings)
             else None
         )
-        count, resources = self._training_workers()
-        wait_for(resources, settings.wait_seconds, count)
+        team = self._team()
+        wait_for(team.resources, settings.wait_seconds, team.count)
         log.info(
             "Training %s with %s pooling, for %d of %d seeds.",
             system.encoder,
@@ -106,4 +89,8 @@ class VectorMaker:
             system, study.recipes[system.encoder], settings, stored, fits, self.workspace.scratch
         )
         checkpoints = study.cache / "checkpoints" / files[0].name.removesuffix(".parquet")
-        return FromTraining(files, run_training(work, count, resources, checkpoints))
+        try:
+            run_training(work, team, checkpoints)
+        except (InputError, RedactedError) as error:
+            return FromTraining(files, str(error))
+        return FromTraining(files)

@@ -69,11 +69,13 @@ _VENTILATED_AT_PREDICTION = """
     SELECT icustay_id FROM stays JOIN episodes USING (icustay_id) WHERE prediction_time BETWEEN starttime AND endtime
 """
 
-_NOTES = """
+NOTE_CATEGORIES = ("Nursing", "Nursing/other", "Respiratory")
+_NOTES = f"""
 CREATE TABLE cohort_notes AS
 SELECT note_id, patient_id, encounter_id, charttime, chartdate, available_time, category, text
 FROM incoming JOIN stays ON encounter_id = hadm_id AND patient_id = subject_id
-WHERE reason IS NULL AND is_error IS NOT true AND lower(category) IN ('nursing', 'nursing/other', 'respiratory')
+WHERE reason IS NULL AND is_error IS NOT true
+    AND lower(category) IN {tuple(map(str.lower, NOTE_CATEGORIES))}
     AND charttime BETWEEN first_ventilated AND prediction_time
 ORDER BY patient_id, charttime, note_id
 """

@@ -1,0 +1,129 @@
+"""Read the small tables that go with notes: labels, examples and splits."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from longnote.corpus.settings import SourceSettings
+from longnote.corpus.sources import check_whole, explaining_faults, is_empty, local_files, table_expression
+from longnote.corpus.values import as_text, define_macros
+from longnote.database import Database, identifier
+from longnote.errors import InputError, list_labels
+
+# What makes a row one example.
+KEYS = pa.schema(
+    [("patient_id", pa.string()), ("encounter_id", pa.string()), ("prediction_time", pa.timestamp("us"))]
+)
+_ALIASES = {
+    "patient_id": ("patient_id", "subject_id", "person_id"),
+    "encounter_id": ("encounter_id", "hadm_id", "visit_occurrence_id"),
+    "prediction_time": ("prediction_time",),
+}
+_BINARY = dict.fromkeys(("true", "yes", "y", "t"), "1") | dict.fromkeys(("false", "no", "n", "f"), "0")
+_UNNAMED = re.compile(
+    r"\s*|column\d+|Unnamed: \d+|__index_level_\d+__"
+)  # row numbers, as pandas and R write them
+_SPLITS = {
+    "train": ("train", "training"),
+    "validation": ("validation", "valid", "val", "tuning", "dev"),
+    "test": ("test", "held_out"),
+}
+
+
+def column_key(name: str) -> str:
+    return "_".join(name.lower().split())
+
+
+def as_binary(values: pd.Series) -> pd.Series:
+    """1.0 or 0.0, and NaN for anything else."""
+    words = values.astype("string").str.lower().replace(_BINARY).str.replace(",", ".")
+    numbers = pd.to_numeric(words, errors="coerce").astype(float)
+    return numbers.where(numbers.isin([0, 1]))
+
+
+def read_examples(database: Database, where: str, settings: SourceSettings) -> pd.DataFrame:
+    """The columns of `KEYS`, null where the table lacks one, then its other columns as text."""
+    define_macros(database, settings.date_format)
+    with local_files(where) as files:
+        tables = [table for path in files if len(table := _read_file(database, path, settings))]
+    if not tables:
+        raise InputError(f"{where} has no rows: it is empty, or a header alone. Export it again.")
+    table = pd.concat(tables, ignore_index=True)
+    if table["prediction_time"].isna().nunique() == 2:
+        raise InputError(
+            f"In {where}, {table['prediction_time'].isna().sum():,} rows have no prediction_time and the others do. "
+            "Without one a row would use every note, so fill it in or remove the row."
+        )
+    return table
+
+
+def read_splits(database: Database, where: str, settings: SourceSettings) -> dict[str, str]:
+    """Each listed patient's split: train, validation or test."""
+    table = read_examples(database, where, settings).rename(columns=column_key)
+    if "split" not in table:
+        raise InputError(f"{where} has no column 'split'. Give a table of patient_id and split.")
+    names = {word: split for split, words in _SPLITS.items() for word in words}
+    written = table["split"].fillna("").map(column_key)
+    if unknown := sorted(set(written) - set(names)):
+        raise InputError(
+            f"{where} has the split '{list_labels(unknown[:1]) if unknown[0] else ''}'. "
+            "Use train, validation and test, or MEDS's train, tuning and held_out."
+        )
+    splits = written.map(names).groupby(table["patient_id"])
+    if len(twice := splits.nunique().loc[lambda counts: counts > 1].index):
+        raise InputError(
+            f"{where} puts patients such as {list_labels(twice[:3])} in two splits. Give each one."
+        )
+    if "test" not in set(splits.first()):
+        raise InputError(f"{where} lists no test patient. Mark them as test, or as held_out.")
+    return dict(splits.first().items())
+
+
+def _read_file(database: Database, path: Path, settings: SourceSettings) -> pd.DataFrame:
+    aliases = {key: _aliases(key, settings) for key in _ALIASES}
+    with explaining_faults(path):
+        if is_empty(path):
+            return pd.DataFrame()
+        source = table_expression(database, path, settings.encoding, settings.quotes, aliases["patient_id"])
+        types = {name: kind for name, kind, *_ in database.execute(f"DESCRIBE FROM {source}").fetchall()}
+        by_key = {column_key(name): name for name in types}
+        keys = {
+            key: next((by_key[name] for name in names if name in by_key), None)
+            for key, names in aliases.items()
+        }
+        if keys["patient_id"] is None:
+            raise InputError(
+                f"{path} has no column 'patient_id' or 'subject_id'. Its first row must name the columns."
+            )
+        text = {None: "NULL::VARCHAR"} | {
+            name: f"tidy({as_text(name, kind)})" for name, kind in types.items()
+        }
+        values = [f"{text[keys[key]]} AS {key}" for key in ("patient_id", "encounter_id")]
+        values += [f"moment({text[keys['prediction_time']]}) AS prediction_time"]
+        values += [f'stated({text[keys["prediction_time"]]}) AS "(time written)"']
+        others = [name for name in types if name not in keys.values() and not _UNNAMED.fullmatch(name)]
+        values += [f"stated({text[name]}) AS {identifier(name.strip())}" for name in others]
+        table = database.sql(f"SELECT {', '.join(values)} FROM {source}").to_arrow_table().to_pandas()
+        check_whole(database, path, settings.encoding, settings.quotes)
+    return _checked(table.dropna(how="all"), path)
+
+
+def _aliases(key: str, settings: SourceSettings) -> tuple[str, ...]:
+    """A name that was given for the notes' column is known here too."""
+    given = getattr(settings, f"{key}_column", None)
+    return (*_ALIASES[key], *([column_key(given)] if given else []))
+
+
+def _checked(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+    faults = {
+        "there is no patient id. Fill it in, or remove the row": table["patient_id"].isna(),
+        "the prediction_time is not a clear date. Give its pattern, as in --date-format '%d/%m/%Y %H:%M'": (
+            table.pop("(time written)").notna() & table["prediction_time"].isna()
+        ),
+    }
+    for fault, rows in faults.items():
+        if rows.any():
+            raise InputError(f"In {path}, row {rows.idxmax() + 1}, {fault}.")
+    return table

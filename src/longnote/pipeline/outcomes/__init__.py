@@ -1,0 +1,1 @@
+"""The parts of `longnote outcome` and `longnote predict` that run on Ray."""

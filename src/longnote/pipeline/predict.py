@@ -1,0 +1,125 @@
+"""`longnote predict`: score patients with a model that `outcome` saved."""
+
+import logging
+import time
+from typing import Any
+
+import pandas as pd
+
+from longnote.corpus.labels import KEYS, as_binary, column_key, read_examples
+from longnote.corpus.parts import Corpus
+from longnote.database import Database, open_database
+from longnote.encoders.checkpoint import Checkpoint
+from longnote.errors import InputError
+from longnote.models.outcome.saved import CARD, SavedModel
+from longnote.outputs import Summary
+from longnote.pipeline.ingest import stage_corpus
+from longnote.pipeline.outcomes.inputs import Inputs
+from longnote.pipeline.outcomes.outputs import with_keys
+from longnote.pipeline.runtime import ray_runtime
+from longnote.pipeline.settings import EncodingRunSettings, PredictSettings
+from longnote.pipeline.workspace import Workspace, writing
+from longnote.report.tables import to_csv
+from longnote.settings import PathLike
+from longnote.storage import Location
+from longnote.tasks.outcome import methods
+from longnote.tasks.outcome.examples import Examples, select_examples
+from longnote.tasks.outcome.meds import fits_meds, meds_predictions
+from longnote.tasks.outcome.settings import MethodSettings
+
+log = logging.getLogger(__name__)
+
+
+def predict(notes: PathLike | None = None, *, config: PathLike | None = None, **options: Any) -> Summary:
+    """Write a probability for every patient, or for each row of `examples`. Takes the settings of `PredictSettings`."""
+    started = time.perf_counter()
+    settings = PredictSettings.load(config, notes=notes, **options)
+    saved = _find_model(settings.fitted)
+    card = saved.card()
+    with writing(settings.out, "predict") as workspace:
+        staged, output = stage_corpus(settings, workspace), workspace.output("predict")
+        with open_database(workspace.scratch, settings.memory_gb) as database:
+            table = _rows_to_score(database, staged.draft, settings, card["outcome"])
+            examples, flow = select_examples(
+                database, staged.draft, table, card["category"], workspace.new_scratch()
+            )
+        scored = examples.rows.assign(
+            outcome=card["outcome"], probability=_score(saved, examples, settings, workspace)
+        )
+        corpus = staged.publish()
+        (output.draft / "predictions.parquet").write_table(with_keys(scored.drop(columns="label")))
+        left_out = table.merge(scored[KEYS.names], how="left_anti")[KEYS.names]
+        (output.draft / "unscored.parquet").write_table(with_keys(left_out))
+        (output.draft / "flow.csv").write_bytes(to_csv(pd.DataFrame(flow)).encode())
+        if fits_meds(scored):
+            (output.draft / "meds.parquet").write_table(meds_predictions(scored))
+        summary = output.publish(
+            {
+                **{name: card[name] for name in ("outcome", "method", "model")},
+                **{name: flow[-1][name] for name in ("examples", "patients")},
+                **{
+                    f"{name}_without_notes": flow[0][name] - flow[-1][name]
+                    for name in ("examples", "patients")
+                },
+                "corpus_digest": corpus["digest"],
+                "settings": settings.model_dump(mode="json"),
+                "seconds": {"total": time.perf_counter() - started},
+            }
+        )
+    log.info(
+        f"Wrote {len(scored):,} probabilities to {output.folder / 'predictions.parquet'}; {len(left_out):,} examples "
+        "had no notes to use. They are for research, and not validated for care."
+    )
+    return summary
+
+
+def _find_model(fitted: str | None) -> SavedModel:
+    if fitted is None:
+        raise InputError("The setting 'fitted' is required: give --fitted a folder of outcome/models.")
+    folder = Location.parse(fitted)
+    if SavedModel(folder).is_whole:
+        return SavedModel(folder)
+    cards = (
+        []
+        if folder.is_file()
+        else [name for name in folder.files(f"/{CARD}") if not name.startswith("cache/")]
+    )
+    if len(cards) == 1:
+        return SavedModel((folder / cards[0]).parent)
+    if cards:
+        raise InputError(
+            f"{folder} holds {len(cards)} models. Give --fitted one, such as {(folder / cards[0]).parent}."
+        )
+    raise InputError(
+        f"{folder} holds no model that `longnote outcome` saved. Give --fitted a folder of outcome/models."
+    )
+
+
+def _rows_to_score(
+    database: Database, corpus: Corpus, settings: PredictSettings, outcome: str
+) -> pd.DataFrame:
+    """The keys, and the `label` if the table has this outcome's."""
+    if settings.examples is None:
+        table = corpus.scan(["patient_id"]).read_all().group_by("patient_id").aggregate([]).to_pandas()
+        table = table.assign(encounter_id=None, prediction_time=pd.NaT)
+    else:
+        table = read_examples(database, settings.examples, settings).rename(columns=column_key)
+    labels = as_binary(table[column_key(outcome)]) if column_key(outcome) in table else float("nan")
+    return (
+        table[KEYS.names]
+        .assign(label=labels)
+        .drop_duplicates(KEYS.names)
+        .sort_values(KEYS.names, ignore_index=True)
+    )
+
+
+def _score(saved: SavedModel, examples: Examples, settings: PredictSettings, workspace: Workspace) -> Any:
+    card, learned = saved.card(), saved.learned()
+    method, own = card["method"], MethodSettings.load(**card["settings"])
+    inputs = Inputs(method, own)
+    if method in ("xgboost", *methods.SNIPPET_METHODS):
+        checkpoint = Checkpoint.resolve(str(saved.folder / "encoder"))
+        run = EncodingRunSettings.model_construct(**dict(settings))
+        with ray_runtime(settings.cpus):
+            inputs = Inputs.encoded(method, checkpoint, own, examples, run, workspace)
+    return methods.score(method, learned, inputs.load(examples, workspace.scratch), own)

@@ -1,0 +1,134 @@
+"""`longnote pretrain`: from a notes table to a language model that knows their language."""
+
+import logging
+import time
+from typing import Any
+
+import pandas as pd
+
+from longnote.encoders.checkpoint import Checkpoint
+from longnote.errors import InputError
+from longnote.models.folders import copy_folder
+from longnote.models.language.settings import XLNET, PretrainingSettings, ScratchSettings
+from longnote.models.language.start import new_model, objective_of
+from longnote.models.provenance import RECORD, hashed, patients_seen, save_encoder
+from longnote.outputs import Summary, read_summary
+from longnote.pipeline.hardware import check_shared, wait_for
+from longnote.pipeline.holdout import load_holdout
+from longnote.pipeline.ingest import stage_corpus
+from longnote.pipeline.pretraining.progress import logging_perplexity
+from longnote.pipeline.pretraining.tokenising import Tokenising
+from longnote.pipeline.pretraining.worker import PROGRESS, Pretraining
+from longnote.pipeline.runtime import ray_runtime
+from longnote.pipeline.settings import PretrainSettings
+from longnote.pipeline.trainer import Team, run_training
+from longnote.pipeline.workspace import Workspace, writing
+from longnote.report.tables import to_csv
+from longnote.settings import PathLike
+from longnote.storage import Location
+from longnote.store import fingerprint
+from longnote.tasks.documents import snippet_recipe
+from longnote.tasks.pretraining import Charts
+
+log = logging.getLogger(__name__)
+
+_METHOD = 1  # part of a run's name. Raise it when a change alters what pretraining gives
+_DECISIVE = {*PretrainingSettings.model_fields, *ScratchSettings.model_fields, "clean_text"} - {
+    "piece_size",
+    "checkpoint_steps",
+}
+
+
+def pretrain(notes: PathLike | None = None, *, config: PathLike | None = None, **options: Any) -> Summary:
+    """Pretrain on every patient outside the test set. Takes the settings of `PretrainSettings`."""
+    started = time.perf_counter()
+    settings = PretrainSettings.load(config, notes=notes, **options)
+    given = None if settings.from_scratch else Checkpoint.resolve(settings.model or XLNET)
+    objective = (
+        objective_of(given) if given else "permutation" if settings.from_scratch == "xlnet" else "masked"
+    )
+    with writing(settings.out, "pretrain") as workspace:
+        staged = stage_corpus(settings, workspace)
+        charts = Charts.select(staged.draft, load_holdout(settings, workspace), settings.clean_text)
+        name = _name(settings, given, staged.summary["digest"], charts)
+        output, folder = workspace.output("pretrain"), workspace.root / "cache" / "pretrain" / name
+        if (earlier := read_summary(output.folder)) and earlier["run"] == name:
+            staged.publish()
+            log.info("The model in %s was pretrained with these notes and settings.", output.folder / "model")
+            return earlier
+        if not (folder / "model" / RECORD).exists():
+            _train(
+                given or _new_start(settings, charts, folder / "start"), charts, settings, workspace, folder
+            )
+        corpus = staged.publish()
+        progress = (folder / PROGRESS).read_json()
+        curve = progress.pop("curve")
+        copy_folder(folder / "model", output.draft / "model")
+        (output.draft / "training.csv").write_bytes(to_csv(pd.DataFrame(curve)).encode())
+        summary = output.publish(
+            {
+                "run": name,
+                "objective": objective,
+                "model": given and given.name,
+                "model_revision": given and given.revision,
+                "notes": corpus["notes"],
+                "patients": len(charts.training),
+                "patients_held_out": len(charts.held_out),
+                "patients_in_test_set": charts.test_patients,
+                "first_perplexity": curve[0]["perplexity"],
+                "perplexity": curve[-1]["perplexity"],
+                **progress,
+                "corpus_digest": corpus["digest"],
+                "settings": settings.model_dump(mode="json"),
+                "seconds": {"total": time.perf_counter() - started},
+            }
+        )
+        folder.delete()
+    log.info(
+        "Held-out perplexity went from {first_perplexity:,.1f} to {perplexity:,.1f}; a unigram model's is "
+        "{unigram_perplexity:,.1f}. The model is in {0}.".format(output.folder / "model", **summary)
+    )
+    return summary
+
+
+def _name(settings: PretrainSettings, given: Checkpoint | None, corpus_digest: str, charts: Charts) -> str:
+    """A hash of all that decides the model. Workers and pieces do not, so a run may resume with others."""
+    return fingerprint(
+        {
+            "method": _METHOD,
+            "start": given and given.digest,
+            "corpus": corpus_digest,
+            "patients": [sorted(charts.training), sorted(charts.held_out)],
+            "settings": settings.model_dump(mode="json", include=_DECISIVE),
+        }
+    )
+
+
+def _new_start(settings: PretrainSettings, charts: Charts, folder: Location) -> Checkpoint:
+    """Kept until the run ends, as training a tokenizer twice need not give the same one."""
+    if not (folder / RECORD).exists():
+        log.info("Training a tokenizer of up to %d tokens.", settings.vocabulary)
+        model, tokenizer = new_model(settings, charts.tokenizer_sample(), settings.length, settings.seed)
+        save_encoder(model, tokenizer, hashed(charts.training), folder)
+    return Checkpoint.resolve(str(folder))
+
+
+def _train(
+    start: Checkpoint, charts: Charts, settings: PretrainSettings, workspace: Workspace, folder: Location
+) -> None:
+    recipe = snippet_recipe(start, settings.length)
+    with ray_runtime(settings.cpus):
+        team = Team.choose(settings, settings.train_workers, every_gpu=True)
+        wait_for(team.resources, settings.wait_seconds, team.count)
+        check_shared(workspace.scratch)
+        sequences = Tokenising(charts, recipe, workspace.new_scratch()).run(settings.memory_gb)
+        if not sequences.count or not sequences.held_out:
+            raise InputError("The notes leave no tokens to train on, or none to hold out. Add notes.")
+        epochs = settings.steps * settings.batch_size / sequences.count
+        log.info(
+            f"Pretraining on {sequences.count:,} sequences of {len(charts.training):,} patients, {epochs:,.1f} times "
+            f"over. {charts.test_patients:,} test patients are left out."
+        )
+        work = Pretraining(start, sequences, settings, patients_seen(start) | hashed(charts.training), folder)
+        with logging_perplexity(folder / PROGRESS, settings.steps):
+            run_training(work, team, folder / "checkpoints")

@@ -1,0 +1,1 @@
+"""The parts of `longnote pretrain` that run on Ray."""

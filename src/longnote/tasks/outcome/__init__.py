@@ -1,0 +1,1 @@
+"""Outcome prediction: from labelled examples to probabilities, and what they are worth."""

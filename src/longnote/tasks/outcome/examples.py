@@ -1,0 +1,98 @@
+"""Give each row of a labels table the notes that it may use."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from longnote.corpus.labels import KEYS
+from longnote.corpus.parts import Corpus
+from longnote.database import Database, column, literal, scalar
+from longnote.errors import InputError, list_labels
+from longnote.schema import Indices
+from longnote.storage import Location
+from longnote.tasks.documents import join_notes
+from longnote.tasks.flow import Flow
+
+# Each rule narrows the notes of the one before. A comparison with an unknown time is never true.
+_RULES = {
+    "No note of the patient": "notes.patient_id = examples.patient_id",
+    "No note of the encounter": "(examples.encounter_id IS NULL OR notes.encounter_id = examples.encounter_id)",
+    "No note known to be available by the prediction time": (
+        "(prediction_time IS NULL OR available_time <= prediction_time)"
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Examples:
+    rows: pd.DataFrame  # the rows of the table that have notes, numbered from 0
+    notes: Corpus  # the notes that any of them uses
+    members: list[Indices]  # each example's notes in time order, numbered in that corpus's order
+    digest: str  # of the keys and the texts
+
+    def documents(self, clean: bool) -> Iterator[str]:
+        texts = self.notes.scan(["text"]).read_all()["text"].to_pylist()
+        return (join_notes((texts[note] for note in own), clean) for own in self.members)
+
+
+def select_examples(
+    database: Database, corpus: Corpus, table: pd.DataFrame, categories: Sequence[str], folder: Location
+) -> tuple[Examples, list[dict[str, Any]]]:
+    """Also returns the flow table, which counts the rows and patients that are left without notes."""
+    wanted = ", ".join(literal(name.strip().lower()) for name in categories)
+    usable = "is_error IS NOT true" + (f" AND lower(category) IN ({wanted})" if wanted else "")
+    keys = pa.Table.from_pandas(table[KEYS.names], KEYS, preserve_index=False)
+    database.from_arrow(keys.append_column("example", pa.array(np.arange(len(table))))).create("examples")
+    database.from_arrow(corpus.scan()).filter(usable).create("notes")
+    flow = Flow(
+        database, "examples", {"examples": "count(*)", "patients": "count(DISTINCT patient_id)"}, "Rows"
+    )
+    conditions = []
+    for rule, condition in _RULES.items():
+        conditions.append(condition)
+        joined = f"examples JOIN notes ON {' AND '.join(conditions)}"
+        flow.remove(rule, f"example NOT IN (SELECT example FROM {joined})")
+        if not flow.steps[-1]["examples"]:
+            raise InputError(_why_none(database, table, len(conditions)))
+    database.execute(f"""
+        CREATE TABLE uses AS SELECT example, note_id FROM {joined};
+        CREATE VIEW used AS FROM notes SEMI JOIN uses USING (note_id)
+    """)
+    notes = Corpus.write(database, "used", folder)
+    order = notes.scan(["note_id", "text_hash"]).read_all()
+    database.from_arrow(order.append_column("number", pa.array(np.arange(len(order))))).create("numbered")
+    database.execute("""
+        CREATE TABLE members AS
+        SELECT example, list(number ORDER BY number) AS own, md5(string_agg(text_hash ORDER BY number)) AS texts
+        FROM uses JOIN numbered USING (note_id) GROUP BY example
+    """)
+    found = database.sql("SELECT example, own FROM members ORDER BY example").to_arrow_table()
+    [digest] = column(
+        database,
+        """SELECT md5(string_agg(to_json(row(patient_id, encounter_id, prediction_time, texts)) ORDER BY example))
+        FROM examples JOIN members USING (example)""",
+    )
+    rows = table.iloc[found["example"].to_numpy()].reset_index(drop=True)
+    return Examples(rows, notes, list(found["own"].to_numpy()), digest), flow.steps
+
+
+def _why_none(database: Database, table: pd.DataFrame, rules_applied: int) -> str:
+    if rules_applied == len(_RULES):
+        undated = scalar(database, "SELECT count(*) FROM notes WHERE available_time IS NULL")
+        return (
+            f"No note is known to be available by its row's prediction_time; {undated:,} notes have no time. "
+            "Check the times, name their column with --charttime-column, or remove prediction_time."
+        )
+    key = KEYS.names[rules_applied - 1]
+    own = table[key].dropna().unique()[:3]
+    theirs = column(
+        database, f"SELECT DISTINCT {key} FROM notes WHERE {key} IS NOT NULL ORDER BY ALL LIMIT 3"
+    )
+    return (
+        f"No row matches a note by its {key}. The rows have ids such as {list_labels(own)}, "
+        f"and the notes have {list_labels(theirs) or 'none'}. Ids must be written alike: 007 is not 7."
+    )

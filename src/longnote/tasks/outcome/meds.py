@@ -1,0 +1,34 @@
+"""Predictions in the schema that MEDS's evaluation tools read."""
+
+import pandas as pd
+import pyarrow as pa
+
+_PREDICTIONS = pa.schema(
+    [
+        ("subject_id", pa.int64()),
+        ("prediction_time", pa.timestamp("us")),
+        ("boolean_value", pa.bool_()),
+        ("predicted_boolean_value", pa.bool_()),
+        ("predicted_boolean_probability", pa.float32()),
+    ]
+)
+
+
+def fits_meds(rows: pd.DataFrame) -> bool:
+    """MEDS needs a time, and ids that are whole numbers."""
+    return bool(
+        rows["prediction_time"].notna().all() and rows["patient_id"].str.fullmatch(r"0|-?[1-9]\d{0,18}").all()
+    )
+
+
+def meds_predictions(predictions: pd.DataFrame) -> pa.Table:
+    """From `patient_id`, `prediction_time`, `label`, which may be missing, and `probability`."""
+    probability = predictions["probability"]
+    columns = [
+        predictions["patient_id"].map(int),
+        predictions["prediction_time"],
+        predictions["label"].astype("boolean"),
+    ]
+    return pa.table(
+        [pa.array(column) for column in (*columns, probability > 0.5, probability)], _PREDICTIONS.names
+    ).cast(_PREDICTIONS)

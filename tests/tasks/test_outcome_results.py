@@ -1,0 +1,108 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import average_precision_score, brier_score_loss, roc_auc_score
+
+from longnote.errors import InputError
+from longnote.tasks.outcome.grid import Trial, plan_grid
+from longnote.tasks.outcome.results import Results
+from longnote.tasks.outcome.settings import OutcomeStudySettings
+
+LABELS = np.arange(200) % 2
+
+
+def scored(validation_skill, test_skill, seed, copies=1):
+    noise = np.random.default_rng(seed).normal(size=400)
+    scores = 1 / (1 + np.exp(-noise - np.append(LABELS * validation_skill, LABELS * test_skill)))
+    rows = pd.DataFrame(
+        {"split": np.repeat(["validation", "test"], 200), "label": np.tile(LABELS, 2), "score": scores}
+    )
+    return pd.concat([rows] * copies, ignore_index=True).reset_index(names="example")
+
+
+def results_of(cells, copies=1):
+    """Each patient has `copies` identical rows."""
+    rows = pd.DataFrame(
+        {
+            "patient_id": np.tile(np.arange(400).astype(str), copies),
+            "encounter_id": None,
+            "prediction_time": None,
+        }
+    )
+    groups = pd.DataFrame(
+        {"site": pd.Categorical(np.where(np.arange(len(rows)) % 400 < 300, "north", "south"))}
+    )
+    finished = {trial: table for cell in cells for trial, table in cell.items() if table is not None}
+    return Results([list(cell) for cell in cells], finished, rows, groups)
+
+
+def two_methods(copies=1):
+    skills = {"tfidf": 0.3, "lstm": 2}
+    cells = [
+        {Trial("y", method, "none", seed): scored(skill, skill, [seed, len(method)], copies)}
+        for method, skill in skills.items()
+        for seed in range(2)
+    ]
+    return results_of(cells, copies)
+
+
+def test_metrics_means_and_subgroups_are_those_of_the_predictions():
+    results = two_methods()
+    measures = {"auroc": roc_auc_score, "auprc": average_precision_score, "brier": brier_score_loss}
+    by_seed = [rows for _, rows in results.predictions.query("method == 'lstm'").groupby("seed")]
+    for name, measure in measures.items():
+        values = [measure(rows["label"], rows["probability"]) for rows in by_seed]
+        assert results.metrics[name][2:].tolist() == pytest.approx(values)
+        assert results.means.loc[1, [name, f"{name}_std"]].tolist() == pytest.approx(
+            [np.mean(values), np.std(values, ddof=1)]
+        )
+    [south] = results.subgroups.query("method == 'lstm' and group == 'south'").to_dict("records")
+    assert (south["examples"], south["positives"]) == (100, 50)
+    assert south["auroc"] == pytest.approx(
+        np.mean([roc_auc_score(r["label"][100:], r["probability"][100:]) for r in by_seed])
+    )
+
+
+def test_comparisons_resample_patients_not_rows():
+    [once], [thrice] = (two_methods(copies).comparisons.to_dict("records") for copies in (1, 3))
+    assert thrice == pytest.approx(once)
+    assert (once["method_a"], once["method_b"]) == ("lstm", "tfidf")
+    assert 0 < once["ci_low"] < once["difference"] < once["ci_high"]
+    assert once["p_bootstrap"] == pytest.approx(2 / 2001)
+
+
+def test_equal_methods_do_not_differ():
+    results = results_of([{Trial("y", method, "none", 0): scored(1, 1, 0)} for method in ("lstm", "han")])
+    assert results.comparisons.loc[0, ["difference", "ci_low", "ci_high", "p_bootstrap"]].tolist() == [
+        0,
+        0,
+        0,
+        1,
+    ]
+
+
+def test_hyperparameters_are_chosen_on_validation_and_a_failed_seed_leaves_no_mean():
+    search = {
+        Trial("y", "tfidf", "none", 0, {"C": c}): scored(*skills, 0)
+        for c, skills in {1: (0, 3), 2: (3, 0)}.items()
+    }
+    results = results_of(
+        [search, {Trial("y", "han", "none", 0): scored(1, 1, 0)}, {Trial("y", "han", "none", 1): None}]
+    )
+    assert results.metrics["parameters"][0] == '{"C": 2}'
+    assert results.metrics["status"].tolist() == ["done", "done", "failed"]
+    assert results.means["auroc"].isna().tolist() == [False, True]
+    assert results.comparisons.empty
+
+
+@pytest.mark.parametrize(
+    ("search", "message"),
+    [
+        ({"lstm": {"lstm_width": 4}}, "not a hyperparameter of lstm"),
+        ({"lstm": {"epochs": -1}}, "'epochs'"),
+        ({"tfidf": {"C": -1}}, "Bad value"),
+    ],
+)
+def test_a_bad_search_is_refused_before_any_work(search, message):
+    with pytest.raises(InputError, match=message):
+        plan_grid(["y"], {}, OutcomeStudySettings(method=["lstm", "tfidf"], search=search))
