@@ -14,11 +14,11 @@ auth:
   ssh_user: ubuntu
 
 docker:
-  image: YOUR_IMAGE  # Python 3.11 with `pip install -c constraints.txt . boto3`
+  image: YOUR_IMAGE  # from deploy/Dockerfile
   container_name: longnote
   run_options: ["--volume", "/mnt/shared:/mnt/shared"]
 
-# Notes, --out and --store must be at the same path on every node.
+# Notes, --out and --store must be at the same path on every node, or in an object store.
 initialization_commands:
   - sudo mkdir -p /mnt/shared
   - mountpoint -q /mnt/shared || sudo mount -t nfs4 YOUR_FILE_SERVER:/ /mnt/shared

@@ -1,4 +1,6 @@
 import os
+import shutil
+import uuid
 from functools import cache
 from typing import NamedTuple
 
@@ -7,7 +9,8 @@ import torch
 from hypothesis import settings
 
 from longnote.cli import main
-from longnote.pipeline.runtime import ray_runtime
+from longnote.pipeline.runtime import environment, ray_runtime
+from tests.support import s3
 from tests.support.models import save_tiny_model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -19,10 +22,13 @@ torch.set_num_threads(1)
 # The tests must never reach a developer's own cluster.
 os.environ.pop("RAY_ADDRESS", None)
 
+# Nor a real object store. This comes before any Ray starts, so that its workers inherit it.
+s3.point_clients_at_loopback()
+
 
 @pytest.fixture(scope="session")
-def shared_ray():
-    with ray_runtime(cpus=2):
+def shared_ray(tmp_path_factory):
+    with environment({"HF_ASSETS_CACHE": str(tmp_path_factory.mktemp("assets"))}), ray_runtime(cpus=2):
         yield
 
 
@@ -35,6 +41,21 @@ def tiny_model(tmp_path_factory):
         return save_tiny_model(tmp_path_factory.mktemp(family), family, positions, seed)
 
     return build
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    if not shutil.which("minio"):
+        (pytest.fail if os.environ.get("LONGNOTE_REQUIRE_S3") else pytest.skip)(s3.MISSING)
+    with s3.running_server(tmp_path_factory.mktemp("s3")) as filesystem:
+        yield filesystem
+
+
+@pytest.fixture
+def bucket(s3_server):
+    """The URI of a new, empty bucket."""
+    s3_server.create_dir(name := uuid.uuid4().hex)
+    return f"s3://{name}"
 
 
 class Outcome(NamedTuple):

@@ -1,28 +1,32 @@
 """DuckDB, set up to work out of core and offline."""
 
-import tempfile
-from collections.abc import Iterator
+import re
+import uuid
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import chain, groupby
 
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from longnote.errors import InputError
 from longnote.settings import DEFAULT_MEMORY_GB
-from longnote.storage import Location
+from longnote.storage import Location, temporary_folder
 
 Database = duckdb.DuckDBPyConnection
 
 _ROWS_AT_ONCE = 8192
+_CHARACTERS_AT_ONCE = 2**22
 
 
 @contextmanager
 def open_database(scratch: Location, memory_gb: float = DEFAULT_MEMORY_GB) -> Iterator[Database]:
-    """A throwaway database. It spills beside the output if it can, as that disk is meant for patient text."""
-    scratch.make_folder()
+    """A throwaway database."""
     with (
-        tempfile.TemporaryDirectory(dir=scratch.path if scratch.is_local else None) as folder,
+        temporary_folder(scratch) as folder,
         duckdb.connect(
             f"{folder}/scratch.duckdb", config={"autoinstall_known_extensions": False}
         ) as database,
@@ -48,6 +52,44 @@ def literal(value: str) -> str:
 
 def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
+
+
+def register_rows(database: Database, names: Sequence[str], rows: Callable[[], Iterator[list[str]]]) -> str:
+    """The name of a view that streams `rows()` anew for each query. An empty string becomes null."""
+    view = f"rows_{uuid.uuid4().hex}"
+    database.register(view, _RowStream(pa.schema([(name, pa.string()) for name in names]), rows))
+    return view
+
+
+def refusal_in(error: duckdb.Error) -> InputError | None:
+    """The `InputError` that a stream of rows raised. DuckDB passes on only the text of its traceback."""
+    pattern = rf"(?s)[\w ]+: reading the stream .*\n{InputError.__module__}\.InputError: ([^\n]+)"
+    return InputError(found[1]) if (found := re.match(pattern, str(error))) else None
+
+
+@dataclass(frozen=True)
+class _RowStream:
+    schema: pa.Schema
+    rows: Callable[[], Iterator[list[str]]]
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return pa.RecordBatchReader.from_batches(self.schema, self._batches()).__arrow_c_stream__()
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        fields: list[str] = []
+        characters = 0
+        for row in self.rows():
+            fields += row
+            characters += len("".join(row))
+            if characters >= _CHARACTERS_AT_ONCE or len(fields) >= _ROWS_AT_ONCE * len(row):
+                yield self._batch(fields)
+                fields, characters = [], 0
+        yield self._batch(fields)
+
+    def _batch(self, fields: list[str]) -> pa.RecordBatch:
+        width = len(self.schema)
+        columns = [pa.array(fields[position::width], pa.string()) for position in range(width)]
+        return pa.record_batch([pc.if_else(pc.equal(c, ""), None, c) for c in columns], schema=self.schema)
 
 
 def write_query(database: Database, query: str, file: Location) -> None:

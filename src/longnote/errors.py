@@ -28,6 +28,26 @@ def redacted() -> Iterator[None]:
         ) from None
 
 
+_USER_AND_KEY = re.compile(r"(?<=://)[^/:@\s]*:\S*@")
+_QUERY = re.compile(r"(\w://[^?\n]*)\?(\S*)")
+_OPEN_OPTIONS = ("endpoint_override", "region", "scheme", "force_virtual_addressing")
+
+
+def without_credentials(text: str) -> str:
+    """Remove keys and tokens from every URI in the text. What says where the store is stays."""
+
+    def open_part(uri: re.Match[str]) -> str:
+        kept = "&".join(option for option in uri[2].split("&") if option.partition("=")[0] in _OPEN_OPTIONS)
+        return f"{uri[1]}?{kept}" if kept else uri[1]
+
+    return _QUERY.sub(open_part, _USER_AND_KEY.sub("", text))
+
+
+def reason_of(error: Exception) -> str:
+    """An operating system's or object store's own words for a failure."""
+    return without_credentials(getattr(error, "strerror", None) or str(error)).rstrip(".")
+
+
 _LABEL = re.compile(r"[\w/:-][\w/:.-]*( [\w/:-]+){0,2}")
 
 

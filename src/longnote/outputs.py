@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
-from longnote.errors import InputError
+from longnote.errors import InputError, without_credentials
 from longnote.storage import Location
 from longnote.version import VERSION
 
@@ -31,6 +31,7 @@ class Output:
 
     folder: Location
     draft: Location
+    lease: Location | None = None  # in an object store: gone once another run has taken over
 
     def claim(self) -> None:
         if not (self.folder / _OWN).exists() and self.folder.files():
@@ -39,8 +40,12 @@ class Output:
             )
 
     def publish(self, summary: Summary) -> Summary:
+        if self.lease is not None and not self.lease.exists():
+            raise InputError(
+                f"Another run took over {self.folder.parent} while this one was cut off from it. Run it again."
+            )
         summary = {
-            **summary,
+            **_safe_to_keep(summary),
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),
             "versions": {"longnote": VERSION, "python": platform.python_version()}
             | {name: version(name) for name in _LIBRARIES},
@@ -63,3 +68,12 @@ class Output:
                 (self.draft / name).move_to(self.folder / name)
             (self.folder / SUMMARY).write_json(manifest["summary"])
         self.draft.delete()
+
+
+def _safe_to_keep(value: Any) -> Any:
+    """The value, without the credentials of any URI in it."""
+    if isinstance(value, dict):
+        return {_safe_to_keep(key): _safe_to_keep(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_safe_to_keep(item) for item in value]
+    return without_credentials(value) if isinstance(value, str) else value

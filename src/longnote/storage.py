@@ -2,46 +2,70 @@
 
 import json
 import os
+import re
+import shutil
+import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import quote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
-from longnote.errors import InputError
+from longnote.errors import InputError, reason_of, without_credentials
 from longnote.schema import Indices
+
+_PIECE_BYTES = 2**24
+
+
+def is_remote(where: str) -> bool:
+    return "://" in where.removeprefix("file://")
 
 
 @dataclass(frozen=True)
 class Location:
     """A file or folder. It pickles, and means the same place on every node."""
 
-    filesystem: fs.FileSystem
+    filesystem: fs.FileSystem = field(repr=False)
     path: str
     scheme: str = ""
+    query: str = ""  # a URI's options, without those that may be secret
 
     @classmethod
     def parse(cls, where: str | os.PathLike[str]) -> Self:
         name = os.fspath(where).removeprefix("file://")
-        if "://" not in name:
+        if not is_remote(name):
             return cls(fs.LocalFileSystem(), str(Path(name).expanduser().resolve()))
+        shown = without_credentials(name)
         try:
-            filesystem, path = fs.FileSystem.from_uri(name)
-        except (pa.ArrowException, OSError) as error:
-            raise InputError(f"Cannot open {name}: {error}. Give a folder or an object-store URI.") from None
-        return cls(filesystem, path.rstrip("/"), name.split("://")[0] + "://")
+            filesystem, path = fs.FileSystem.from_uri(_escaped(name))
+            filesystem.get_file_info(path.rstrip("/"))
+        except pa.ArrowException:  # its message quotes the URI, or a piece of it
+            raise InputError(f"Cannot open {shown}. Give a folder or an object-store URI.") from None
+        except OSError as error:
+            raise InputError(
+                f"Cannot reach {shown}: {reason_of(error)}. Check the endpoint, the region and the keys."
+            ) from None
+        return cls(filesystem, path.rstrip("/"), name.split("://")[0] + "://", shown.partition("?")[2])
+
+    def parse_nearby(self, where: str) -> Self:
+        """Like `parse`, but a place in this one's store is opened with this one's keys."""
+        address, _, query = where.partition("?")
+        if self.scheme and address.startswith(self.scheme) and query == self.query:
+            return replace(self, path=address.removeprefix(self.scheme))
+        return self.parse(where)
 
     def __truediv__(self, name: str) -> Self:
-        return type(self)(self.filesystem, f"{self.path}/{name}", self.scheme)
+        return replace(self, path=f"{self.path}/{name}")
 
     def __str__(self) -> str:
-        return self.scheme + self.path
+        return self.scheme + self.path + (f"?{self.query}" if self.query else "")
 
     @property
     def name(self) -> str:
@@ -49,14 +73,25 @@ class Location:
 
     @property
     def parent(self) -> Self:
-        return type(self)(self.filesystem, self.path.rpartition("/")[0], self.scheme)
+        return replace(self, path=self.path.rpartition("/")[0])
 
     @property
     def is_local(self) -> bool:
         return not self.scheme
 
+    def is_in(self, folder: "Location") -> bool:
+        return self.scheme == folder.scheme and self.path.startswith(folder.path + "/")
+
     def exists(self) -> bool:
         return bool(self.filesystem.get_file_info(self.path).type != fs.FileType.NotFound)
+
+    def is_file(self) -> bool:
+        return bool(self.filesystem.get_file_info(self.path).is_file)
+
+    def folders(self) -> list[Self]:
+        """Those directly in this one, hidden ones too."""
+        found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
+        return [self / info.base_name for info in found if info.type == fs.FileType.Directory]
 
     def files(self, suffix: str = "") -> list[str]:
         """The names of the published files at any depth below this folder, relative to it, sorted."""
@@ -67,6 +102,10 @@ class Location:
     def size(self) -> int:
         """The bytes of all published files below this folder."""
         return sum(info.size for info in self._list())
+
+    def times_written(self) -> dict[str, float]:
+        """When each of `files` was last written, in seconds by the storage's clock."""
+        return {info.path.removeprefix(self.path + "/"): info.mtime_ns / 1e9 for info in self._list()}
 
     def _list(self) -> list[fs.FileInfo]:
         found = self.filesystem.get_file_info(
@@ -92,11 +131,22 @@ class Location:
         target.parent.make_folder()
         self.filesystem.move(self.path, target.path)
 
+    def copy_to(self, target: "Location") -> None:
+        """Copy this file, to the same storage or another."""
+        with (
+            self.filesystem.open_input_stream(self.path, compression=None) as source,
+            target.open_for_writing() as stream,
+        ):
+            shutil.copyfileobj(source, stream, _PIECE_BYTES)
+
     @contextmanager
     def open_for_writing(self) -> Iterator[pa.NativeFile]:
-        """Publish a file whole or not at all: by rename in a folder, by upload in an object store."""
+        """Publish a file whole or not at all, by moving a hidden draft.
+
+        An object store needs the draft too: Arrow completes an upload even if the writer has failed.
+        """
         self.parent.make_folder()
-        draft = self.parent / f".{uuid.uuid4().hex}.draft" if self.is_local else self
+        draft = self.parent / f".{uuid.uuid4().hex}.draft"
         try:
             with self.filesystem.open_output_stream(draft.path, compression=None) as stream:
                 yield stream
@@ -107,8 +157,7 @@ class Location:
             with suppress(OSError):
                 draft.delete()
             raise
-        if self.is_local:
-            draft.move_to(self)
+        draft.move_to(self)
 
     def write_bytes(self, content: bytes) -> None:
         with self.open_for_writing() as stream:
@@ -164,6 +213,26 @@ class Location:
             )
             rows_not_read = sizes.cumsum()[groups] - sizes[groups].cumsum()
             return file.read_row_groups(groups.tolist(), columns).take(rows - rows_not_read[group_of_row])
+
+
+@contextmanager
+def temporary_folder(scratch: Location | None) -> Iterator[Path]:
+    """On this machine, for its owner only. In `scratch` if that is local, as its disk is meant for patient text."""
+    if scratch is not None:
+        scratch.make_folder()
+    parent = scratch.path if scratch is not None and scratch.is_local else None
+    with tempfile.TemporaryDirectory(prefix="longnote-", dir=parent) as folder:
+        yield Path(folder).resolve()
+
+
+def _escaped(uri: str) -> str:
+    """People paste keys with slashes and names with blanks, neither of which a URI may hold."""
+    return re.sub(
+        r"(?<=://)([^/:@]*:[^@]*@)?([^/?]*)([^?]*)",
+        lambda parts: (parts[1] or "").replace("/", "%2F") + parts[2] + quote(parts[3], safe="/%"),
+        uri,
+        count=1,
+    )
 
 
 def _parquet_writer(stream: pa.NativeFile, first: pa.Table) -> pq.ParquetWriter:

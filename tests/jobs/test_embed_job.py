@@ -1,10 +1,7 @@
 import json
 import shutil
-from importlib.resources import files
 from zipfile import ZipFile
 
-import jsonschema
-import yaml
 from ray._private.runtime_env.packaging import create_package
 
 from tests.support.cluster import CHECKOUT
@@ -29,16 +26,6 @@ def test_on_a_cluster_without_gpus_the_wait_for_one_ends(two_nodes, tiny_model, 
     assert result.returncode == 2
     assert "within 1 s" in result.stderr
     assert not list(tmp_path.glob("out/store/**/*.parquet"))
-
-
-def test_the_cluster_file_is_valid_and_closed():
-    config = yaml.safe_load((CHECKOUT / "ray_cluster.yaml").read_text())
-    jsonschema.validate(config, json.loads((files("ray.autoscaler") / "ray-schema.json").read_text()))
-    nodes = config["available_node_types"]
-    assert config["auth_mode"] == "token"
-    assert "--dashboard-host=127.0.0.1" in config["head_start_ray_commands"][-1]
-    assert "GPU" not in nodes[config["head_node_type"]]["resources"]
-    assert nodes["gpu"]["min_workers"] == 0 < nodes["gpu"]["max_workers"]
 
 
 def test_only_code_and_settings_are_uploaded(tmp_path):

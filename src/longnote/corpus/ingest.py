@@ -1,25 +1,32 @@
 """From the user's files, and the corpus that they add to, to a new corpus."""
 
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
 
+from longnote.corpus.exports import Source, TextFolder
 from longnote.corpus.parts import FORMAT, Corpus
 from longnote.corpus.rows import load_rows
 from longnote.corpus.settings import SourceSettings
-from longnote.database import Database, scalar, write_query
-from longnote.errors import InputError
+from longnote.database import Database, column, scalar, write_query
+from longnote.errors import InputError, list_labels, without_credentials
 from longnote.schema import NOTES, SKIPPED
 from longnote.storage import Location
 
+MOST_NOTES_A_PATIENT = 1_000_000
+
 
 def write_corpus(
-    database: Database, files: list[Path], settings: SourceSettings, earlier: Corpus | None, folder: Location
+    database: Database,
+    files: Sequence[Source],
+    settings: SourceSettings,
+    earlier: Corpus | None,
+    folder: Location,
 ) -> dict[str, Any]:
     """Write `notes/` and `skipped.parquet` into the folder, and return what describes them."""
     batches = earlier.scan(["category"]) if earlier else []
-    load_rows(
+    layouts = load_rows(
         database,
         files,
         settings,
@@ -36,14 +43,16 @@ def write_corpus(
         FROM notes
     """).fetchall()[0]
     if not notes:
-        raise InputError(_nothing_usable(settings.notes, reasons))
+        raise InputError(_nothing_usable(without_credentials(settings.notes), reasons))
+    _check_chart_sizes(database)
 
     Corpus.write(database, "notes", folder)
     write_query(database, "FROM skipped ORDER BY note_id", folder / "skipped.parquet")
     return {
         "format": FORMAT,
         "digest": digest,
-        "files": len(files),
+        "layouts": sorted(layouts),
+        "files": sum(len(source.files) if isinstance(source, TextFolder) else 1 for source in files),
         "rows_in_files": scalar(database, "SELECT count(*) FROM raw"),
         "notes_read": notes + sum(reasons.values()),
         "notes_skipped": sum(reasons.values()),
@@ -70,8 +79,19 @@ def _merge(database: Database, earlier: Corpus | None) -> None:
     database.execute(f"CREATE VIEW notes AS {notes}; CREATE VIEW skipped AS {skipped}")
 
 
+def _check_chart_sizes(database: Database) -> None:
+    query = f"SELECT patient_id FROM notes GROUP BY ALL HAVING count(*) > {MOST_NOTES_A_PATIENT} ORDER BY ALL"
+    if patients := column(database, query):
+        raise InputError(
+            f"A patient may have {MOST_NOTES_A_PATIENT:,} notes, and these have more: {list_labels(patients, 5)}. "
+            "Check --patient-id-column, or remove the rows of an id that stands for unknown."
+        )
+
+
 def _nothing_usable(source: str, reasons: dict[str, int]) -> str:
     if not reasons:
         return f"{source} has no rows of notes: it is empty, or a header alone. Export it again."
     causes = ", ".join(f"{count} with {reason}" for reason, count in reasons.items())
-    return f"{source} has no usable note ({causes}). Check --text-column and --patient-id-column."
+    is_by_column = reasons.keys() & {"no text", "no patient id"}
+    advice = "Check --text-column and --patient-id-column." if is_by_column else "Export the notes as text."
+    return f"{source} has no usable note ({causes}). {advice}"

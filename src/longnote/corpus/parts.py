@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from longnote.corpus.values import TO_END_OF_DAY
 from longnote.database import Database, stream_by_bucket
 from longnote.errors import InputError
 from longnote.outputs import read_summary
@@ -21,7 +22,7 @@ _NOTES_PER_BUCKET = 16_384
 _ROWS_PER_GROUP = 512
 
 # Notes with a date alone come last on their day.
-CHART_ORDER = "coalesce(charttime, chartdate + INTERVAL '23:59:59', available_time) NULLS LAST, note_id"
+CHART_ORDER = f"coalesce(charttime, chartdate + {TO_END_OF_DAY}, available_time) NULLS LAST, note_id"
 
 
 def part_name(bucket: int) -> str:

@@ -1,33 +1,22 @@
 """Load the user's rows into a database: typed, checked, and each with the reason to skip it, if any."""
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import duckdb
-
-from longnote.corpus.columns import NAMES, match_columns
+from longnote.corpus.columns import NAMES
+from longnote.corpus.exports import NotesTable, Source, open_notes
 from longnote.corpus.settings import SourceSettings
-from longnote.corpus.sources import check_whole, explaining_faults, is_empty, table_expression
+from longnote.corpus.sources import check_whole, explaining_faults
+from longnote.corpus.values import as_text, define_macros, is_nested
 from longnote.database import Database, column, identifier, literal, scalar
 from longnote.errors import InputError, list_labels
 
+log = logging.getLogger(__name__)
+
+LONGEST_NOTE_BYTES = 16_000_000
+
 _TIMES = ("charttime", "chartdate", "storetime")
-
-_MACROS = r"""
-CREATE MACRO tidy(value) AS nullif(trim(value, ' ' || chr(9) || chr(160)), '');
-CREATE MACRO is_blank(text) AS text IS NULL OR regexp_full_match(text, '[\s\pZ\pC]*');
-CREATE MACRO flag(value) AS CASE
-    WHEN tidy(value) IS NULL THEN false
-    ELSE coalesce(try_cast(tidy(value) AS BOOLEAN), try_cast(value AS DOUBLE) <> 0) END;
-"""
-
-# An offset must not move a date, and a date without a time may mean any time of that day.
-_DATES = r"""
-CREATE MACRO day_written(value) AS coalesce(
-    moment(regexp_replace(value, '(:\d\d(\.\d+)?) ?[+-]\d\d(:?\d\d)?\s*$', '\1')), moment(value))::DATE;
-CREATE MACRO latest(value) AS CASE WHEN moment(value) = moment(value)::DATE AND NOT contains(value, ':')
-    THEN moment(value) + INTERVAL '23:59:59' ELSE moment(value) END;
-"""
 
 _ROWS = """
 CREATE VIEW incoming AS
@@ -39,7 +28,7 @@ WITH typed AS (
     FROM raw JOIN ids ON raw.rowid = ids.position
 )
 SELECT note_id, patient_id, encounter_id, charttime, chartdate,
-    coalesce(known_time, chartdate + INTERVAL '23:59:59') AS available_time,
+    coalesce(known_time, end_of_day(chartdate)) AS available_time,
     category, is_error, text, text_hash, strlen(text) AS text_bytes, reason
 FROM typed
 """
@@ -59,84 +48,73 @@ FROM keyed
 
 
 def load_rows(
-    database: Database, files: list[Path], settings: SourceSettings, earlier_categories: Iterable[str] = ()
-) -> None:
-    """Create the view `incoming`: the columns of `schema.NOTES`, and `reason`, null for a note to keep."""
-    database.execute(_MACROS)
-    _define_moment(database, settings.date_format)
-    database.execute(_DATES)
+    database: Database,
+    files: Sequence[Source],
+    settings: SourceSettings,
+    earlier_categories: Iterable[str] = (),
+) -> set[str]:
+    """Create the view `incoming`: the columns of `schema.NOTES`, and `reason`, null for a note to keep.
+
+    Returns the layouts that were recognised.
+    """
+    define_macros(database, settings.date_format)
     fields = ", ".join(f"{field} VARCHAR" for field in NAMES)
     database.execute(
         f"CREATE TABLE raw ({fields}, has_error_column BOOLEAN, text_hash VARCHAR, reason VARCHAR)"
     )
-    for path in files:
+    layouts = set()
+    for source in files:
+        path = source if isinstance(source, Path) else source.path
         first_row = scalar(database, "SELECT count(*) FROM raw")
         with explaining_faults(path):
-            columns = _load_file(database, path, settings)
-        _check_values(database, path, columns, first_row)
+            if (table := open_notes(database, source, settings)) is None:
+                continue
+            _check_types(table, path)
+            _insert(database, table, settings.category)
+            if isinstance(source, Path):
+                check_whole(database, path, settings.encoding, settings.quotes)
+        _check_values(database, path, table.columns, first_row)
+        layouts.add(table.layout)
     database.execute(_IDS)
     database.execute(_ROWS)
     _check_ids(database)
     _check_categories(database, settings.category, earlier_categories)
+    return layouts
 
 
-def _define_moment(database: Database, formats: tuple[str, ...]) -> None:
-    """Times with an offset become UTC. A date that could be read two ways needs a format."""
-    readings = [f"try_strptime(tidy(value), {literal(pattern)})::TIMESTAMPTZ" for pattern in formats]
-    readings.append(
-        r"CASE WHEN regexp_matches(tidy(value), '^\d{4}[-/]') THEN try_cast(tidy(value) AS TIMESTAMPTZ) END"
-    )
-    try:
-        database.execute(f"CREATE MACRO parsed(value) AS coalesce({', '.join(readings)})::TIMESTAMP")
-        # %Y takes 20 for the year 20.
-        database.execute(
-            "CREATE MACRO moment(value) AS CASE WHEN year(parsed(value)) >= 1000 THEN parsed(value) END"
-        )
-        database.execute("SELECT moment('2000-01-01')")
-    except duckdb.Error:
-        raise InputError(
-            "A --date-format is not a strptime pattern. Give one such as '%d/%m/%Y %H:%M'."
-        ) from None
+def _insert(database: Database, table: NotesTable, categories: tuple[str, ...]) -> None:
+    def value(field: str) -> str:
+        if (name := table.columns.get(field)) is None:
+            return "NULL::VARCHAR"
+        text = as_text(name, table.types[name])
+        if field in (*_TIMES, "is_error"):
+            return f"stated({text})"
+        return f"tidy({text})" if field.endswith("_id") else text
 
-
-def _load_file(database: Database, path: Path, settings: SourceSettings) -> dict[str, str]:
-    if is_empty(path):
-        return {}
-    table = table_expression(database, path, settings.encoding, settings.quotes)
-    types = {name: kind for name, kind, *_ in database.execute(f"DESCRIBE FROM {table}").fetchall()}
-    columns = match_columns(list(types), settings, path)
-    values = [
-        f"{_as_text(columns[field], types[columns[field]]) if field in columns else 'NULL::VARCHAR'} AS {field}"
-        for field in NAMES
-    ]
-    wanted = [literal(name.strip().lower()) for name in settings.category]
+    wanted = [literal(name.strip().lower()) for name in categories]
     unwanted = f"coalesce(lower(tidy(category)), '') NOT IN ({', '.join(wanted)})" if wanted else "false"
     database.execute(f"""
         INSERT INTO raw BY NAME
-        SELECT * REPLACE (
-                tidy(note_id) AS note_id, tidy(patient_id) AS patient_id, tidy(encounter_id) AS encounter_id),
-            {"is_error" in columns} AS has_error_column, sha256(text) AS text_hash,
-            CASE WHEN is_blank(patient_id) THEN 'no patient id'
+        SELECT * EXCLUDE (own_reason), {"is_error" in table.columns} AS has_error_column, sha256(text) AS text_hash,
+            CASE WHEN own_reason IS NOT NULL THEN own_reason
+                 WHEN is_blank(patient_id) THEN 'no patient id'
                  WHEN is_blank(text) THEN 'no text'
-                 WHEN {unwanted} THEN 'category not selected' END AS reason
-        FROM (SELECT {", ".join(values)} FROM {table}
-              WHERE {" OR ".join(f"{identifier(name)} IS NOT NULL" for name in types)})
+                 WHEN {unwanted} THEN 'category not selected'
+                 WHEN strlen(text) > {LONGEST_NOTE_BYTES} THEN 'text over {LONGEST_NOTE_BYTES / 1e6:g} MB' END AS reason
+        FROM (SELECT {", ".join(f"{value(field)} AS {field}" for field in NAMES)},
+                  {table.own_reason}::VARCHAR AS own_reason
+              FROM {table.expression}
+              WHERE {" OR ".join(f"{identifier(name)} IS NOT NULL" for name in table.types)})
     """)
-    check_whole(database, path, settings.encoding, settings.quotes)
-    return columns
 
 
-def _as_text(name: str, kind: str) -> str:
-    name = identifier(name)
-    if kind == "BLOB":
-        return f"decode({name})"
-    if kind in ("DOUBLE", "FLOAT") or kind.startswith("DECIMAL"):
-        # pandas turns a column of whole numbers into floats as soon as one is missing.
-        whole = f"{name} = trunc({name}) AND isfinite({name})"
-        return (
-            f"CASE WHEN {whole} THEN {name}::HUGEINT::VARCHAR WHEN NOT isnan({name}) THEN {name}::VARCHAR END"
-        )
-    return f"{name}::VARCHAR"
+def _check_types(table: NotesTable, path: Path) -> None:
+    for field, name in table.columns.items():
+        if is_nested(table.types[name]):
+            raise InputError(
+                f"In {path}, the column '{name}' holds lists or objects. Make each value one string, "
+                f"or choose another column with --{field.replace('_', '-')}-column."
+            )
 
 
 def _check_values(database: Database, path: Path, columns: dict[str, str], first_row: int) -> None:
@@ -157,6 +135,13 @@ def _check_values(database: Database, path: Path, columns: dict[str, str], first
 
 
 def _check_ids(database: Database) -> None:
+    query = "SELECT DISTINCT patient_id FROM raw WHERE reason IS NULL AND stated(patient_id) IS NULL"
+    for name in column(database, query):
+        log.warning("The patient id '%s' is taken as written. If it means unknown, empty those fields.", name)
+    if scalar(database, r"SELECT count(*) FROM raw WHERE regexp_full_match(patient_id, '\d+\.0')"):
+        log.warning(
+            "Some patient ids end in .0, as pandas writes them. They are taken as written: 7.0 is not 7."
+        )
     repeated = "FROM ids GROUP BY id HAVING count(*) > 1"
     if count := scalar(database, f"SELECT count(*) FROM (SELECT id {repeated})"):
         examples = list_labels(column(database, f"SELECT id {repeated} ORDER BY id LIMIT 5"))

@@ -14,7 +14,7 @@ class MemorySettings(Settings):
 
 class SourceSettings(MemorySettings):
     notes: Place
-    """A CSV, TSV, JSON Lines (each also gzipped) or Parquet file, or a folder or glob of them."""
+    """A table, a folder or glob of tables, or the folder of an export, as a path or an object-store URI."""
     append: bool = False
     """Add these notes to the folder's corpus, replacing those of the same id."""
     category: Several[str] = ()
@@ -38,8 +38,8 @@ class SourceSettings(MemorySettings):
     is_error_column: str | None = None
     """The column that flags notes entered in error."""
     date_format: Several[str] = ()
-    """A strptime pattern for dates that do not start with the year, such as '%d/%m/%Y %H:%M'. Repeatable."""
+    """A strptime pattern for dates that could be read two ways, such as '%d/%m/%Y %H:%M'. Repeatable."""
     encoding: str = "utf-8"
-    """The encoding of CSV and TSV files: utf-8, utf-16 or latin-1."""
+    """The encoding of CSV, TSV and text files, such as cp1252, latin-1 or utf-16."""
     quotes: Literal["auto", "csv", "none"] = "auto"
     """csv: a " encloses a field. none: it is plain text. auto is csv, but refuses a TSV that looks unquoted."""

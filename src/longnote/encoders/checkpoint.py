@@ -2,7 +2,10 @@
 
 import hashlib
 import inspect
-from dataclasses import dataclass
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,7 +15,9 @@ import transformers
 from huggingface_hub.errors import HFValidationError
 from safetensors import SafetensorError
 
+from longnote.copies import download
 from longnote.errors import InputError
+from longnote.storage import Location, is_remote
 
 _SETUP_FILES = [
     "config.json",
@@ -30,7 +35,7 @@ _WEIGHT_FILES = ["model*.safetensors*", "pytorch_model*.bin*"]  # by preference
 class Checkpoint:
     """One exact version of a model. The driver resolves it once, and every worker loads that version."""
 
-    name: str  # a hub id, or an absolute path
+    name: str  # a hub id, an absolute path, or a URI without its credentials
     revision: str | None  # the hub's commit
     digest: str  # of the weights, configuration and tokenizer
     width: int
@@ -38,10 +43,14 @@ class Checkpoint:
     special_tokens: int
     has_global_attention: bool
     flops_per_token: int
+    remote: Location | None = field(default=None, compare=False)  # the folder, if in an object store
 
     @classmethod
     def resolve(cls, name: str) -> Self:
-        if Path(name).expanduser().is_dir():
+        remote = Location.parse(name) if is_remote(name) else None
+        if remote is not None:
+            name, revision, folder = str(remote), None, _fetch(remote)
+        elif Path(name := name.removeprefix("file://")).expanduser().is_dir():
             folder = Path(name).expanduser().resolve()
             name, revision = str(folder), None
         else:
@@ -59,11 +68,19 @@ class Checkpoint:
             special_tokens=tokenizer.num_special_tokens_to_add(),
             has_global_attention="global_attention_mask" in inspect.signature(model.forward).parameters,
             flops_per_token=2 * layers,
+            remote=remote,
         )
+
+    @property
+    def location(self) -> Location | None:
+        """What every worker must be able to see. None for a model of the hub."""
+        return self.remote or (Location.parse(self.name) if self.revision is None else None)
 
     def folder(self) -> Path:
         if self.revision is not None:
             return _download(self.name, self.revision)
+        if self.remote is not None:
+            return copy if (copy := _copies() / self.digest).is_dir() else _fetch(self.remote)
         if not Path(self.name).is_dir():
             raise InputError(f"A worker cannot see the model folder {self.name}. Put it on shared storage.")
         return Path(self.name)
@@ -96,6 +113,27 @@ def _download(name: str, revision: str | None = None) -> Path:
             f"({type(error).__name__}). Check --model; without a network, give a model folder."
         ) from None
     return folder
+
+
+def _copies() -> Path:
+    folder = Path(huggingface_hub.constants.HF_ASSETS_CACHE, "longnote")
+    Location.parse(folder).make_folder()  # for its owner only, as a model may have been trained on notes
+    return folder
+
+
+def _fetch(remote: Location) -> Path:
+    """Copy a model to this node's cache, under its digest, so that a changed one is never taken for it."""
+    names = [name for name in remote.files() if "/" not in name]
+    weights = [pattern for pattern in _WEIGHT_FILES if any(fnmatchcase(name, pattern) for name in names)]
+    with tempfile.TemporaryDirectory(prefix=".", dir=_copies()) as scratch:
+        draft = Path(scratch, "model")
+        for name in names:
+            if any(fnmatchcase(name, pattern) for pattern in [*_SETUP_FILES, *weights[:1]]):
+                download(remote / name, draft / name)
+        copy = _copies() / _digest(draft, str(remote))
+        with suppress(OSError):  # another worker of this node was first
+            draft.rename(copy)
+    return copy
 
 
 def _digest(folder: Path, name: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from longnote.copies import local_copy
 from longnote.corpus.rows import load_rows
 from longnote.corpus.settings import SourceSettings
 from longnote.database import Database, open_database, scalar, write_query
@@ -19,7 +20,7 @@ from longnote.storage import Location
 from longnote.tasks.ventilation.cohort import select_notes, select_stays
 from longnote.tasks.ventilation.description import describe_cohort
 from longnote.tasks.ventilation.episodes import CHART_ITEMS, find_episodes
-from longnote.tasks.ventilation.tables import find_table, load_tables
+from longnote.tasks.ventilation.tables import find_table, is_needed, load_tables
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +37,11 @@ def cohort(
     settings = CohortCommandSettings.load(config, name=name, mimic_dir=mimic_dir, **options)
     with writing(settings.out, "cohort") as workspace:
         output = workspace.output("cohort")
-        with open_database(workspace.scratch, settings.memory_gb) as database:
-            counts = _write_cohort(database, settings, output.draft)
+        with (
+            local_copy(settings.mimic_dir, workspace.scratch, lambda file: is_needed(file.name)) as tables,
+            open_database(workspace.scratch, settings.memory_gb) as database,
+        ):
+            counts = _write_cohort(database, tables, settings, output.draft)
         used, seconds = settings.model_dump(mode="json"), {"total": time.perf_counter() - started}
         summary = output.publish({**counts, "settings": used, "seconds": seconds})
     if summary["notes"]:
@@ -52,13 +56,16 @@ def cohort(
     return summary
 
 
-def _write_cohort(database: Database, settings: CohortCommandSettings, folder: Location) -> Summary:
-    tables = Path(settings.mimic_dir).expanduser()
+def _write_cohort(
+    database: Database, tables: Path, settings: CohortCommandSettings, folder: Location
+) -> Summary:
     load_tables(database, tables, CHART_ITEMS)
     find_episodes(database)
     flow = select_stays(database, settings)
     notes_file = find_table(tables, "noteevents")
     load_rows(database, [notes_file] if notes_file else [], SourceSettings(notes=str(tables)))
+    # As in the other tables: pandas writes 123.0 once a column has a gap, and NOTEEVENTS' HADM_ID has many.
+    database.execute("UPDATE raw SET encounter_id = encounter_id[:-3] WHERE encounter_id LIKE '%.0'")
     select_notes(flow, settings)
 
     write_query(database, "FROM episodes", folder / "episodes.parquet")

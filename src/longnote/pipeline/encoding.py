@@ -18,7 +18,6 @@ from longnote.pipeline.plan import Plan, StoredCorpus
 from longnote.pipeline.progress import encoding_progress
 from longnote.pipeline.settings import EncodingRunSettings
 from longnote.pipeline.workspace import Workspace
-from longnote.storage import Location
 from longnote.store import Kind, Shelf, Store
 
 log = logging.getLogger(__name__)
@@ -69,8 +68,7 @@ class EncodingJob:
         wait_for(workers.resources if plan.texts_left else {"CPU": 1}, settings.wait_seconds)
         for folder in (workspace.scratch, store.folder):
             check_shared(folder)
-        if plan.texts_left and recipe.checkpoint.revision is None:
-            model = Location.parse(recipe.checkpoint.name)
+        if plan.texts_left and (model := recipe.checkpoint.location) is not None:
             check_visible(model, f"the model folder {model}. Put it on shared storage")
         return cls(settings, workspace, store, recipe, kind, precision, workers, plan)
 
@@ -83,9 +81,12 @@ class EncodingJob:
         started = time.perf_counter()
         plan = self.plan
         log.info(f"{plan.notes_reused:,} notes are in the store; {plan.notes_left:,} are left to encode.")
-        totals, texts_by_node = self._encode(corpus) if plan.texts_left else (Counter(), Counter())
-        if self.settings.precision == "auto":
-            self.store.keep_precision(self.precision)
+        totals: Counter[str] = Counter()
+        texts_by_node: Counter[str] = Counter()
+        if not plan.texts_left:
+            self._keep_precision()
+        else:
+            totals, texts_by_node = self._encode(corpus)
         seconds = time.perf_counter() - started
         return StoredCorpus.locate(
             corpus, self.shelf, self.workspace.new_scratch(), self.settings.memory_gb
@@ -102,6 +103,10 @@ class EncodingJob:
             "shelf": str(self.shelf.folder),
             "seconds": {"encode": seconds, "workers_busy": totals["milliseconds"] / 1000},
         }
+
+    def _keep_precision(self) -> None:
+        if self.settings.precision == "auto":
+            self.store.keep_precision(self.precision)
 
     def _encode(self, corpus: Corpus) -> tuple[Counter[str], Counter[str]]:
         settings, workers = self.settings, self.workers
@@ -131,10 +136,8 @@ class EncodingJob:
             for done in encode_shards(assignment, shards):
                 totals.update(tokens_encoded=done.tokens_encoded, milliseconds=round(done.seconds * 1000))
                 texts_by_node[done.node] += done.texts
-                if settings.precision == "auto" and texts_by_node.total() == done.texts:
-                    self.store.keep_precision(
-                        self.precision
-                    )  # from the first part on, as the run may be killed
+                if texts_by_node.total() == done.texts:  # at the first part, as the run may be killed
+                    self._keep_precision()
                 advance(done.text_bytes, done.tokens)
         return totals, texts_by_node
 

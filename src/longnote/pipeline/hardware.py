@@ -12,7 +12,7 @@ import yaml
 from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from longnote.errors import InputError
+from longnote.errors import InputError, reason_of
 from longnote.pipeline.settings import ClusterSettings
 from longnote.storage import Location
 
@@ -27,13 +27,15 @@ class Capacity:
     """The cluster's resources: node by node now, and in all once an autoscaler has added what it may."""
 
     nodes: list[dict[str, float]]
-    autoscaled: dict[str, float] | None  # None if unknown, as under KubeRay
+    autoscaled: dict[str, float] | None  # None if unknown
 
     @classmethod
     def of_cluster(cls) -> Self:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         is_embedded = ray._private.worker.global_worker.node.is_head()
-        return cls(nodes, {} if is_embedded else autoscaler_limits(Path.home() / "ray_bootstrap_config.yaml"))
+        if is_embedded:
+            return cls(nodes, {})
+        return cls(nodes, autoscaler_limits(Path.home() / "ray_bootstrap_config.yaml") or _reported_limits())
 
     def now(self, resource: str, each: int = 1) -> int:
         return sum(int(node.get(resource, 0) // each) for node in self.nodes)
@@ -43,7 +45,7 @@ class Capacity:
 
 
 def autoscaler_limits(cluster_file: Path) -> dict[str, float] | None:
-    """From the cluster file that `ray up` leaves on the head. Ray has no call that reports them."""
+    """From the cluster file that `ray up` leaves on the head."""
     config = yaml.safe_load(cluster_file.read_bytes()) if cluster_file.exists() else {}
     if "available_node_types" not in config:
         return None
@@ -52,6 +54,16 @@ def autoscaler_limits(cluster_file: Path) -> dict[str, float] | None:
         count = kind.get("max_workers", 0) + (name == config.get("head_node_type"))
         limits.update({resource: count * amount for resource, amount in kind.get("resources", {}).items()})
     return dict(limits)
+
+
+def _reported_limits() -> dict[str, float] | None:
+    """What Ray's second autoscaler, which KubeRay can run, has told the cluster.
+
+    Without an autoscaler the limits are the nodes that are up, though more may be added by hand.
+    """
+    limits = ray._private.state.state.get_max_resources_from_cluster_config() or {}
+    now = ray.cluster_resources()
+    return limits if any(limits.get(name, 0) > now.get(name, 0) for name in ("CPU", "GPU")) else None
 
 
 @dataclass(frozen=True)
@@ -117,7 +129,10 @@ def wait_for(resources: dict[str, float], seconds: float, count: int = 1) -> Non
 def check_shared(folder: Location) -> None:
     """Every node must see the folder, or its workers would write where nobody reads."""
     probe = folder / f".probe-{uuid.uuid4().hex}"
-    probe.write_bytes(b"")
+    try:
+        probe.write_bytes(b"")
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {reason_of(error)}. Check --out and --store.") from None
     try:
         check_visible(probe, f"{folder}. Put --out and --store on shared storage")
     finally:
@@ -131,8 +146,15 @@ def check_visible(place: Location, advice: str) -> None:
         for node in ray.nodes()
         if node["Alive"] and node["Resources"].get("CPU") and node["NodeID"] != here
     ]
-    look = ray.remote(num_cpus=0)(Location.exists)
+    look = ray.remote(num_cpus=0)(_can_see)
     strategies = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in nodes]
     seen = ray.get([look.options(scheduling_strategy=strategy).remote(place) for strategy in strategies])
     if blind := [node["NodeManagerHostname"] for node, sees in zip(nodes, seen, strict=True) if not sees]:
         raise InputError(f"The node {blind[0]} cannot see {advice}.")
+
+
+def _can_see(place: Location) -> bool:
+    try:
+        return place.exists()
+    except OSError:  # a node that lacks an object store's keys, or a route to it
+        return False

@@ -3,17 +3,20 @@
 import logging
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from longnote.copies import local_copy
+from longnote.corpus.exports import find_notes
 from longnote.corpus.ingest import write_corpus
 from longnote.corpus.parts import Corpus
-from longnote.corpus.sources import find_files
 from longnote.database import open_database
 from longnote.outputs import Output, Summary
 from longnote.pipeline.settings import IngestSettings
 from longnote.pipeline.workspace import FOLDERS, Workspace, writing
 from longnote.settings import PathLike
+from longnote.storage import Location
 
 log = logging.getLogger(__name__)
 
@@ -50,10 +53,15 @@ def stage_corpus(settings: IngestSettings, workspace: Workspace) -> StagedCorpus
     started = time.perf_counter()
     output = workspace.output("ingest")
     output.claim()
-    own = [Path((workspace.root / name).path) for name in [*FOLDERS.values(), "store", "cache"]]
-    files = find_files(settings.notes, outside=own)
     earlier = Corpus.open(output.folder)
-    with open_database(workspace.scratch, settings.memory_gb) as database:
+    own = [workspace.root / name for name in [*FOLDERS.values(), "store", "cache"]]
+    with (
+        local_copy(settings.notes, workspace.scratch, partial(_is_input, settings.notes, own)) as notes,
+        open_database(workspace.scratch, settings.memory_gb) as database,
+    ):
+        files = find_notes(
+            database, notes, settings, [Path(folder.path) for folder in own if folder.is_local]
+        )
         found = write_corpus(database, files, settings, earlier if settings.append else None, output.draft)
     skipped = ", ".join(f"{count:,} with {reason}" for reason, count in found["skipped_by_reason"].items())
     log.info(f"Read {found['notes']:,} notes of {found['patients']:,} patients; skipped {skipped or 'none'}.")
@@ -61,3 +69,8 @@ def stage_corpus(settings: IngestSettings, workspace: Workspace) -> StagedCorpus
     return StagedCorpus(
         output, {**found, "settings": used, "seconds": {"total": time.perf_counter() - started}}
     )
+
+
+def _is_input(notes: str, own: list[Location], file: Location) -> bool:
+    """In an object store too, --out may lie among the notes. Its files count only if they were asked for."""
+    return all(f"{folder.path}/" in f"{notes.partition('?')[0]}/" for folder in own if file.is_in(folder))

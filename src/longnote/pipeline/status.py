@@ -48,6 +48,6 @@ def _command_status(root: Location, command: str) -> Summary:
     shelf = (run or {}).get("shelf") or (summary or {}).get("shelf")
     if shelf and facts["state"] != "done" and (corpus := Corpus.open(root / FOLDERS["ingest"])):
         with tempfile.TemporaryDirectory() as scratch:
-            plan = Plan.make(corpus, Shelf(Location.parse(shelf)), Location.parse(scratch))
+            plan = Plan.make(corpus, Shelf(root.parse_nearby(shelf)), Location.parse(scratch))
         facts |= {"notes_stored": plan.notes_reused, "notes_left": plan.notes_left}
     return facts

@@ -2,28 +2,32 @@
 
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from longnote.errors import InputError, redacted
+from longnote.errors import InputError, reason_of, redacted
+from longnote.leases import Taken, is_leased, leased
 from longnote.outputs import Output
 from longnote.storage import Location
 
 # Each command, and the folder that it writes.
 FOLDERS = {"ingest": "corpus", "embed": "embed", "identify": "identify", "cohort": "cohort"}
 
+_WORK, _LEASES, _DRY_RUN = ".work", ".leases", ".dry-run-"
+
 
 @dataclass(frozen=True)
 class Workspace:
     root: Location
     scratch: Location  # gone when the run ends
+    lease: Location | None = None  # in an object store
 
     def output(self, command: str) -> Output:
-        return Output(self.root / FOLDERS[command], self.scratch / "drafts" / command)
+        return Output(self.root / FOLDERS[command], self.scratch / "drafts" / command, self.lease)
 
     def new_scratch(self) -> Location:
         return self.scratch / uuid.uuid4().hex
@@ -35,13 +39,18 @@ class Workspace:
         """Add to what `status` knows of the command's run."""
         _record_file(self.root, command).write_json((last_run(self.root, command) or {}) | facts)
 
+    def _is_held(self) -> bool:
+        return self.lease is None or self.lease.exists()
+
     def _tidy(self) -> None:
-        for command in FOLDERS:
-            self.output(command).recover()
-        self.scratch.delete()
-        for folder in Path(self.root.path).glob(".dry-run-*") if self.root.is_local else []:
-            if not is_being_written(left := Location.parse(folder)):  # it was killed, and holds notes
-                left.delete()
+        work = self.root / _WORK
+        for scratch in [work] if self.root.is_local else work.folders():
+            for command in FOLDERS:
+                Workspace(self.root, scratch).output(command).recover()
+        work.delete()
+        for folder in self.root.folders():
+            if folder.name.startswith(_DRY_RUN) and not is_being_written(folder):
+                folder.delete()  # it was killed, and holds notes
 
 
 def last_run(root: Location, command: str) -> dict[str, Any] | None:
@@ -51,7 +60,9 @@ def last_run(root: Location, command: str) -> dict[str, Any] | None:
 
 
 def is_being_written(root: Location) -> bool:
-    if not (root.is_local and (root / ".lock").exists()):
+    if not root.is_local:
+        return is_leased(root / _LEASES)
+    if not (root / ".lock").exists():
         return False
     try:
         with _lock(root):
@@ -64,8 +75,9 @@ def is_being_written(root: Location) -> bool:
 def writing(out: str, command: str) -> Iterator[Workspace]:
     """Be the one run that writes this folder."""
     root = _create(out)
-    workspace = Workspace(root, root / ".work")
-    with _exclusive(root):
+    with _exclusive(root) as lease:
+        # A run that has lost its lease may still be writing, so in an object store each has its own scratch.
+        workspace = Workspace(root, root / _WORK if lease is None else root / _WORK / lease.name, lease)
         workspace._tidy()
         workspace.output(command).claim()
         for other in FOLDERS:
@@ -77,11 +89,13 @@ def writing(out: str, command: str) -> Iterator[Workspace]:
                 yield workspace
         except Exception as error:
             with suppress(OSError):  # the disk may be the cause
-                workspace._tidy()
-                workspace.record(command, error=str(error).partition("\n")[0])
+                if workspace._is_held():
+                    workspace._tidy()
+                    workspace.record(command, error=str(error).partition("\n")[0])
             raise
-        workspace._tidy()
-        _record_file(root, command).delete()
+        if workspace._is_held():
+            workspace._tidy()
+            _record_file(root, command).delete()
 
 
 @contextmanager
@@ -89,7 +103,7 @@ def rehearsing(out: str) -> Iterator[Workspace]:
     """For a dry run: scratch space beside the results, where patient text may lie, and nothing left."""
     existed = Location.parse(out).exists()
     root = _create(out)
-    workspace = Workspace(root, root / f".dry-run-{uuid.uuid4().hex}")
+    workspace = Workspace(root, root / f"{_DRY_RUN}{uuid.uuid4().hex}")
     try:
         workspace.scratch.make_folder()
         with _exclusive(workspace.scratch), redacted():
@@ -111,25 +125,25 @@ def _create(out: str) -> Location:
     try:
         root.make_folder()
     except OSError as error:
-        raise InputError(f"Cannot create the folder {root}: {error.strerror}. Check --out.") from None
+        raise InputError(f"Cannot create the folder {root}: {reason_of(error)}. Check --out.") from None
     return root
 
 
 @contextmanager
-def _exclusive(root: Location) -> Iterator[None]:
-    if not root.is_local:
-        yield
-        return
-    try:
-        held = _lock(root).acquire(timeout=1)  # `status` holds it for an instant
-    except Timeout:
-        raise InputError(
-            f"Another run is writing {root}. Wait for it to end, or give another --out."
-        ) from None
-    except OSError as error:
-        raise InputError(f"Cannot write to {root}: {error.strerror}. Check --out.") from None
-    with held:
-        yield
+def _exclusive(root: Location) -> Iterator[Location | None]:
+    """Yields the lease on an object store. A folder's lock cannot be lost, so it has none."""
+    with ExitStack() as stack:
+        try:
+            lease = None if root.is_local else stack.enter_context(leased(root / _LEASES))
+            if root.is_local:
+                stack.enter_context(_lock(root).acquire(timeout=1))  # `status` holds it for an instant
+        except (Timeout, Taken):
+            raise InputError(
+                f"Another run is writing {root}. Wait for it to end, or give another --out."
+            ) from None
+        except OSError as error:
+            raise InputError(f"Cannot write to {root}: {reason_of(error)}. Check --out.") from None
+        yield lease
 
 
 def _lock(root: Location) -> FileLock:

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import duckdb
 
-from longnote.corpus.sources import explaining_faults, table_expression
-from longnote.database import Database, column
+from longnote.corpus.columns import key_of
+from longnote.corpus.sources import bulk_expression, explaining_faults, table_expression
+from longnote.database import Database, column, identifier
 from longnote.errors import InputError
 
 _SUFFIXES = (".csv.gz", ".csv", ".parquet")
@@ -34,6 +35,10 @@ _COLUMNS = {
 }
 
 
+def is_needed(file_name: str) -> bool:
+    return file_name.lower() in {name + suffix for name in [*_COLUMNS, "noteevents"] for suffix in _SUFFIXES}
+
+
 def find_table(folder: Path, name: str) -> Path | None:
     files = {path.name.lower(): path for path in folder.glob("*")}
     return next((files[name + suffix] for suffix in _SUFFIXES if name + suffix in files), None)
@@ -53,13 +58,15 @@ def load_tables(database: Database, folder: Path, chart_items: list[int]) -> Non
 
 
 def _load(database: Database, name: str, path: Path, wanted: str) -> None:
-    source, columns = table_expression(database, path), _COLUMNS[name]
-    present = {found.lower() for found in column(database, f"DESCRIBE FROM {source}")}
+    columns = _COLUMNS[name]
+    read = bulk_expression if name == "chartevents" else table_expression
+    source = read(database, path, header_names=columns)
+    present = {key_of(found): identifier(found) for found in column(database, f"DESCRIBE FROM {source}")}
     if missing := [field.upper() for field in columns if field not in present]:
         raise InputError(
             f"{path} has no column {', '.join(missing)}. Give MIMIC-III's table as it was published."
         )
-    values = [_READERS[kind].format(field) + f" AS {field}" for field, kind in columns.items()]
+    values = [_READERS[kind].format(present[field]) + f" AS {field}" for field, kind in columns.items()]
     try:
         database.execute(f"CREATE TABLE {name} AS SELECT {', '.join(values)} FROM {source} WHERE {wanted}")
     except duckdb.ConversionException:

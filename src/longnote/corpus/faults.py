@@ -1,0 +1,66 @@
+"""Say why a file cannot be read. A library's own message cannot be passed on, as it quotes the row."""
+
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+
+from longnote.database import refusal_in
+from longnote.errors import InputError
+
+LONGEST_ROW_BYTES = 32_000_000
+
+_ENCODING = "it is not in the encoding given. Set --encoding, as to cp1252 or utf-16, or save it as UTF-8"
+_GZIP = "the gzip is damaged or cut short. Copy or compress it again"
+UNEVEN_ROW = "a row has too many or too few fields. Quote the fields that hold text, or export it again"
+NOT_JSON = "a line is not a JSON object. Give one object a line"
+
+# The libraries' words for a fault, and ours.
+_CAUSES = {
+    "invalid unicode|not utf-?8|invalid utf-?8": "it is not UTF-8. Save it as UTF-8",
+    "gzip|zlib": _GZIP,
+    "field limit|maximum_object_size": (
+        f"a row is over {LONGEST_ROW_BYTES // 10**6} MB. Remove it, or look for a quote that is never closed"
+    ),
+    "^unexpected end of data|unterminated quote": "a quote is never closed. Export it again if it is cut short, or try --quotes none",
+    "expected after": 'a quote inside a quoted field is not doubled. Write it as "", or try --quotes none',
+    "expected number of columns": UNEVEN_ROW,
+    "state machine reached an invalid state": "its lines end in different ways. Save it with one kind",
+    "malformed json|json transform": NOT_JSON,
+    "magic bytes|too small to be a parquet": "it is not Parquet, or is cut short. Export it again",
+}
+
+
+@contextmanager
+def explaining_faults(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except duckdb.OutOfMemoryException:
+        raise InputError(f"Reading {path} needs more memory. Raise --memory-gb.") from None
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        raise unreadable(path, _GZIP) from None
+    except OSError as error:
+        raise unreadable(path, f"{error.strerror}. Check the file") from None
+    except UnicodeError:
+        raise unreadable(path, _ENCODING) from None
+    except duckdb.BinderException:
+        raise unreadable(path, "two columns may differ only in case. Rename one") from None
+    except (duckdb.InvalidInputException, duckdb.IOException, duckdb.ConversionException) as error:
+        message = str(error).replace(str(path), "").partition("Possible fixes")[0]
+        line = re.search(r"(?:Error on Line:|in line) (\d+)", message)
+        raise refusal_in(error) or unreadable(path, cause_of(message), line and int(line[1])) from None
+
+
+def unreadable(path: Path, cause: str, line: int | None = None) -> InputError:
+    return InputError(f"Cannot read {path}{f' near line {line}' if line else ''}: {cause}.")
+
+
+def cause_of(message: str) -> str:
+    return next(
+        (cause for words, cause in _CAUSES.items() if re.search(words, message, re.IGNORECASE)),
+        "its rows do not form a table. It may be damaged or cut short",
+    )

@@ -1,0 +1,29 @@
+import json
+
+import pytest
+
+from tests.support.cluster import local_cluster
+from tests.support.files import assert_same_vectors, letter_notes, read_vectors, write_csv
+from tests.support.reference import Reference
+
+
+@pytest.mark.slow
+def test_the_pool_grows_from_zero_gpu_workers_under_rays_autoscaler(tiny_model, tmp_path):
+    rows = letter_notes(41, 41)
+    (tmp_path / "nodes").mkdir()
+    flags = ["--out", tmp_path / "out", "--model", tiny_model(), "--precision", "fp32"]
+    with local_cluster(1, may_add_gpu_nodes=2) as cluster:
+        run = cluster.join(
+            tmp_path / "nodes",
+            "embed",
+            write_csv(tmp_path / "n.csv", rows),
+            *flags,
+            module="tests.support.autoscaling",
+        )
+    assert run.returncode == 0, run.stderr
+    summary = json.loads((tmp_path / "out/embed/summary.json").read_text())
+    assert (summary["device"], len(summary["texts_encoded_by_node"])) == ("gpu", 2)
+    reference = Reference(tiny_model())
+    assert_same_vectors(
+        read_vectors(tmp_path / "out"), {row["note_id"]: reference.note(row["text"]) for row in rows}
+    )
