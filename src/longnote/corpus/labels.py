@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
+from longnote.corpus.columns import PATIENT_NAMES, key_of
 from longnote.corpus.settings import SourceSettings
 from longnote.corpus.sources import check_whole, explaining_faults, is_empty, local_files, table_expression
 from longnote.corpus.values import as_text, define_macros
@@ -17,7 +18,7 @@ KEYS = pa.schema(
     [("patient_id", pa.string()), ("encounter_id", pa.string()), ("prediction_time", pa.timestamp("us"))]
 )
 _ALIASES = {
-    "patient_id": ("patient_id", "subject_id", "person_id"),
+    "patient_id": PATIENT_NAMES,
     "encounter_id": ("encounter_id", "hadm_id", "visit_occurrence_id"),
     "prediction_time": ("prediction_time",),
 }
@@ -30,10 +31,6 @@ _SPLITS = {
     "validation": ("validation", "valid", "val", "tuning", "dev"),
     "test": ("test", "held_out"),
 }
-
-
-def column_key(name: str) -> str:
-    return "_".join(name.lower().split())
 
 
 def as_binary(values: pd.Series) -> pd.Series:
@@ -61,11 +58,11 @@ def read_examples(database: Database, where: str, settings: SourceSettings) -> p
 
 def read_splits(database: Database, where: str, settings: SourceSettings) -> dict[str, str]:
     """Each listed patient's split: train, validation or test."""
-    table = read_examples(database, where, settings).rename(columns=column_key)
+    table = read_examples(database, where, settings).rename(columns=key_of)
     if "split" not in table:
         raise InputError(f"{where} has no column 'split'. Give a table of patient_id and split.")
     names = {word: split for split, words in _SPLITS.items() for word in words}
-    written = table["split"].fillna("").map(column_key)
+    written = table["split"].fillna("").map(key_of)
     if unknown := sorted(set(written) - set(names)):
         raise InputError(
             f"{where} has the split '{list_labels(unknown[:1]) if unknown[0] else ''}'. "
@@ -88,7 +85,7 @@ def _read_file(database: Database, path: Path, settings: SourceSettings) -> pd.D
             return pd.DataFrame()
         source = table_expression(database, path, settings.encoding, settings.quotes, aliases["patient_id"])
         types = {name: kind for name, kind, *_ in database.execute(f"DESCRIBE FROM {source}").fetchall()}
-        by_key = {column_key(name): name for name in types}
+        by_key = {key_of(name): name for name in types}
         keys = {
             key: next((by_key[name] for name in names if name in by_key), None)
             for key, names in aliases.items()
@@ -113,7 +110,7 @@ def _read_file(database: Database, path: Path, settings: SourceSettings) -> pd.D
 def _aliases(key: str, settings: SourceSettings) -> tuple[str, ...]:
     """A name that was given for the notes' column is known here too."""
     given = getattr(settings, f"{key}_column", None)
-    return (*_ALIASES[key], *([column_key(given)] if given else []))
+    return (*_ALIASES[key], *([key_of(given)] if given else []))
 
 
 def _checked(table: pd.DataFrame, path: Path) -> pd.DataFrame:

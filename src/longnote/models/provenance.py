@@ -25,7 +25,7 @@ def hashed(patient_ids: Iterable[str]) -> set[str]:
 
 def patients_seen(checkpoint: Checkpoint) -> set[str]:
     """The hashed ids. Of a model that longnote did not train, nothing is known."""
-    file = Location.parse(checkpoint.folder()) / RECORD
+    file = (checkpoint.location or Location.parse(checkpoint.folder())) / RECORD
     if not file.exists():
         return set()
     record = file.read_json()

@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from longnote.corpus.labels import KEYS, as_binary, column_key, read_examples
+from longnote.corpus.columns import key_of
+from longnote.corpus.labels import KEYS, as_binary, read_examples
 from longnote.corpus.parts import Corpus
 from longnote.database import Database, open_database
 from longnote.encoders.checkpoint import Checkpoint
@@ -103,8 +104,8 @@ def _rows_to_score(
         table = corpus.scan(["patient_id"]).read_all().group_by("patient_id").aggregate([]).to_pandas()
         table = table.assign(encounter_id=None, prediction_time=pd.NaT)
     else:
-        table = read_examples(database, settings.examples, settings).rename(columns=column_key)
-    labels = as_binary(table[column_key(outcome)]) if column_key(outcome) in table else float("nan")
+        table = read_examples(database, settings.examples, settings).rename(columns=key_of)
+    labels = as_binary(table[key_of(outcome)]) if key_of(outcome) in table else float("nan")
     return (
         table[KEYS.names]
         .assign(label=labels)

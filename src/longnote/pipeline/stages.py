@@ -19,7 +19,8 @@ from longnote.store import fingerprint
 from longnote.tasks.outcome.grid import plan_grid
 from longnote.tasks.outcome.methods import MEAN
 from longnote.tasks.ventilation.cohort import NOTE_CATEGORIES
-from longnote.tasks.ventilation.tables import TABLE_NAMES, choose_table
+from longnote.tasks.ventilation.tables import _COLUMNS as TABLE_NAMES
+from longnote.tasks.ventilation.tables import is_needed
 
 _OUTCOMES = ("prolonged_ventilation", "mortality_90d")
 # For each method that is pretrained on notes, its general counterpart and that one's default model.
@@ -127,7 +128,7 @@ def plan_stages(settings: ReproduceSettings) -> list[Stage]:
 
 def _find_tables(folder: Location) -> dict[str, str]:
     present = [] if folder.is_file() else folder.files()
-    files = {name: file for name in (*TABLE_NAMES, "noteevents") if (file := choose_table(present, name))}
+    files = {name.lower().partition(".")[0]: name for name in present if is_needed(name)}
     if missing := [name.upper() for name in (*TABLE_NAMES, "noteevents") if name not in files]:
         raise InputError(f"{folder} has no {', '.join(missing)}. Give the folder of MIMIC-III's tables.")
     return files

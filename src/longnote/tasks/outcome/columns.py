@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from longnote.corpus.labels import KEYS, as_binary, column_key
+from longnote.corpus.columns import key_of
+from longnote.corpus.labels import KEYS, as_binary
 from longnote.errors import InputError, list_labels
 
 log = logging.getLogger(__name__)
@@ -66,7 +67,7 @@ def _numbers(values: pd.Series) -> pd.Series | None:
 
 def _is_grouping(values: pd.Series) -> bool:
     """Unasked, no id and nothing that could be prose goes into the report."""
-    if column_key(str(values.name)).endswith("_id"):
+    if key_of(str(values.name)).endswith("_id"):
         return False
     distinct = values.dropna().unique()
     is_short = len(distinct) <= _MOST_GROUPS and list_labels(distinct) == ", ".join(distinct)
@@ -74,9 +75,9 @@ def _is_grouping(values: pd.Series) -> bool:
 
 
 def _find(wanted: Sequence[str], columns: list[str], flag: str) -> list[str]:
-    by_key = {column_key(name): name for name in columns}
-    if missing := [name for name in wanted if column_key(name) not in by_key]:
+    by_key = {key_of(name): name for name in columns}
+    if missing := [name for name in wanted if key_of(name) not in by_key]:
         raise InputError(
             f"The labels have no column '{missing[0]}' with values. Give {flag} one of: {list_labels(columns)}."
         )
-    return list(dict.fromkeys(by_key[column_key(name)] for name in wanted))
+    return list(dict.fromkeys(by_key[key_of(name)] for name in wanted))
