@@ -6,16 +6,21 @@ import shutil
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from transformers import AutoTokenizer, XLNetLMHeadModel
 
 import longnote
+from longnote.pipeline.outcomes.inputs import Inputs
 from longnote.pipeline.pretraining.feed import rows_at
+from longnote.schema import vector_column
+from longnote.storage import Location
+from longnote.tasks.outcome.settings import MethodSettings
 from tests.support.files import snapshot, write_csv
 
 OUTCOME = "=died <b>/.."
-METHODS = ["tfidf", "clinical_xlnet", "clinical_xlnet_mean"]
+METHODS = ["tfidf", "xgboost", "clinical_xlnet", "clinical_xlnet_mean"]
 SMALL = {
     "test_share": 0.3,
     "snippet_tokens": 16,
@@ -24,6 +29,7 @@ SMALL = {
     "epochs": 3,
     "seeds": 1,
 }
+SMALL |= {"precision": "bf16"}  # which `predict` must follow unasked
 SMALL |= {"snippet_learning_rate": 3e-3, "learning_rate": 1e-2, "batch_size": 16, "clean_text": True}
 SCRATCH = {"from_scratch": "xlnet", "layers": 1, "width": 16, "heads": 2, "vocabulary": 100, "length": 16}
 SCRATCH |= {
@@ -60,6 +66,7 @@ def pretrained(shared_ray, folder):
 
 def study(folder, **options):
     options = {"labels": folder / "labels.csv", "out": folder / "out", "method": METHODS} | SMALL | options
+    options["models"] = {"xgboost": folder / "out/pretrain/model"}
     return longnote.outcome(folder / "notes.csv", **options)
 
 
@@ -94,11 +101,11 @@ def test_the_study_writes_its_contract(studied, folder):
     assert metrics["method"].tolist() == METHODS
     assert (metrics["auroc"] > 0.95).all()
     assert set(metrics["outcome"]) == {f"'{OUTCOME}"}
-    assert (studied["examples"], studied["patients_without_notes"], studied["trials"]) == (160, 1, 4)
+    assert (studied["examples"], studied["patients_without_notes"], studied["trials"]) == (160, 1, 5)
     assert set(pd.read_parquet(out / "examples.parquet")["note_count"]) == {2}
     assert [len(pd.read_csv(out / f"{name}.csv")) for name in ("comparisons", "subgroups", "search")] == [
-        3,
         6,
+        8,
         2,
     ]
     assert {path.suffix for path in (out / "models").rglob("*") if path.is_file()} == {
@@ -114,9 +121,9 @@ def test_the_study_writes_its_contract(studied, folder):
 def test_a_rerun_runs_only_what_is_new_and_a_dry_run_nothing(studied, folder):
     before = snapshot(folder / "out")
     assert study(folder, dry_run=True, search={"tfidf": {"C": [1, 10, 3]}})["trials_left"] == 1
-    assert study(folder, dry_run=True, method=METHODS[1:], lstm_width=4)["trials_left"] == 1
-    assert study(folder, dry_run=True, method=METHODS[1:], keep="first")["trials_left"] == 2
-    assert study(folder, dry_run=True, method=METHODS[1:], train_workers=2, piece_size=1)["trials_left"] == 0
+    assert study(folder, dry_run=True, method=METHODS[2:], lstm_width=4)["trials_left"] == 1
+    assert study(folder, dry_run=True, method=METHODS[2:], keep="first")["trials_left"] == 2
+    assert study(folder, dry_run=True, method=METHODS[2:], train_workers=2, piece_size=1)["trials_left"] == 0
     assert snapshot(folder / "out") == before
 
 
@@ -124,8 +131,7 @@ def test_a_rerun_runs_only_what_is_new_and_a_dry_run_nothing(studied, folder):
 def test_predict_gives_the_studys_probabilities_from_a_copied_model(studied, folder, tmp_path, method):
     [model] = (folder / "out/outcome/models").glob(f"*-{method}-seed0")
     fitted = shutil.copytree(model, tmp_path / "model")
-    # The BiLSTM's snippets are encoded afresh; the mean's come from the study's store.
-    store = folder / "out/store" if method.endswith("mean") else None
+    store = folder / "out/store"
     longnote.predict(
         folder / "notes.csv", fitted=fitted, examples=folder / "labels.csv", out=tmp_path, store=store
     )
@@ -141,10 +147,23 @@ def test_predict_gives_the_studys_probabilities_from_a_copied_model(studied, fol
     both = expected.merge(found, on=["patient_id", "encounter_id", "prediction_time", "outcome"])
     assert len(both) == len(expected) > 30
     assert both["probability_y"].tolist() == pytest.approx(both["probability_x"].tolist(), abs=1e-5)
+    assert {json.loads(file.read_text())["precision"] for file in store.rglob("recipe.json")} == {"bf16"}
     assert pd.read_parquet(tmp_path / "predict/unscored.parquet")["patient_id"].tolist() == ["999"]
     meds = pq.read_table(tmp_path / "predict/meds.parquet")
     assert [str(kind) for kind in meds.schema.types] == ["int64", "timestamp[us]", "bool", "bool", "float"]
     assert meds["boolean_value"].null_count == 0
+
+
+@pytest.mark.parametrize("keep", ["first", "last"])
+def test_the_bilstm_gets_the_chosen_snippets_of_each_example(tmp_path, keep):
+    class Stored:
+        def read_all(self, columns, rows=None):
+            states = pa.LargeListArray.from_arrays([0, 3, 4], vector_column(np.float32([[1], [2], [3], [9]])))
+            yield pa.table({"note_id": ["1", "0"], "cls": states})
+
+    inputs = Inputs("xlnet", MethodSettings(max_snippets=2, keep=keep), Stored())
+    loaded = [states.ravel().tolist() for states in inputs.load(None, Location.parse(tmp_path))]
+    assert loaded == [[9], [1, 2] if keep == "first" else [2, 3]]
 
 
 def test_predict_scores_every_patient_by_default_and_names_a_wrong_folder(studied, cli, folder, tmp_path):
@@ -153,7 +172,7 @@ def test_predict_scores_every_patient_by_default_and_names_a_wrong_folder(studie
     assert cli(*arguments, next(models.glob("*tfidf*"))).code == 0
     assert len(pd.read_parquet(tmp_path / "predict/predictions.parquet")) == 80
     for fitted, message in {
-        models: "holds 3 models",
+        models: "holds 4 models",
         folder / "out/pretrain/model": "holds no model",
     }.items():
         result = cli(*arguments, fitted)
@@ -164,7 +183,7 @@ def test_a_model_that_saw_test_patients_is_refused_unless_allowed(studied, folde
     with pytest.raises(longnote.InputError, match=r"trained on \d+ of the \d+ test patients"):
         study(folder, test_share=0.5)
     assert json.loads((folder / "out/outcome/summary.json").read_text()) == studied
-    assert study(folder, test_share=0.5, allow_seen_patients=True, dry_run=True)["trials_left"] == 3
+    assert study(folder, test_share=0.5, allow_seen_patients=True, dry_run=True)["trials_left"] == 4
     tuned = next((folder / "out/outcome/models").glob("*-clinical_xlnet-*")) / "encoder"
     for model in (folder / "out/pretrain/model", tuned):
         with pytest.raises(longnote.InputError, match="--allow-seen-patients"):

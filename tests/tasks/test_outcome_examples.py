@@ -16,6 +16,7 @@ from longnote.storage import Location
 from longnote.tasks.outcome.columns import groups_of
 from longnote.tasks.outcome.examples import select_examples
 from longnote.tasks.outcome.labels import Labels
+from longnote.tasks.outcome.meds import fits_meds
 from longnote.tasks.outcome.splits import draw_task
 from longnote.tasks.pretraining import Charts
 from longnote.tasks.splits import Holdout
@@ -51,6 +52,8 @@ REFUSED = {
     "patient_id,y\n1,0\n1,1\n": "'y' conflicts: 1 patients, such as 1",
     "patient_id,y\n1,0\n,1\n": "row 2, there is no patient id",
     "id,y\n1,0\n": "no column 'patient_id'",
+    "patient_id,prediction_time,y\n1,NA,0\n": "prediction_time is empty",
+    "patient_id,hadm_id,y\n1,a,0\n2,,1\n": "1 rows have no encounter_id",
     "patient_id,y\n": "has no rows",
     "patient_id,prediction_time,y\n1,01/02/2020,0\n": "--date-format",
     "patient_id,prediction_time,y\n1,2020-01-01,0\n2,,1\n": "1 rows have no prediction_time",
@@ -150,6 +153,42 @@ def test_outcomes_are_told_from_subgroups_and_prose_is_neither(read):
     assert ages.value_counts().to_dict() == {f"{age} to {age + 3}": 4 for age in (20, 24, 28, 32)} | {
         "(unknown)": 1
     }
+
+
+def test_ids_and_dates_are_no_subgroups_unasked_and_the_log_says_so(read, caplog):
+    rows = [
+        f"{i},{i % 2},{114_000 + i},{i},2020-01-0{1 + i % 2},{['<65', '65+'][i % 2]},{['None', 'Daily'][i % 2]}"
+        for i in range(20)
+    ]
+    labels = Labels.of(read("\n".join(["patient_id,y,record,mrn,cutoff,band,smoking", *rows])))
+    assert labels.subgroups == ["band", "smoking"]
+    assert "not used: record, mrn, cutoff" in caplog.text
+    assert len(set(groups_of(pd.Series(range(20_200_101, 20_200_121)).astype(str)))) == 4
+
+
+def test_the_column_named_for_the_notes_wins_over_a_usual_name(read):
+    assert read("subject_id,mrn,y\n1,2,0", patient_id_column="MRN")["patient_id"].tolist() == ["2"]
+
+
+def test_only_offsets_other_than_utc_draw_a_warning(read, caplog):
+    read("patient_id,prediction_time,y\n1,2020-01-01 10:00+00:00,0\n2,2020-01-05,1")
+    assert not caplog.text
+    read("patient_id,prediction_time,y\n1,2020-01-01 10:00-05:00,0")
+    assert "became UTC" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("patient", "fits"), [("7", True), ("007", False), ("a", False), (str(2**63), False)]
+)
+def test_which_ids_meds_can_hold(patient, fits):
+    assert (
+        fits_meds(pd.DataFrame({"patient_id": [patient], "prediction_time": [datetime(2020, 1, 1)]})) == fits
+    )
+
+
+def test_a_models_category_that_the_notes_lack_is_named(select):
+    with pytest.raises(InputError, match="category Physician, and these have Nursing"):
+        select([note("text")], "patient_id,y\n1,1", ["Physician"])
 
 
 def test_an_example_uses_its_encounters_notes_that_were_available_in_time_order(select):

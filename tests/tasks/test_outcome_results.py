@@ -71,6 +71,11 @@ def test_comparisons_resample_patients_not_rows():
     assert once["p_bootstrap"] == pytest.approx(2 / 2001)
 
 
+def test_a_clear_difference_survives_the_adjustment_for_many_methods():
+    results = results_of([{Trial("y", str(i), "none", 0): scored(0, 3 * (i == 0), i)} for i in range(11)])
+    assert results.comparisons["p_bootstrap_holm"].min() < 0.02
+
+
 def test_equal_methods_do_not_differ():
     results = results_of([{Trial("y", method, "none", 0): scored(1, 1, 0)} for method in ("lstm", "han")])
     assert results.comparisons.loc[0, ["difference", "ci_low", "ci_high", "p_bootstrap"]].tolist() == [

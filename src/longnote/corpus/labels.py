@@ -1,5 +1,6 @@
 """Read the small tables that go with notes: labels, examples and splits."""
 
+import logging
 import re
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from longnote.corpus.values import as_text, define_macros
 from longnote.database import Database, identifier
 from longnote.errors import InputError, list_labels
 
+log = logging.getLogger(__name__)
+
 # What makes a row one example.
 KEYS = pa.schema(
     [("patient_id", pa.string()), ("encounter_id", pa.string()), ("prediction_time", pa.timestamp("us"))]
@@ -20,12 +23,13 @@ KEYS = pa.schema(
 _ALIASES = {
     "patient_id": PATIENT_NAMES,
     "encounter_id": ("encounter_id", "hadm_id", "visit_occurrence_id"),
-    "prediction_time": ("prediction_time",),
+    "prediction_time": ("prediction_time", "predictiontime"),
 }
 _BINARY = dict.fromkeys(("true", "yes", "y", "t"), "1") | dict.fromkeys(("false", "no", "n", "f"), "0")
 _UNNAMED = re.compile(
     r"\s*|column\d+|Unnamed: \d+|__index_level_\d+__"
 )  # row numbers, as pandas and R write them
+_OFFSET = r":\d\d(?:\.\d+)? ?[+-](?!00:?00$|00$)\d\d(?::?\d\d)?$"
 _SPLITS = {
     "train": ("train", "training"),
     "validation": ("validation", "valid", "val", "tuning", "dev"),
@@ -51,6 +55,11 @@ def read_examples(database: Database, where: str, settings: SourceSettings) -> p
     if table["prediction_time"].isna().nunique() == 2:
         raise InputError(
             f"In {where}, {table['prediction_time'].isna().sum():,} rows have no prediction_time and the others do. "
+            "Without one a row would use every note, so fill it in or remove the row."
+        )
+    if table["prediction_time"].isna().all() and table["encounter_id"].isna().nunique() == 2:
+        raise InputError(
+            f"In {where}, {table['encounter_id'].isna().sum():,} rows have no encounter_id and the others do. "
             "Without one a row would use every note, so fill it in or remove the row."
         )
     return table
@@ -101,19 +110,37 @@ def _read_file(database: Database, path: Path, settings: SourceSettings) -> pd.D
         values += [f"moment({text[keys['prediction_time']]}) AS prediction_time"]
         values += [f'stated({text[keys["prediction_time"]]}) AS "(time written)"']
         others = [name for name in types if name not in keys.values() and not _UNNAMED.fullmatch(name)]
-        values += [f"stated({text[name]}) AS {identifier(name.strip())}" for name in others]
+        values += [f"{_cell(text[name])} AS {identifier(name.strip())}" for name in others]
         table = database.sql(f"SELECT {', '.join(values)} FROM {source}").to_arrow_table().to_pandas()
         check_whole(database, path, settings.encoding, settings.quotes)
-    return _checked(table.dropna(how="all"), path)
+    table = table.dropna(how="all")
+    # Parquet's null column is how `predict` writes that there is no time. In text it is a failed export.
+    if (
+        keys["prediction_time"]
+        and path.suffix != ".parquet"
+        and len(table)
+        and table["(time written)"].isna().all()
+    ):
+        raise InputError(
+            f"In {path}, prediction_time is empty. Fill it in, or remove the column to use every note."
+        )
+    return _checked(table, path)
+
+
+def _cell(text: str) -> str:
+    """None is a group like any other, as for smoking."""
+    return f"CASE WHEN {text} = 'None' THEN {text} ELSE stated({text}) END"
 
 
 def _aliases(key: str, settings: SourceSettings) -> tuple[str, ...]:
-    """A name that was given for the notes' column is known here too."""
+    """A name that was given for the notes' column is known here too, and comes first."""
     given = getattr(settings, f"{key}_column", None)
-    return (*_ALIASES[key], *([key_of(given)] if given else []))
+    return (*([key_of(given)] if given else []), *_ALIASES[key])
 
 
 def _checked(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+    if table["(time written)"].astype("string").str.contains(_OFFSET).any():
+        log.warning("The times of %s became UTC. The notes' times must have offsets too, or be in UTC.", path)
     faults = {
         "there is no patient id. Fill it in, or remove the row": table["patient_id"].isna(),
         "the prediction_time is not a clear date. Give its pattern, as in --date-format '%d/%m/%Y %H:%M'": (

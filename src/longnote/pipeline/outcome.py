@@ -9,7 +9,7 @@ import pandas as pd
 
 from longnote.corpus.labels import read_examples
 from longnote.database import open_database
-from longnote.errors import InputError
+from longnote.errors import InputError, list_labels
 from longnote.models.provenance import check_unseen
 from longnote.outputs import Summary
 from longnote.pipeline.encoding import choose_precision, likely_device
@@ -106,6 +106,11 @@ def _design(
         f"Predicting {', '.join(labels.outcomes)} for {flow[-1]['examples']:,} examples of {flow[-1]['patients']:,} "
         f"patients. {flow[0]['examples'] - flow[-1]['examples']:,} examples have no notes to use, and are left out."
     )
+    log.info(
+        f"Subgroups: {list_labels(labels.subgroups) or 'none'}. Each example uses {_limits(examples.rows)}."
+    )
+    if set(settings.method) - {"tfidf", "xgboost"} and (undated := examples.undated_notes()):
+        log.warning(f"{undated:,} notes have no time, so they come last, in the order of their ids as text.")
     holdout = load_holdout(settings, workspace)
     tasks = {
         (name, seed): draw_task(examples.rows, name, holdout, seed)
@@ -117,6 +122,13 @@ def _design(
     return Study(
         settings, examples, tasks, checkpoints, precision, workspace.root / "cache" / "outcome"
     ), flow
+
+
+def _limits(rows: pd.DataFrame) -> str:
+    whose = "its encounter's notes" if rows["encounter_id"].notna().any() else "its patient's notes"
+    return whose + (
+        ", up to its prediction time" if rows["prediction_time"].notna().any() else ", of any time"
+    )
 
 
 def _precision(settings: OutcomeSettings, workspace: Workspace, device: str) -> str:

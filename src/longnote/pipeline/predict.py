@@ -14,6 +14,7 @@ from longnote.encoders.checkpoint import Checkpoint
 from longnote.errors import InputError
 from longnote.models.outcome.saved import CARD, SavedModel
 from longnote.outputs import Summary
+from longnote.pipeline.hardware import Capacity, Workers
 from longnote.pipeline.ingest import stage_corpus
 from longnote.pipeline.outcomes.inputs import Inputs
 from longnote.pipeline.outcomes.outputs import with_keys
@@ -42,7 +43,7 @@ def predict(notes: PathLike | None = None, *, config: PathLike | None = None, **
         with open_database(workspace.scratch, settings.memory_gb) as database:
             table = _rows_to_score(database, staged.draft, settings, card["outcome"])
             examples, flow = select_examples(
-                database, staged.draft, table, card["category"], workspace.new_scratch()
+                database, staged.draft, table, settings.category or card["category"], workspace.new_scratch()
             )
         scored = examples.rows.assign(
             outcome=card["outcome"], probability=_score(saved, examples, settings, workspace)
@@ -114,13 +115,24 @@ def _rows_to_score(
     )
 
 
+def _precision(of_study: str, settings: PredictSettings) -> str:
+    has_gpus = Workers.choose(settings, Capacity.of_cluster()).device == "cuda"
+    automatic = "fp32" if of_study == "fp16" and not has_gpus else of_study
+    if (precision := automatic if settings.precision == "auto" else settings.precision) != of_study:
+        log.warning(
+            "The study ran in %s and this runs in %s, so probabilities may differ.", of_study, precision
+        )
+    return precision
+
+
 def _score(saved: SavedModel, examples: Examples, settings: PredictSettings, workspace: Workspace) -> Any:
     card, learned = saved.card(), saved.learned()
     method, own = card["method"], MethodSettings.load(**card["settings"])
     inputs = Inputs(method, own)
     if method in ("xgboost", *methods.SNIPPET_METHODS):
         checkpoint = Checkpoint.resolve(str(saved.folder / "encoder"))
-        run = EncodingRunSettings.model_construct(**dict(settings))
         with ray_runtime(settings.cpus):
+            precision = _precision(own.precision, settings)
+            run = EncodingRunSettings.model_construct(**dict(settings) | {"precision": precision})
             inputs = Inputs.encoded(method, checkpoint, own, examples, run, workspace)
     return methods.score(method, learned, inputs.load(examples, workspace.scratch), own)

@@ -11,8 +11,9 @@ from longnote.pipeline.cohort import cohort
 from longnote.pipeline.outcome import outcome
 from longnote.pipeline.pretrain import pretrain
 from longnote.pipeline.runtime import ray_runtime
-from longnote.pipeline.settings import ReproduceSettings
+from longnote.pipeline.settings import OutcomeSettings, ReproduceSettings
 from longnote.pipeline.stages import Stage, plan_stages
+from longnote.pipeline.trainer import Team
 from longnote.settings import PathLike
 
 log = logging.getLogger(__name__)
@@ -42,7 +43,16 @@ def reproduce(
                 _run(stage)
             else:
                 log.info("Stage %s was done before.", stage.name)
+            if stage.command == "cohort" and left:
+                _rehearse(study)
         return _run(study)  # which keeps its own finished trials
+
+
+def _rehearse(study: Stage) -> None:
+    """Raise now what the study would raise after pretraining: faults of its labels, splits and workers."""
+    outcome(**study.options | {"method": "tfidf", "dry_run": True})
+    settings = OutcomeSettings.load(**study.options)
+    Team.choose(settings, settings.train_workers, threads=settings.trial_cpus)
 
 
 def _run(stage: Stage) -> Summary:
@@ -52,5 +62,6 @@ def _run(stage: Stage) -> Summary:
         raise InputError(
             f"The cohort has no notes, so there is nothing to study. See {stage.folder / 'flow.csv'}."
         )
-    stage.mark_done(summary)
+    if not summary.get("trials_failed"):
+        stage.mark_done(summary)
     return summary

@@ -104,7 +104,7 @@ class PredictSettings(ClusterSettings, IngestSettings):
     examples: Place | None = None
     """A table of `patient_id`, and optionally `encounter_id` and `prediction_time`. By default, every patient."""
     precision: Literal["auto", Precision] = "auto"
-    """auto is fp16 on GPUs and fp32 on CPUs, chosen once a store and then kept."""
+    """auto is the precision of the study that fitted the model, or fp32 if that was fp16 and there is no GPU."""
     token_budget: PositiveInt | None = None
     """The most tokens in a batch. It halves when a GPU runs out of memory."""
 

@@ -107,7 +107,9 @@ def plan_stages(settings: ReproduceSettings) -> list[Stage]:
         options = {"category": NOTE_CATEGORIES} | start | _merged("pretrain", own, fixed)
         loaded = PretrainSettings.load(**cluster | options)
         work = f"{loaded.steps:,} steps of {loaded.batch_size} from {loaded.model or 'scratch'}"
-        signature = fingerprint({**options, **inputs, "listed": _content(loaded.splits)})
+        signature = fingerprint(
+            {**options, **inputs, "files": [_content(loaded.splits), _content(loaded.model)]}
+        )
         stages.append(
             Stage(
                 method, "pretrain", cluster | options, work, [loaded.model] if loaded.model else [], signature
@@ -143,7 +145,7 @@ def _merged(section: str, given: dict[str, Any], fixed: dict[str, Any]) -> dict[
 
 
 def _content(where: str | None) -> Any:
-    """When a file, or a folder's files, were last written."""
+    """When a file, or a folder's files, were last written. A hub id has none."""
     if where is None:
         return None
     place = Location.parse(where)

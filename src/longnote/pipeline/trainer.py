@@ -4,8 +4,10 @@ import logging
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Self
 
 import ray.train
@@ -21,9 +23,13 @@ from longnote.pipeline.settings import ClusterSettings
 from longnote.storage import Location
 
 _STATE = "state.pt"
+_NO_MEMORY = (
+    "A GPU ran out of memory. Lower --piece-size for a language model, --word-batch-size or --max-words for a "
+    "word network, and otherwise --token-budget or --batch-size."
+)
 _MOST_THREADS = 8
-_RETRIES = 1  # beyond the retries after a pre-emption, which Ray Train counts apart
-_FAILED_STARTS = 10  # by default, workers that cannot be scheduled are waited for without end
+_RETRIES = 10  # after lost workers. Ray Train counts announced pre-emptions apart
+_REFUSAL = "refusal.txt"
 
 
 @dataclass(frozen=True)
@@ -61,18 +67,22 @@ class Team:
 def run_training(work: Callable[[], None], team: Team, folder: Location) -> None:
     """Run `work` on each worker. `folder` keeps the last checkpoint.
 
-    Ray Train resumes from whatever the folder holds, so its name must carry a hash of the settings.
+    Ray Train resumes from whatever the folder holds, so its name must carry a hash of the settings. Busy
+    workers are waited for without end, so make sure first that the cluster can hold the team.
     """
+    refusal = folder / _REFUSAL
+    refusal.delete()
 
     def on_each_worker() -> None:
         torch.set_num_threads(int(team.resources["CPU"]))
+        if refusal.exists():  # trying again would not cure it
+            return
         with redacted():
             try:
                 work()
-            except torch.OutOfMemoryError:
-                raise InputError(
-                    "A GPU ran out of memory. Lower --piece-size, --token-budget or --batch-size."
-                ) from None
+            except (InputError, torch.OutOfMemoryError) as error:
+                refusal.write_bytes((str(error) if isinstance(error, InputError) else _NO_MEMORY).encode())
+                raise
 
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     folder.make_folder()
@@ -86,18 +96,15 @@ def run_training(work: Callable[[], None], team: Team, folder: Location) -> None
             storage_path=folder.parent.path,
             storage_filesystem=folder.filesystem,
             checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
-            failure_config=ray.train.FailureConfig(
-                max_failures=_RETRIES, controller_failure_limit=_FAILED_STARTS
-            ),
+            failure_config=ray.train.FailureConfig(max_failures=_RETRIES, controller_failure_limit=-1),
         ),
     )
     try:
         trainer.fit()
     except ray.train.TrainingFailedError as error:
-        causes = getattr(error, "worker_failures", {}).values()
-        if refusal := next((cause for cause in causes if isinstance(cause, InputError)), None):
-            raise InputError(str(refusal)) from None
         raise RedactedError(f"Training failed. A rerun resumes from its last checkpoint.\n{error}") from None
+    if refusal.exists():
+        raise InputError(refusal.read_bytes().decode())
     folder.delete()
 
 
@@ -121,7 +128,8 @@ def checkpointing(name: str, seconds_apart: float = 0) -> Hooks:
 
     saved = {}
     if (latest := ray.train.get_checkpoint()) is not None:
-        with latest.as_directory() as folder:
+        # After a damaged checkpoint, training starts again.
+        with latest.as_directory() as folder, suppress(OSError, EOFError, RuntimeError, UnpicklingError):
             saved = torch.load(Path(folder, _STATE), map_location="cpu", weights_only=True)
     return Hooks(
         resume_from=saved["state"] if saved.get("name") == name else None,

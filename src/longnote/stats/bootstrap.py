@@ -6,6 +6,8 @@ from numpy.typing import ArrayLike
 
 from longnote.schema import Indices, Scores
 
+_RESAMPLES_AT_ONCE = 500
+
 
 def weighted_auc(labels: ArrayLike, scores: ArrayLike, weights: Indices) -> Scores:
     """The AUC under each row of `weights`, (resamples, examples). NaN where a class has no weight."""
@@ -30,9 +32,13 @@ class PatientBootstrap:
 
     def mean_auc(self, predictions: pd.DataFrame, patient_column: str) -> Scores:
         """For each resample, the mean over `seed` of the AUC of `score` against `label`."""
+        parts = np.array_split(self.counts, max(1, len(self.counts) // _RESAMPLES_AT_ONCE))
+        return np.concatenate([self._mean_auc(predictions, patient_column, counts) for counts in parts])
+
+    def _mean_auc(self, predictions: pd.DataFrame, patient_column: str, counts: Indices) -> Scores:
         by_seed = [
             weighted_auc(
-                rows["label"], rows["score"], self.counts[:, self.patients.get_indexer(rows[patient_column])]
+                rows["label"], rows["score"], counts[:, self.patients.get_indexer(rows[patient_column])]
             )
             for _, rows in predictions.groupby("seed")
         ]

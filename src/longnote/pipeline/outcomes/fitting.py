@@ -84,7 +84,12 @@ class Fitter:
         folder, settings = study.trial_folder(trial), trial.settings(study.settings)
         card = {"parameters": trial.parameters, "category": study.settings.category}
         saved = SavedModel(folder / "model")
-        saved.write(trial.labels | card | {"settings": settings.model_dump(mode="json")}, learned)
+        saved.write(
+            trial.labels
+            | card
+            | {"settings": settings.model_dump(mode="json") | {"precision": study.precision}},
+            learned,
+        )
         examples = np.append(task.validation, task.test)
         # With the model as it was saved, so that `predict` cannot differ.
         scores = methods.score(trial.method, saved.learned(), [loaded[i] for i in examples], settings, device)

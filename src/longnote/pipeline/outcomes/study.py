@@ -23,7 +23,6 @@ from longnote.tasks.outcome.methods import MEAN, SNIPPET_METHODS
 
 # Part of every name. Raise it when a change alters what a trial or a training gives.
 _METHOD = 1
-_READING = {"clean_text", "keep", "language"}
 
 
 def resolve_models(settings: OutcomeSettings, pretrained: Location) -> dict[str, Checkpoint]:
@@ -51,6 +50,15 @@ def resolve_models(settings: OutcomeSettings, pretrained: Location) -> dict[str,
     return checkpoints
 
 
+def _reading(method: str) -> set[str]:
+    """The settings that decide what the method reads, beyond its recipe."""
+    if method in SNIPPET_METHODS:
+        return {"clean_text", "keep", "max_snippets", "snippet_tokens"}
+    return {"tfidf": {"clean_text"}, "xgboost": {"encoder", "pooling"}}.get(
+        method, {"clean_text", "keep", "language"}
+    )
+
+
 @dataclass(frozen=True)
 class Study:
     settings: OutcomeSettings
@@ -71,8 +79,7 @@ class Study:
         return self.cache / "tuned" / fingerprint(self._describe(trial, TUNING))
 
     def trial_folder(self, trial: Trial) -> Location:
-        own = hyperparameters(trial.method) | ({"encoder", "pooling"} if trial.method == "xgboost" else set())
-        described = self._describe(trial, own) | {
+        described = self._describe(trial, hyperparameters(trial.method)) | {
             "outcome": trial.outcome,
             "method": trial.method,
             "parameters": trial.parameters,
@@ -84,7 +91,6 @@ class Study:
     def _describe(self, trial: Trial, fields: set[str]) -> dict[str, Any]:
         task, settings = self.task(trial), trial.settings(self.settings)
         checkpoint = self.checkpoints.get(trial.method)
-        cut = {"max_snippets", "snippet_tokens"} if trial.method in SNIPPET_METHODS else set()
         arrays = (task.labels, task.train, task.validation, task.test)
         return {
             "version": _METHOD,
@@ -92,5 +98,5 @@ class Study:
             "task": [hashlib.sha256(np.nan_to_num(array, nan=-1).tobytes()).hexdigest() for array in arrays],
             "seed": trial.seed,
             "recipe": checkpoint and recipe_of(trial.method, checkpoint, settings).describe("fp32"),
-            "settings": settings.model_dump(mode="json", include=fields | _READING | cut),
+            "settings": settings.model_dump(mode="json", include=fields | _reading(trial.method)),
         }

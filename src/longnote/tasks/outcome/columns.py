@@ -1,6 +1,7 @@
 """Tell a labels table's outcomes from its subgroups."""
 
 import logging
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +15,9 @@ log = logging.getLogger(__name__)
 
 _MOST_GROUPS, _BANDS = 12, 4
 _MOST_NAMED_GROUPS = 100
+_IDENTIFYING = re.compile(r"(^|_)(id|mrn|csn|ssn|zip|name|dob|date|time|number|no)$|birth")
+_SMALLEST_ID = 1000
+_GROUP = re.compile(r"(?!.*\d+[-/.]\d+[-/.]\d)\S{1,30}( \S{1,30}){0,2}")  # up to three words, and no date
 _UNKNOWN = "(unknown)"
 _BINARY = "Use 1 or 0, true or false, yes or no, or nothing for an unknown label"
 
@@ -41,7 +45,14 @@ def choose_columns(
         raise InputError(
             f"The subgroup '{crowded[0]}' has over {_MOST_NAMED_GROUPS} values. Give a coarser column."
         )
-    return chosen, named or [name for name in columns if name not in chosen and _is_grouping(table[name])]
+    groups = named or [name for name in columns if name not in chosen and _is_grouping(table[name])]
+    if not named and (unused := [name for name in columns if name not in (*chosen, *groups)]):
+        log.warning(
+            "These columns of the labels are not used: %s. Only encounter_id and prediction_time limit an example's "
+            "notes; --outcome and --subgroup choose the others.",
+            list_labels(unused),
+        )
+    return chosen, groups
 
 
 def groups_of(values: pd.Series) -> pd.Categorical:
@@ -49,7 +60,7 @@ def groups_of(values: pd.Series) -> pd.Categorical:
     numbers = _numbers(values)
     if numbers is not None and numbers.nunique() > _MOST_GROUPS:
         bands = numbers.groupby(pd.qcut(numbers, _BANDS, labels=False, duplicates="drop").fillna(0))
-        values = bands.transform(lambda band: f"{band.min():g} to {band.max():g}").reindex(values.index)
+        values = bands.transform(lambda band: f"{band.min():.12g} to {band.max():.12g}").reindex(values.index)
     order = values.dropna().sort_values() if numbers is None else values[numbers.sort_values().index]
     return pd.Categorical(values.fillna(_UNKNOWN), list(dict.fromkeys([*order, _UNKNOWN])))
 
@@ -66,12 +77,13 @@ def _numbers(values: pd.Series) -> pd.Series | None:
 
 
 def _is_grouping(values: pd.Series) -> bool:
-    """Unasked, no id and nothing that could be prose goes into the report."""
-    if key_of(str(values.name)).endswith("_id"):
+    """Unasked, nothing that could be an id, a date or prose goes into the report."""
+    distinct, numbers = values.dropna().unique(), _numbers(values)
+    if len(distinct) < 2 or _IDENTIFYING.search(key_of(str(values.name))):
         return False
-    distinct = values.dropna().unique()
-    is_short = len(distinct) <= _MOST_GROUPS and list_labels(distinct) == ", ".join(distinct)
-    return len(distinct) > 1 and (is_short or _numbers(values) is not None)
+    if numbers is not None:
+        return bool(numbers.abs().max() < _SMALLEST_ID)
+    return len(distinct) <= _MOST_GROUPS and all(_GROUP.fullmatch(value) for value in distinct)
 
 
 def _find(wanted: Sequence[str], columns: list[str], flag: str) -> list[str]:

@@ -34,6 +34,11 @@ class Examples:
     members: list[Indices]  # each example's notes in time order, numbered in that corpus's order
     digest: str  # of the keys and the texts
 
+    def undated_notes(self) -> int:
+        """Of the examples in which order matters, since they have several notes."""
+        is_undated = self.notes.scan(["available_time"]).read_all()["available_time"].is_null().to_numpy()
+        return sum(int(is_undated[own].sum()) for own in self.members if len(own) > 1)
+
     def documents(self, clean: bool) -> Iterator[str]:
         texts = self.notes.scan(["text"]).read_all()["text"].to_pylist()
         return (join_notes((texts[note] for note in own), clean) for own in self.members)
@@ -48,6 +53,12 @@ def select_examples(
     keys = pa.Table.from_pandas(table[KEYS.names], KEYS, preserve_index=False)
     database.from_arrow(keys.append_column("example", pa.array(np.arange(len(table))))).create("examples")
     database.from_arrow(corpus.scan()).filter(usable).create("notes")
+    if wanted and not scalar(database, "SELECT count(*) FROM notes"):
+        present = corpus.scan(["category"]).read_all()["category"].unique().drop_null().to_pylist()
+        raise InputError(
+            f"The model reads notes of the category {list_labels(categories)}, and these have "
+            f"{list_labels(sorted(present)) or 'no category'}. Name their equivalents with --category."
+        )
     flow = Flow(
         database, "examples", {"examples": "count(*)", "patients": "count(DISTINCT patient_id)"}, "Rows"
     )

@@ -71,7 +71,10 @@ def plan_grid(
 
 
 def _candidates(method: str, settings: OutcomeStudySettings) -> list[Parameters]:
-    space = next((space for name, space in settings.search.items() if name == method), {})
+    spaces = {str(name): space for name, space in settings.search.items()}
+    # The ablation is of the same encoder, unless it has a search of its own.
+    inherited = {name: values for name, values in spaces.get("clinical_xlnet", {}).items() if name in TUNING}
+    space = spaces.get(method, inherited if method == MEAN else {})
     if method not in _CLASSIFIERS and (unknown := set(space) - hyperparameters(method)):
         raise InputError(
             f"'{min(unknown)}' in `search` is not a hyperparameter of {method}. "

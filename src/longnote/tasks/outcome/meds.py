@@ -16,9 +16,9 @@ _PREDICTIONS = pa.schema(
 
 def fits_meds(rows: pd.DataFrame) -> bool:
     """MEDS needs a time, and ids that are whole numbers."""
-    return bool(
-        rows["prediction_time"].notna().all() and rows["patient_id"].str.fullmatch(r"0|-?[1-9]\d{0,18}").all()
-    )
+    ids = rows["patient_id"]
+    are_whole = ids.str.fullmatch(r"0|-?[1-9]\d{0,18}").all() and all(abs(int(name)) < 2**63 for name in ids)
+    return bool(are_whole and rows["prediction_time"].notna().all())
 
 
 def meds_predictions(predictions: pd.DataFrame) -> pa.Table:

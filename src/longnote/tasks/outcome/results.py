@@ -1,5 +1,6 @@
 """From the trials' predictions to metrics, the paper's Table 2, subgroups and comparisons."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -139,7 +140,9 @@ class Results:
 
     @cached_property
     def _bootstrap(self) -> PatientBootstrap:
-        return PatientBootstrap(self.tested["patient_id"].unique())
+        """With enough resamples that the smallest p is still 0.02 after Holm's adjustment."""
+        pairs = math.comb(self.metrics["method"].nunique(), 2)
+        return PatientBootstrap(self.tested["patient_id"].unique(), max(2000, 100 * pairs))
 
     def _resampled(self, tested: pd.DataFrame) -> Scores:
         return self._bootstrap.mean_auc(tested, "patient_id")
