@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: install demo test test-xgboost-ray lint format benchmark constraints
+.PHONY: install demo test test-slow test-xgboost-ray lint format benchmark constraints
 
 install: .venv/installed
 
@@ -15,14 +15,17 @@ demo: install
 	$(BIN)/longnote demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-slow: install
+	$(BIN)/pytest -m slow
 
 # xgboost_ray needs an old xgboost, so it has an environment of its own. That borrows the rest from the first.
 .venv-xgboost-ray/installed: .venv/installed
-	$(BIN)/python -m venv .venv-xgboost-ray
+	$(BIN)/python -m venv --without-pip .venv-xgboost-ray
 	$(BIN)/python -c "import site; print(*site.getsitepackages())" \
 		> "$$(.venv-xgboost-ray/bin/python -c "import site; print(site.getsitepackages()[0])")/borrowed.pth"
-	.venv-xgboost-ray/bin/python $(INSTALL) --editable '.[xgboost-ray]'
+	.venv-xgboost-ray/bin/python $(INSTALL) --no-compile --editable '.[xgboost-ray]'
 	touch $@
 
 test-xgboost-ray: .venv-xgboost-ray/installed

@@ -4,7 +4,6 @@
 FROM python:3.11-slim-bookworm AS base
 
 # libgomp1 is for xgboost, wget for KubeRay's probes, and the rest for the head of a `ray up` cluster.
-# hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends libgomp1 openssh-client rsync wget \
     && rm -rf /var/lib/apt/lists/*
@@ -16,12 +15,10 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY src src
 COPY jobs jobs
 # torch brings its own CUDA libraries, so a host needs only the driver. boto3 is for the autoscaler on AWS.
-# hadolint ignore=DL3013
 RUN pip install --constraint constraints.txt . boto3
 
 # xgboost_ray needs an older xgboost than the one that is pinned.
 FROM base AS xgboost-ray
-# hadolint ignore=DL3013
 RUN grep --invert-match '^xgboost==' constraints.txt > /tmp/constraints.txt \
     && pip install --constraint /tmp/constraints.txt '.[xgboost-ray]'
 

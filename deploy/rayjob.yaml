@@ -20,6 +20,7 @@ spec:
       idleTimeoutSeconds: 300
     headGroupSpec:
       rayStartParams:
+        disable-usage-stats: "true"
         num-cpus: "4"  # of 8: the rest are for the driver, which reads and sorts the notes
       template:
         spec:

@@ -52,9 +52,9 @@ def test_the_rayjob_runs_a_real_command_on_the_tested_ray_and_cleans_up():
         notes=notes, **{flag[2:]: value for flag, value in zip(flags[::2], flags[1::2], strict=True)}
     )
     cluster = job["rayClusterSpec"]
-    options_of_ray_start(
-        f"--{name}={value}" for name, value in cluster["headGroupSpec"]["rayStartParams"].items()
-    )
+    head = cluster["headGroupSpec"]["rayStartParams"]
+    given = [f"--{name}" if value == "true" else f"--{name}={value}" for name, value in head.items()]
+    assert options_of_ray_start(given)["disable_usage_stats"]
     assert (cluster["rayVersion"], cluster["authOptions"]["mode"]) == (ray.__version__, "token")
     assert job["shutdownAfterJobFinishes"] and cluster["enableInTreeAutoscaling"]
     assert [group["minReplicas"] for group in cluster["workerGroupSpecs"]] == [0]

@@ -24,19 +24,6 @@ TEXTS = [
 ROWS = [{"note_id": f"00{i}", "patient_id": "007", "text": text} for i, text in enumerate(TEXTS)]
 
 
-@pytest.fixture
-def ingest(tmp_path):
-    def run(notes, out="out", **options):
-        longnote.ingest(notes, out=tmp_path / out, **options)
-        return {row["note_id"]: row for row in read_rows(tmp_path / out / "corpus/notes")}
-
-    return run
-
-
-def skipped(tmp_path, out="out"):
-    return {row["note_id"]: row["reason"] for row in read_rows(tmp_path / out / "corpus/skipped.parquet")}
-
-
 def save(path, rows):
     if path.suffix == ".gz":
         plain = save(path.with_suffix(""), rows)
@@ -109,7 +96,12 @@ def test_whole_numbers_saved_as_floats_are_ids_without_a_fraction(ingest, tmp_pa
     ]
 
 
-def test_every_row_is_kept_or_skipped_with_a_reason(ingest, tmp_path):
+def test_a_parquet_text_that_is_a_list_is_refused(ingest, tmp_path):
+    with pytest.raises(longnote.InputError, match="'text' holds lists"):
+        ingest(save(tmp_path / "n.parquet", [ROWS[0] | {"text": ["a", "b"]}]))
+
+
+def test_every_row_is_kept_or_skipped_with_a_reason(ingest, skipped, tmp_path):
     cases = [("p", "a", "Physician "), ("p", None, "Physician"), ("p", " \n\u00a0", "Physician")]
     cases += [(None, "a", "Physician"), ("p", "a", "Nursing"), ("p", "a", None)]
     rows = [
@@ -117,7 +109,7 @@ def test_every_row_is_kept_or_skipped_with_a_reason(ingest, tmp_path):
     ]
     assert list(ingest(save(tmp_path / "n.csv", rows), category="physician")) == ["0"]
     reasons = ["no text", "no text", "no patient id", "category not selected", "category not selected"]
-    assert skipped(tmp_path) == dict(zip("12345", reasons, strict=True))
+    assert skipped() == dict(zip("12345", reasons, strict=True))
 
 
 def test_derived_ids_are_unique_and_do_not_depend_on_row_order(ingest, tmp_path):
@@ -146,7 +138,7 @@ def test_a_large_csv_of_multi_line_notes_is_read_whole_into_buckets(ingest, tmp_
     assert (len(buckets), sum(map(len, buckets))) == (8, 997)
 
 
-def test_appending_equals_ingesting_the_merged_table(ingest, tmp_path):
+def test_appending_equals_ingesting_the_merged_table(ingest, skipped, tmp_path):
     first = letter_notes(5, 2)
     first[4]["text"] = ""
     later = [first[0] | {"patient_id": "moved"}, first[1] | {"text": ""}, first[4] | {"text": "now written"}]
@@ -154,7 +146,7 @@ def test_appending_equals_ingesting_the_merged_table(ingest, tmp_path):
     ingest(save(tmp_path / "1.csv", first))
     appended = ingest(save(tmp_path / "2.csv", later), append=True)
     assert appended == ingest(save(tmp_path / "all.csv", first[2:4] + later), "whole")
-    assert skipped(tmp_path) == skipped(tmp_path, "whole") == {"001": "no text"}
+    assert skipped() == skipped("whole") == {"001": "no text"}
 
 
 @pytest.mark.parametrize(("name", "content"), [("e.csv", "note_id,patient_id,text\n"), ("e.jsonl", "\n")])
@@ -261,6 +253,16 @@ MANY = HEADER + "".join(f'{i},p,"{SECRET} {i}"\n' for i in range(30_000))
         ("n.jsonl.gz", gzip.compress(b'{"patient_id": "p", "text": "a"}')[:-8] + bytes(8), [], "gzip"),
         ("n.jsonl", '{"patient_id": "p", "text": "a", "Text": "b"}', [], "case"),
         ("n.csv", "patient_id,chartdate,text\np,01/02/20,a\n", ["--date-format", "%d/%m/%Y"], "%y"),
+        (
+            "n.jsonl",
+            f'{{"patient_id": "p", "text": "a"}}\n{{"patient_id": "p", "text": ["{SECRET}"]}}',
+            [],
+            "lists",
+        ),
+        ("n.jsonl", f'{{"patient_id": {{"id": "{SECRET}"}}, "text": "a"}}', [], "--patient-id-column"),
+        ("n.csv", f'{HEADER}1,p,a\n2,p,"{SECRET}" he said\n', [], "near line 3: a quote inside"),
+        ("n.csv", f"note_id,patient_id,text,\n1,p,well, {SECRET}\n", [], "too many"),
+        ("n.csv", f"{HEADER}1,p,{SECRET}\n".encode("utf-16"), [], "--encoding"),
         ("n.parquet", SECRET, [], "Parquet"),
         ("n.csv", f"patient_id,charttime,text\np,{SECRET},a\n", [], "row 1, the value of 'charttime'"),
         ("n.csv", "patient_id,chartdate,text\np,01/02/03,a\n", [], "--date-format"),

@@ -1,5 +1,6 @@
 import json
 import shutil
+import socket
 
 import pytest
 from safetensors.torch import load_file, save_file
@@ -53,6 +54,34 @@ def test_weights_that_changed_after_they_were_fingerprinted_are_refused(folder, 
     shutil.copytree(tiny_model(seed=1), folder, dirs_exist_ok=True)
     with pytest.raises(InputError, match="changed"):
         checkpoint.load_model()
+
+
+def test_a_model_folder_needs_no_network(folder, monkeypatch):
+    asked = []
+
+    def refuse(*arguments):
+        asked.append(arguments)
+        raise OSError
+
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    monkeypatch.setattr(socket.socket, "connect", refuse)
+    checkpoint = Checkpoint.resolve(str(folder))
+    checkpoint.load_model()
+    checkpoint.load_tokenizer()
+    assert asked == []
+
+
+def test_workers_load_the_drivers_revision_after_the_hub_has_moved_on(tiny_model, tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    repository = tmp_path / "models--ward--bert"
+    (repository / "refs").mkdir(parents=True)
+    resolved = []
+    for seed, revision in enumerate(["a" * 40, "b" * 40]):
+        shutil.copytree(tiny_model(seed=seed), repository / "snapshots" / revision)
+        (repository / "refs/main").write_text(revision)
+        resolved.append(Checkpoint.resolve("ward/bert"))
+    assert [checkpoint.folder().name for checkpoint in resolved] == ["a" * 40, "b" * 40]
 
 
 def test_a_model_saved_with_a_task_head_is_accepted(folder):

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -8,11 +9,28 @@ from tests.support.reference import Reference
 
 
 @pytest.mark.slow
-def test_the_pool_grows_from_zero_gpu_workers_under_rays_autoscaler(tiny_model, tmp_path):
+@pytest.mark.parametrize("launcher", ["ray up", "KubeRay"])
+def test_the_pool_grows_from_zero_gpu_workers_under_rays_autoscaler(tiny_model, tmp_path, launcher):
+    """`ray up` leaves its node types on the head, which is how GPUs are chosen while there are none."""
     rows = letter_notes(41, 41)
     (tmp_path / "nodes").mkdir()
-    flags = ["--out", tmp_path / "out", "--model", tiny_model(), "--precision", "fp32"]
+    flags = [
+        "--out",
+        tmp_path / "out",
+        "--model",
+        tiny_model(),
+        "--precision",
+        "fp32",
+        "--wait-seconds",
+        "120",
+    ]
     with local_cluster(1, may_add_gpu_nodes=2) as cluster:
+        home = Path(cluster.environment["HOME"])
+        if launcher == "ray up":
+            config = json.loads((home / "autoscaling.yaml").read_text()) | {"provider": {"type": "local"}}
+            (home / "ray_bootstrap_config.yaml").write_text(json.dumps(config))
+        else:
+            flags += ["--device", "gpu"]
         run = cluster.join(
             tmp_path / "nodes",
             "embed",

@@ -103,6 +103,13 @@ def _autoscaling(gpu_nodes, small):
         "gpu": {"resources": {"CPU": 1, "GPU": 1} | small, "node_config": {}, "max_workers": gpu_nodes},
     }
     config = {"cluster_name": "test", "max_workers": gpu_nodes, "provider": provider, "auth": {}}
+    config |= {f"{step}_commands": [] for step in ("initialization", "setup", "head_setup", "worker_setup")}
+    config |= {
+        "file_mounts": {},
+        "cluster_synced_files": [],
+        "idle_timeout_minutes": 5,
+        "upscaling_speed": 1.0,
+    }
     file.write_text(
         json.dumps(config | {"available_node_types": kinds, "head_node_type": fake.FAKE_HEAD_NODE_TYPE})
     )

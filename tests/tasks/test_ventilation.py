@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import longnote
+from tests.support import s3
 from tests.support.cluster import CHECKOUT
 
 # The open MIMIC-III demo, with mimic-code's own episodes beside it.
@@ -209,6 +210,21 @@ def test_the_notes_are_those_of_the_first_48_hours_and_can_be_ingested(tables, t
     assert everyone[["admissions", "male", "asian"]].tolist() == [admissions] * 3
     assert everyone["words"] == pytest.approx(3 * len(notes) / admissions, abs=0.01)
     assert everyone["age"] == pytest.approx((50 * (admissions - 2) + 18 + 90) / admissions, abs=0.01)
+
+
+def test_tables_that_a_spreadsheet_or_pandas_saved_give_the_same_cohort(tmp_path):
+    clean = build(write_tables(tmp_path, {"1": stay()}), tmp_path / "clean", "notes")
+    for path in tmp_path.glob("*.csv.gz"):
+        table = pd.read_csv(path, dtype=str).replace({"HADM_ID": {"1": "1.0"}})
+        path.with_suffix("").write_text("A title\n" + table.rename(columns=" {} ".format).to_csv(sep=";"))
+        path.unlink()
+    assert len(clean) > 0
+    pd.testing.assert_frame_equal(build(tmp_path, tmp_path / "saved", "notes"), clean)
+
+
+def test_the_tables_can_be_in_a_bucket(tables, bucket, tmp_path):
+    remote = build(s3.upload(tables, f"{bucket}/mimic"), tmp_path / "remote", "labels")
+    pd.testing.assert_frame_equal(remote, build(tables, tmp_path / "local", "labels"))
 
 
 @pytest.mark.parametrize(

@@ -42,11 +42,11 @@ class DelimitedFile:
         names = set(map(key_of, header_names))
 
         def likeness_to_a_header(line: str) -> tuple[bool, int]:
-            fields = [field for field in _split(line)[1] if field.strip()]
+            fields = [field for field in _split(line, names)[1] if field.strip()]
             return not names.isdisjoint(map(key_of, fields)), min(len(fields), 2)
 
         header = max(lines, key=likeness_to_a_header)
-        title, (separator, fields) = lines[: lines.index(header)], _split(header)
+        title, (separator, fields) = lines[: lines.index(header)], _split(header, names)
         if written := sum(bool(line.strip(_SEPARATORS + " \r\n")) for line in title):
             log.warning("Ignoring %d line%s above the header of %s.", written, "s" * (written > 1), path)
         is_spaced = header.count(separator + " ") >= len(fields) - 1 > 0 and separator != "\t"
@@ -106,10 +106,10 @@ class DelimitedFile:
                 raise unreadable(self.path, cause_of(str(error)), line) from None
 
 
-def _split(line: str) -> tuple[str, list[str]]:
-    """The separator that gives this line the most fields, and those fields."""
+def _split(line: str, names: set[str]) -> tuple[str, list[str]]:
+    """The separator that sets one of the names apart, or else gives the most fields; and those fields."""
     splits = [(mark, next(csv.reader([line], delimiter=mark, skipinitialspace=True))) for mark in _SEPARATORS]
-    return max(splits, key=lambda split: len(split[1]))
+    return max(splits, key=lambda split: (not names.isdisjoint(map(key_of, split[1])), len(split[1])))
 
 
 def _holds_rows(field: str, columns: int) -> bool:

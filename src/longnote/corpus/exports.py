@@ -84,7 +84,7 @@ def open_notes(database: Database, source: Source, settings: SourceSettings) -> 
         return NotesTable(table, dict.fromkeys(names, "VARCHAR"), {n: n for n in names}, "text files")
     if is_empty(source):
         return None
-    if fhir.is_fhir(source):
+    if settings.patient_id_column is None and fhir.is_fhir(source):
         names = fhir.COLUMNS
         table = register_rows(database, names, lambda: fhir.document_rows(source, settings.encoding))
         return NotesTable(table, dict.fromkeys(names, "VARCHAR"), {n: n for n in names}, "FHIR", "reason")

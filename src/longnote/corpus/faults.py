@@ -26,7 +26,9 @@ _CAUSES = {
     "field limit|maximum_object_size": (
         f"a row is over {LONGEST_ROW_BYTES // 10**6} MB. Remove it, or look for a quote that is never closed"
     ),
-    "^unexpected end of data|unterminated quote": "a quote is never closed. Export it again if it is cut short, or try --quotes none",
+    "^unexpected end of data|unterminated quote": (
+        "a quote is never closed. Export it again if it is cut short, or try --quotes none"
+    ),
     "expected after": 'a quote inside a quoted field is not doubled. Write it as "", or try --quotes none',
     "expected number of columns": UNEVEN_ROW,
     "state machine reached an invalid state": "its lines end in different ways. Save it with one kind",

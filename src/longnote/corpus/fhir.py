@@ -8,6 +8,7 @@ from email.message import Message
 from pathlib import Path
 from typing import Any
 
+from longnote.corpus.columns import PATIENT_NAMES
 from longnote.corpus.faults import NOT_JSON, explaining_faults, unreadable
 from longnote.corpus.files import codec_of, format_of, open_bytes
 from longnote.corpus.markup import text_of_html
@@ -23,7 +24,8 @@ def is_fhir(path: Path) -> bool:
         return False
     with explaining_faults(path), open_bytes(path) as file:
         first = next((line for line in iter(lambda: file.readline(_START_BYTES), b"") if line.strip()), b"")
-    return re.search(rb'"resourceType"\s*:', first) is not None
+    keys = set(re.findall(r'"(\w+)"\s*:', first.decode(errors="replace")))
+    return "resourceType" in keys and keys.isdisjoint(PATIENT_NAMES)  # or it was flattened into a table
 
 
 def document_rows(path: Path, encoding: str) -> Iterator[list[str]]:
@@ -35,6 +37,8 @@ def document_rows(path: Path, encoding: str) -> Iterator[list[str]]:
                 continue
             try:
                 resource = json.loads(line)
+                if resource["resourceType"] == "Bundle":
+                    raise unreadable(path, "it holds a FHIR Bundle. Give one resource a line", number)
                 if resource["resourceType"] == "DocumentReference":
                     yield _row(resource, encoding)
             except json.JSONDecodeError:

@@ -20,7 +20,7 @@ from longnote.corpus.files import (
     suffix_of,
 )
 from longnote.database import Database, column, literal, register_rows
-from longnote.errors import InputError
+from longnote.errors import InputError, without_credentials
 
 __all__ = [
     "bulk_expression",
@@ -52,7 +52,9 @@ def tables_among(files: list[Path], where: str) -> list[Path]:
     tables = list(filter(is_table, files)) if Path(where).expanduser().is_dir() else files
     name_those_left_out(files, tables, where, "files of other formats")
     if not tables:
-        raise InputError(f"No table is at {where}. Give a {SUFFIXES} file, or a folder or glob of them.")
+        raise InputError(
+            f"No table is at {without_credentials(where)}. Give a {SUFFIXES} file, or a folder or glob of them."
+        )
     return tables
 
 

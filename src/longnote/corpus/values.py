@@ -23,7 +23,8 @@ _DATES = r"""
 CREATE OR REPLACE MACRO day_written(value) AS list_any_value(
     [moment(form) FOR form IN [regexp_replace(value, '(:\d\d(\.\d+)?) ?[+-]\d\d(:?\d\d)?\s*$', '\1'), value]])::DATE;
 CREATE OR REPLACE MACRO latest(value) AS
-    [if(instant = instant::DATE AND NOT contains(value, ':'), end_of_day(instant), instant) FOR instant IN [moment(value)]][1];
+    [if(instant = instant::DATE AND NOT contains(value, ':'), end_of_day(instant), instant)
+        FOR instant IN [moment(value)]][1];
 """
 
 # Spellings that can be read one way only: the year comes first, or the month is a word.

@@ -27,15 +27,13 @@ class Capacity:
     """The cluster's resources: node by node now, and in all once an autoscaler has added what it may."""
 
     nodes: list[dict[str, float]]
-    autoscaled: dict[str, float] | None  # None if unknown
+    autoscaled: dict[str, float] | None  # None if unknown, as under KubeRay
 
     @classmethod
     def of_cluster(cls) -> Self:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         is_embedded = ray._private.worker.global_worker.node.is_head()
-        if is_embedded:
-            return cls(nodes, {})
-        return cls(nodes, autoscaler_limits(Path.home() / "ray_bootstrap_config.yaml") or _reported_limits())
+        return cls(nodes, {} if is_embedded else autoscaler_limits(Path.home() / "ray_bootstrap_config.yaml"))
 
     def now(self, resource: str, each: int = 1) -> int:
         return sum(int(node.get(resource, 0) // each) for node in self.nodes)
@@ -45,7 +43,7 @@ class Capacity:
 
 
 def autoscaler_limits(cluster_file: Path) -> dict[str, float] | None:
-    """From the cluster file that `ray up` leaves on the head."""
+    """From the cluster file that `ray up` leaves on the head. Ray has no call that reports them."""
     config = yaml.safe_load(cluster_file.read_bytes()) if cluster_file.exists() else {}
     if "available_node_types" not in config:
         return None
@@ -53,17 +51,7 @@ def autoscaler_limits(cluster_file: Path) -> dict[str, float] | None:
     for name, kind in config["available_node_types"].items():
         count = kind.get("max_workers", 0) + (name == config.get("head_node_type"))
         limits.update({resource: count * amount for resource, amount in kind.get("resources", {}).items()})
-    return dict(limits)
-
-
-def _reported_limits() -> dict[str, float] | None:
-    """What Ray's second autoscaler, which KubeRay can run, has told the cluster.
-
-    Without an autoscaler the limits are the nodes that are up, though more may be added by hand.
-    """
-    limits = ray._private.state.state.get_max_resources_from_cluster_config() or {}
-    now = ray.cluster_resources()
-    return limits if any(limits.get(name, 0) > now.get(name, 0) for name in ("CPU", "GPU")) else None
+    return dict(limits) or None  # the file of an on-premises cluster states no resources
 
 
 @dataclass(frozen=True)
