@@ -36,16 +36,17 @@ def notes(count: int, size: int) -> Iterator[str]:
 
 
 def measure(*arguments: object) -> str:
-    """CPU is summed over the command and Ray's processes; memory is the largest process's."""
+    """CPU is the command's and its workers', as Ray's services add only by waiting. Memory is the largest's."""
     seconds: dict[int, float] = {}
     peak = 0
     command = psutil.Popen([sys.executable, "-m", "longnote", *map(str, arguments)], stderr=subprocess.PIPE)
     while command.poll() is None:
         with suppress(psutil.Error):
             for process in [command, *command.children(recursive=True)]:
-                seconds[process.pid] = sum(process.cpu_times()[:2])
-                peak = max(peak, process.memory_info().rss)
-        time.sleep(0.1)
+                if process is command or process.name().startswith("ray::"):
+                    seconds[process.pid] = sum(process.cpu_times()[:2])
+                    peak = max(peak, process.memory_info().rss)
+        time.sleep(0.3)
     if command.returncode:
         sys.exit(command.stderr.read().decode())
     return f"{sum(seconds.values()):.1f} s, {peak / 1e6:,.0f} MB"

@@ -1,6 +1,8 @@
 import gzip
 import json
 import random
+import subprocess
+import sys
 from datetime import date, datetime
 
 import pyarrow as pa
@@ -167,6 +169,23 @@ def test_a_misspelt_category_removes_nothing_when_appending(ingest, tmp_path):
     assert list(ingest(night, append=True, category="Echo")) == ["000"]
     with pytest.raises(longnote.InputError, match="ECG, Echo"):
         ingest(night, append=True, category="Ekko")
+
+
+_DIE_WHILE_WRITING = """
+import os, sys, longnote, pyarrow.parquet as pq
+write = pq.ParquetWriter.write_table
+pq.ParquetWriter.write_table = lambda *arguments: (write(*arguments), os._exit(9))
+longnote.ingest(sys.argv[1], out=sys.argv[2])
+"""
+
+
+def test_after_a_kill_in_the_middle_of_a_write_a_rerun_equals_an_undisturbed_run(ingest, tmp_path):
+    ingest(save(tmp_path / "old.csv", ROWS))
+    before, notes = snapshot(tmp_path / "out/corpus"), save(tmp_path / "n.csv", letter_notes(9, 2))
+    assert subprocess.run([sys.executable, "-c", _DIE_WHILE_WRITING, notes, tmp_path / "out"]).returncode == 9
+    assert list(tmp_path.rglob("*.draft")) and snapshot(tmp_path / "out/corpus") == before
+    assert ingest(notes) == ingest(notes, "undisturbed")
+    assert not list(tmp_path.rglob("*.draft"))
 
 
 def test_files_that_longnote_did_not_write_are_never_deleted(ingest, tmp_path):

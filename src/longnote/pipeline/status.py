@@ -1,6 +1,7 @@
 """`longnote status`: what is done, what is left and what failed. It starts no Ray and writes nothing."""
 
 import tempfile
+from contextlib import suppress
 from typing import Any
 
 from longnote.corpus.parts import Corpus
@@ -47,7 +48,8 @@ def _command_status(root: Location, command: str) -> Summary:
         )
     shelf = (run or {}).get("shelf") or (summary or {}).get("shelf")
     if shelf and facts["state"] != "done" and (corpus := Corpus.open(root / FOLDERS["ingest"])):
-        with tempfile.TemporaryDirectory() as scratch:
+        # The store may be out of reach, since the keys in its URI are not recorded.
+        with suppress(InputError), tempfile.TemporaryDirectory() as scratch:
             plan = Plan.make(corpus, Shelf(root.parse_nearby(shelf)), Location.parse(scratch))
-        facts |= {"notes_stored": plan.notes_reused, "notes_left": plan.notes_left}
+            facts |= {"notes_stored": plan.notes_reused, "notes_left": plan.notes_left}
     return facts
