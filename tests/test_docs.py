@@ -15,6 +15,8 @@ COMMANDS = [
     settings.IdentifySettings,
     settings.CohortCommandSettings,
     settings.DemoSettings,
+    settings.AuditSettings,
+    settings.SimilarSettings,
 ]
 OTHER_FLAGS = {"config", "help", "runtime-env", "threads", "rounds"}
 

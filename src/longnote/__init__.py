@@ -11,15 +11,17 @@ from longnote.errors import InputError
 from longnote.version import VERSION
 
 if TYPE_CHECKING:
+    from longnote.pipeline.audit import audit
     from longnote.pipeline.cohort import cohort
     from longnote.pipeline.demo import demo
     from longnote.pipeline.embed import embed
     from longnote.pipeline.identify import identify
     from longnote.pipeline.ingest import ingest
+    from longnote.pipeline.similar import similar
     from longnote.pipeline.status import status
 
 __version__ = VERSION
-__all__ = ["InputError", "cohort", "demo", "embed", "identify", "ingest", "status"]
+__all__ = ["InputError", "audit", "cohort", "demo", "embed", "identify", "ingest", "similar", "status"]
 
 
 def __getattr__(name: str) -> Any:

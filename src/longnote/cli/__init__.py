@@ -8,7 +8,7 @@ from typing import Any
 import typer
 
 import longnote
-from longnote.cli import messages
+from longnote.cli import matching_messages, messages
 from longnote.cli.options import with_options_of
 from longnote.errors import InputError
 from longnote.pipeline import settings
@@ -25,6 +25,8 @@ _COMMANDS: dict[str, tuple[str, type[Settings], Callable[[Any], str]]] = {
         settings.CohortCommandSettings,
         messages.nothing,
     ),
+    "audit": ("Find notes that may be misfiled.", settings.AuditSettings, matching_messages.audit),
+    "similar": ("Find similar patients.", settings.SimilarSettings, matching_messages.similar),
     "status": ("Show what is done, what is left and what failed.", settings.FolderSettings, messages.status),
 }
 

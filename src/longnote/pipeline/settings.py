@@ -9,6 +9,7 @@ from longnote.encoders.catalog import EncoderName
 from longnote.encoders.settings import EncodingSettings
 from longnote.pooling import Pooling
 from longnote.settings import Place, Settings
+from longnote.tasks.audit.settings import AuditOptions, SimilarOptions
 from longnote.tasks.identification.settings import StudySettings
 from longnote.tasks.ventilation.settings import VentilationSettings
 
@@ -69,6 +70,14 @@ class IdentifySettings(StudySettings, EncodingRunSettings):
 class CohortCommandSettings(FolderSettings, MemorySettings, VentilationSettings):
     name: Literal["ventilation"]
     """The cohort. There is one: ventilation."""
+
+
+class AuditSettings(AuditOptions, EncodingRunSettings):
+    pass
+
+
+class SimilarSettings(SimilarOptions, EncodingRunSettings):
+    pass
 
 
 class DemoSettings(ClusterSettings):

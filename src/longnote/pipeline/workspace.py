@@ -14,7 +14,9 @@ from longnote.outputs import Output
 from longnote.storage import Location
 
 # Each command, and the folder that it writes.
-FOLDERS = {"ingest": "corpus", "embed": "embed", "identify": "identify", "cohort": "cohort"}
+FOLDERS = {"ingest": "corpus"} | {
+    command: command for command in ("embed", "identify", "cohort", "audit", "similar")
+}
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ _FEATURES = {
     "concat": "Concatenation, as published",
     "interaction": "Interaction features",
     "none": "Cosine, untrained",
+    "matcher": "The matcher of longnote audit",
 }
 _BERT_LIMIT = 512
 
@@ -129,7 +130,7 @@ def _classifiers(metrics: pd.DataFrame) -> pd.DataFrame:
             return f"{failed} of {len(aucs)} failed"
         return mean_and_spread(pd.DataFrame({"auc": [aucs.mean()], "auc_std": [aucs.std()]}), "auc")[0]
 
-    trained = metrics[metrics["classifier"] != "cosine"]
+    trained = metrics[~metrics["classifier"].isin(["cosine", "fusion"])]
     cells = trained.groupby(["encoder", "pooling", "features", "classifier"], sort=False)["auc"].agg(
         summarise
     )
@@ -138,10 +139,11 @@ def _classifiers(metrics: pd.DataFrame) -> pd.DataFrame:
 
 
 def _comparisons(rows: pd.DataFrame) -> pd.DataFrame:
+    other_features = (", " + rows["features_b"]).where(rows["features_b"] != rows["features"], "")
     table = pd.DataFrame(
         {
             "A": rows["encoder_a"] + ", " + rows["pooling_a"],
-            "B": rows["encoder_b"] + ", " + rows["pooling_b"],
+            "B": rows["encoder_b"] + ", " + rows["pooling_b"] + other_features,
             "AUC, A - B": rows["difference"].map("{:+.3f}".format),
             "95% interval": _intervals(rows["ci_low"], rows["ci_high"]),
             "p, paired": rows["p_paired"].map(p_value),

@@ -20,6 +20,7 @@ class PairVectors:
     targets: Matrix
     note_width: int  # of the leading part of a target that is the note's own vector
     fit_on: tuple[str, ...] = TRAINING  # the splits that a classifier may be fitted on
+    notes: Matrix = None  # a row for each note of the cohort, where the vectors were pooled from those
 
     @classmethod
     def pooled(cls, notes: Matrix, pairs: Pairs, pooling: str) -> Self:
@@ -29,6 +30,7 @@ class PairVectors:
             beside([reduce_groups(notes, histories, reduction) for reduction in reductions]),
             beside([notes[pairs.target]] * len(reductions)),
             notes.shape[1],
+            notes=notes,
         )
 
     def features(self, kind: str, histories: Indices, targets: Indices) -> Matrix:

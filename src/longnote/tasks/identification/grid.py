@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from longnote.errors import InputError
 from longnote.models.search import candidates
-from longnote.tasks.identification.settings import StudySettings
-from longnote.tasks.identification.trial import NO_FEATURES, System, Trial
+from longnote.tasks.identification.settings import HIERARCHIES, StudySettings
+from longnote.tasks.identification.trial import MATCHER_FEATURES, NO_FEATURES, System, Trial
 
 
 def plan_grid(systems: Sequence[System], settings: StudySettings) -> list[list[Trial]]:
@@ -21,6 +21,8 @@ def plan_grid(systems: Sequence[System], settings: StudySettings) -> list[list[T
         raise InputError(
             "Hyperparameters are chosen on validation patients. Give a --validation-share above 0."
         )
+    # The matcher pools for itself, so it runs once an encoder, on the mean vectors.
+    fused = dict.fromkeys(replace(s, pooling="avg") for s in systems if s.encoder not in HIERARCHIES)
     return [
         [
             Trial(system, features, classifier, seed, parameters, is_search=len(options) > 1)
@@ -29,8 +31,14 @@ def plan_grid(systems: Sequence[System], settings: StudySettings) -> list[list[T
         for system in systems
         for seed in range(settings.seeds)
         for classifier in settings.classifier
+        if classifier != "fusion"
         for options in [tried.get(classifier, [{}])]  # type: ignore[arg-type]
         for features in ([NO_FEATURES] if classifier == "cosine" else settings.features)
+    ] + [
+        [Trial(system, MATCHER_FEATURES, "fusion", seed)]
+        for system in fused
+        for seed in range(settings.seeds)
+        if "fusion" in settings.classifier
     ]
 
 

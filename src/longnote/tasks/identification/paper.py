@@ -97,7 +97,7 @@ def departures(
 ) -> list[str]:
     """Where this study differs from the paper, or fills in what the paper leaves open."""
     has_hierarchy = bool(set(settings.encoder) & set(HIERARCHIES))
-    additions = {"tfidf", "bert_te_sentences", "interaction", "cosine"}
+    additions = {"tfidf", "bert_te_sentences", "interaction", "cosine", "fusion"}
     added = [
         name for name in (*settings.encoder, *settings.features, *settings.classifier) if name in additions
     ]

@@ -13,7 +13,7 @@ from longnote.schema import Scores
 from longnote.stats.bootstrap import PatientBootstrap, interval
 from longnote.stats.metrics import classification_metrics
 from longnote.stats.paired import holm, paired_test
-from longnote.tasks.identification.trial import Trial
+from longnote.tasks.identification.trial import MATCHER_FEATURES, Trial
 
 METRICS = ["accuracy", "precision", "recall", "f1", "auc", "top1"]
 _LABELS = ["encoder", "model", "pooling", "features", "classifier", "seed"]
@@ -30,6 +30,7 @@ _COMPARISONS = [
         "difference",
     ),
     *("ci_low", "ci_high", "p_paired", "p_corrected", "p_paired_holm", "p_corrected_holm", "remark"),
+    "features_b",
 ]
 # The effect of windows, and that of splitting sentences.
 _CONTROLLED = [{"bert_te_sentences", "bert_te_sliding"}, {"bert_te_sentences", "bert_te"}]
@@ -162,7 +163,10 @@ class Results:
         return [max(rivals, key=lambda trial: self._measured[trial]["validation_auc"]) for rivals in by_seed]
 
     def _compared(self) -> Iterator[tuple[str, Row, Row]]:
-        """Poolings within each encoder, then encoders against the first and the control, pooling by pooling."""
+        """Poolings within each encoder, then encoders against the first and the control, pooling by pooling.
+
+        Last, the matcher against the other rows of its encoder.
+        """
         complete = [row for row, trials in self.chosen.items() if trials]
         alike = [
             (first, later) for first, later in combinations(complete, 2) if first.features == later.features
@@ -173,6 +177,9 @@ class Results:
             is_wanted = first.encoder == baseline or {first.encoder, later.encoder} in _CONTROLLED
             if is_wanted and first.pooling == later.pooling:
                 yield "encoders", later, first
+        for fused in (row for row in complete if row.features == MATCHER_FEATURES):
+            others = (row for row in complete if row.encoder == fused.encoder and row != fused)
+            yield from (("classifiers", fused, other) for other in others)
 
     def _compare(self, between: str, a: Row, b: Row) -> dict[str, Any]:
         aucs = [[self._measured[trial]["auc"] for trial in self.chosen[row]] for row in (a, b)]
@@ -180,6 +187,7 @@ class Results:
         return {
             "between": between,
             "features": a.features,
+            "features_b": b.features,
             "metric": "auc",
             "seeds": len(aucs[0]),
             "encoder_a": a.encoder,

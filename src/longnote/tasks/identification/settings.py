@@ -65,10 +65,10 @@ class StudySettings(HierarchySettings, SearchSettings, PairSettings, CohortSetti
     """Repeatable. att applies to han alone."""
     features: Several[Literal["concat", "interaction"]] = Field(("concat", "interaction"), min_length=1)
     """A pair's two vectors side by side, as published, or their absolute difference and product. Repeatable."""
-    classifier: Several[Literal[ClassifierName, "cosine"]] = Field(
+    classifier: Several[Literal[ClassifierName, "cosine", "fusion"]] = Field(
         ("lr", "rf", "dt", "svm", "xgboost", "cosine"), min_length=1
     )
-    """Repeatable. cosine is the untrained baseline."""
+    """Repeatable. cosine is the untrained baseline, and fusion the matcher of `audit`."""
     seeds: PositiveInt = 3
     """How many times to draw the splits and pairs."""
     select_on: Literal["validation", "test"] = "validation"
@@ -86,6 +86,10 @@ class StudySettings(HierarchySettings, SearchSettings, PairSettings, CohortSetti
         if idle := [name for name in self.encoder if not self.poolings_of(name)]:
             raise ValueError(
                 f"att is for han alone, which leaves {idle[0]} without a pooling. Add another --pooling"
+            )
+        if "fusion" in self.classifier and set(self.encoder) <= set(HIERARCHIES):
+            raise ValueError(
+                "fusion needs note vectors, which han and htn do not give. Add another --encoder"
             )
         if self.validation_share == 0 and self.select_on == "validation":
             raise ValueError("Choosing on validation patients needs a --validation-share above 0")

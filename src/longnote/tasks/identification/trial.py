@@ -12,12 +12,14 @@ from sklearn.metrics.pairwise import cosine_similarity
 from longnote.models.classifiers import Boost, Parameters, boost_here, fit_classifier
 from longnote.schema import Indices, Scores
 from longnote.tasks.identification.features import PairVectors
+from longnote.tasks.identification.fusion import fit_fusion
 from longnote.tasks.identification.pairs import Pairs
 
 # From the examples that give the histories, and those that give the targets, to scores.
 Scorer = Callable[[Indices, Indices], Scores]
 
 NO_FEATURES = "none"  # what the cosine baseline has
+MATCHER_FEATURES = "matcher"  # and what fusion has
 
 _PAIRS_AT_ONCE = 2048
 
@@ -92,6 +94,8 @@ def ranks_first(score: Scorer, pairs: Pairs, vectors: PairVectors) -> NDArray[np
 
 
 def _fit(trial: Trial, pairs: Pairs, vectors: PairVectors, boost: Boost) -> tuple[Scorer, float]:
+    if trial.classifier == "fusion":
+        return fit_fusion(pairs, vectors.notes)
     histories, targets, labels = pairs.labelled(*vectors.fit_on)
     if trial.classifier == "cosine":
         score = _in_batches(vectors.cosine)

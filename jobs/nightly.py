@@ -1,0 +1,31 @@
+"""Add a day's notes to an audited corpus, and check only those. It takes the arguments of `longnote audit`.
+
+ray job submit --runtime-env jobs/runtime_env.yaml -- python jobs/nightly.py \
+    /data/today.csv --out /data/run --decisions /data/decisions.csv
+
+Without --fitted, it uses the matcher of the last audit in --out.
+"""
+
+import sys
+from argparse import ArgumentParser
+from contextlib import suppress
+
+from longnote import InputError
+from longnote.cli import main
+from longnote.pipeline.settings import FolderSettings
+from longnote.settings import read_yaml
+
+
+def matcher_folder(arguments: list[str]) -> str:
+    parser = ArgumentParser(add_help=False, allow_abbrev=False)
+    for flag in ("--out", "--config"):
+        parser.add_argument(flag)
+    given, config = parser.parse_known_args(arguments)[0], {}
+    with suppress(InputError):  # the command will say what is wrong with it
+        config = read_yaml(given.config) if given.config else {}
+    return config.get("fitted") or f"{given.out or config.get('out') or FolderSettings().out}/audit/model"
+
+
+if __name__ == "__main__":
+    # Of two --fitted, the later counts.
+    main(["audit", "--append", "--fitted", matcher_folder(sys.argv[1:]), *sys.argv[1:]])

@@ -1,0 +1,61 @@
+"""The terms of a note, of several kinds. They are hashed, so shards need no shared vocabulary."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.feature_extraction import FeatureHasher
+
+# A very long note keeps the terms with the lowest hashes. Two such notes then keep the same ones.
+_MOST_TERMS = 2048
+
+_DIGITS = re.compile(r"\d+")
+_STEM = re.compile(r"([^\W\d_]{1,6})[^\W\d_]*")
+_WORD = re.compile(r"\d+(?:[.,]\d+)?\b|\w+")
+_TOKEN = re.compile(r"\w+|[^\w\s]")
+_ABBREVIATION = re.compile(r"[A-Z].*[A-Z0-9]")
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(text)
+
+
+def _stems(text: str) -> list[str]:
+    return _STEM.findall(text.lower())
+
+
+def _phrases(text: str) -> set[str]:
+    """Runs of two and three tokens, whatever their numbers."""
+    tokens = _TOKEN.findall(_DIGITS.sub("0", text))
+    return {" ".join(run) for n in (2, 3) for run in zip(*(tokens[i:] for i in range(n)), strict=False)}
+
+
+def _abbreviations(text: str) -> list[str]:
+    return [word for word in words(text) if not word.islower() and _ABBREVIATION.search(word, 0, 32)]
+
+
+class Kind(NamedTuple):
+    extract: Callable[[str], Iterable[str]]
+    columns: int
+
+
+KINDS = {
+    "stems": Kind(_stems, 2**20),
+    "words": Kind(words, 2**21),
+    "phrases": Kind(_phrases, 2**23),
+    "abbreviations": Kind(_abbreviations, 2**19),
+}
+
+
+def count_terms(texts: Sequence[str], kind: str) -> sparse.csr_array:
+    """A row a text, and a byte a count."""
+    extract, columns = KINDS[kind]
+    hasher = FeatureHasher(columns, input_type="string", alternate_sign=False, dtype=np.float32)
+    counts = hasher.transform(extract(unicodedata.normalize("NFC", text)) for text in texts)
+    place_in_row = np.arange(counts.nnz) - counts.indptr[:-1].repeat(np.diff(counts.indptr))
+    counts.data = (np.minimum(counts.data, 255) * (place_in_row < _MOST_TERMS)).astype(np.uint8)
+    counts.eliminate_zeros()
+    return sparse.csr_array(counts)

@@ -1,0 +1,33 @@
+"""The sex and the age that a note states, in English or French."""
+
+import math
+import re
+
+# Not in capitals: HE is a stain, and HER2 a gene.
+_MALE = re.compile(
+    r"\b(?:[Hh]e|[Hh]is(?! bundle)|him|[Mm]an|[Mm]ale|[Bb]oy|[Gg]entleman|Mr|(?i:sex: +m)"
+    r"|[Hh]omme|[Gg]arçon|masculin|[âa]gé|(?:[Ll]e|[Uu]n|du|[Cc]e) patient)\b|\d ?(?:yo|y/o|y\.o\.) ?M\b"
+)
+_FEMALE = re.compile(
+    r"\b(?:[Ss]he|[Hh]er(?!-?2)|[Ww]oman|[Ff]emale|[Gg]irl|[Ll]ady|Mrs|Ms|(?i:sex: +f)"
+    r"|[Ff]emme|[Ff]ille(?:tte)?|féminin|[âa]gée|[Pp]atiente|Mme)\b|\d ?(?:yo|y/o|y\.o\.) ?F\b"
+)
+_AGE = re.compile(
+    r"(?<![\d.])(\d{1,3})(?:\.\d)?\W{0,2}(?:(year|yr|month|week|day)s?\W{1,2}(?:old|of age)|y[/.]?o)\b"
+    r"|\b(?:[âa]gée?|patiente?|homme|femme|fille|garçon|enfant)\s+de\s+(\d{1,3})\s+(an|mois|jour)",
+    re.IGNORECASE,
+)
+_YEARS_IN = {"month": 1 / 12, "mois": 1 / 12, "week": 1 / 52, "day": 1 / 365, "jour": 1 / 365}
+
+
+def stated_sex(text: str) -> float:
+    """From -1, surely female, to 1, surely male. A relative's pronouns weaken it."""
+    male, female = len(_MALE.findall(text)), len(_FEMALE.findall(text))
+    return (male - female) / (male + female + 1)
+
+
+def stated_age(text: str) -> float:
+    """The first age in the note, in years, or NaN."""
+    if (found := _AGE.search(text)) is None:
+        return math.nan
+    return int(found[1] or found[3]) * _YEARS_IN.get((found[2] or found[4] or "").lower(), 1)

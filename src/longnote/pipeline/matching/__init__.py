@@ -1,0 +1,1 @@
+"""What `longnote audit` and `longnote similar` share."""

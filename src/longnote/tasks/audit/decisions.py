@@ -1,0 +1,85 @@
+"""A reviewer's decisions on alerts. Each is about one note under one patient."""
+
+import logging
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from longnote.corpus.sources import check_whole, explaining_faults, is_empty, table_expression
+from longnote.database import Database, identifier
+from longnote.errors import InputError, list_labels
+
+log = logging.getLogger(__name__)
+
+DISMISSED, CONFIRMED, OPEN = "dismissed", "confirmed", "open"
+DECISIONS = pa.schema([(name, pa.string()) for name in ("note_id", "patient_id", "decision")])
+
+_SPELLINGS = {"dismiss": DISMISSED, "confirm": CONFIRMED} | {
+    name: name for name in (DISMISSED, CONFIRMED, OPEN)
+}
+
+
+def read_decisions(database: Database, file: str, encoding: str) -> pd.DataFrame:
+    """The rows that hold a decision. `patient_id` is missing where the file does not give it."""
+    path = Path(file).expanduser()
+    if "://" in file or not path.is_file():
+        raise InputError(f"There is no decisions file at {file} on this machine. Check --decisions.")
+    with explaining_faults(path):
+        if is_empty(path):
+            return DECISIONS.empty_table().to_pandas()
+        table = table_expression(database, path, encoding)
+        present = {"_".join(name.lower().split()): name for name in database.sql(f"FROM {table}").columns}
+        if missing := [name for name in ("note_id", "decision") if name not in present]:
+            raise InputError(
+                f"{path} has no column '{missing[0]}' in its first row. A decisions file needs note_id and decision, "
+                "as in review.csv."
+            )
+        values = [
+            f"{identifier(present[name]) if name in present else 'NULL'}::VARCHAR" for name in DECISIONS.names
+        ]
+        read = database.sql(f"SELECT {', '.join(values)} FROM {table}").to_arrow_table()
+        check_whole(database, path, encoding, "auto")
+    rows = read.rename_columns(DECISIONS.names).to_pandas().apply(lambda column: column.str.strip())
+    rows = rows.where(rows != "").dropna(subset="decision")
+    rows["decision"] = rows["decision"].str.lower().map(_SPELLINGS)
+    for name, fault in [
+        ("decision", "is not dismissed, confirmed, open or blank"),
+        ("note_id", "is missing"),
+    ]:
+        if rows[name].isna().any():
+            raise InputError(
+                f"In {path}, row {rows[name].isna().idxmax() + 1}, the {name} {fault}. Correct it."
+            )
+    return rows
+
+
+def add_decisions(
+    earlier: pd.DataFrame | None, given: pd.DataFrame | None, filed: pd.DataFrame
+) -> pd.DataFrame:
+    """All that stand, the last on each note winning. `filed` says where the reviewer saw each note."""
+    tables = [DECISIONS.empty_table().to_pandas(), earlier]
+    if given is not None:
+        given = given.assign(
+            **{name: _as_written(given[name], filed[name]) for name in ("note_id", "patient_id")}
+        )
+        seen_under = given["note_id"].map(filed.drop_duplicates("note_id").set_index("note_id")["patient_id"])
+        given = given.fillna({"patient_id": seen_under.astype("str")})
+        is_known = (
+            given.merge(filed.drop_duplicates(), "left", indicator=True)["_merge"].eq("both").to_numpy()
+        )
+        if not is_known.all():
+            log.warning(
+                "%d decisions match no note under its patient, such as %s. The note may have moved since, or a "
+                "spreadsheet may have changed an id (007 to 7).",
+                (~is_known).sum(),
+                list_labels(given["note_id"][~is_known], 3),
+            )
+        tables.append(given[is_known])
+    decided = pd.concat(tables).drop_duplicates(["note_id", "patient_id"], keep="last")
+    return decided[decided["decision"] != OPEN]
+
+
+def _as_written(ids: pd.Series, known: pd.Series) -> pd.Series:
+    """Without the apostrophe that keeps a spreadsheet from taking an id for a formula."""
+    return ids.where(ids.isin(known), ids.str.removeprefix("'"))

@@ -1,0 +1,1 @@
+"""Find similar patients, and charts that may be one person."""
