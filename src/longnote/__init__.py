@@ -17,11 +17,29 @@ if TYPE_CHECKING:
     from longnote.pipeline.embed import embed
     from longnote.pipeline.identify import identify
     from longnote.pipeline.ingest import ingest
+    from longnote.pipeline.outcome import outcome
+    from longnote.pipeline.predict import predict
+    from longnote.pipeline.pretrain import pretrain
+    from longnote.pipeline.reproduce import reproduce
     from longnote.pipeline.similar import similar
     from longnote.pipeline.status import status
 
 __version__ = VERSION
-__all__ = ["InputError", "audit", "cohort", "demo", "embed", "identify", "ingest", "similar", "status"]
+__all__ = [
+    "InputError",
+    "audit",
+    "cohort",
+    "demo",
+    "embed",
+    "identify",
+    "ingest",
+    "outcome",
+    "predict",
+    "pretrain",
+    "reproduce",
+    "similar",
+    "status",
+]
 
 
 def __getattr__(name: str) -> Any:
