@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +31,8 @@ def _stems(text: str) -> list[str]:
 def _phrases(text: str) -> set[str]:
     """Runs of two and three tokens, whatever their numbers."""
     tokens = _TOKEN.findall(_DIGITS.sub("0", text))
-    return {" ".join(run) for n in (2, 3) for run in zip(*(tokens[i:] for i in range(n)), strict=False)}
+    runs = chain(pairwise(tokens), zip(tokens, tokens[1:], tokens[2:], strict=False))
+    return set(map(" ".join, runs))
 
 
 def _abbreviations(text: str) -> list[str]:

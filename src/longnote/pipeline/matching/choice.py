@@ -28,17 +28,17 @@ class Choice:
         if settings.fitted is None:
             default = ENGLISH_MODEL if settings.language == "en" else MULTILINGUAL_MODEL
             return cls(Recipe.of(_ENCODER, Checkpoint.resolve(settings.model or default), settings), None)
-        matcher, saved = load_matcher(Location.parse(settings.fitted))
+        matcher, saved = load_matcher(folder := Location.parse(settings.fitted))
         checkpoint = Checkpoint.resolve(settings.model or saved["model"])
         if checkpoint.digest != saved["model_digest"]:
             raise InputError(
-                f"The matcher in {settings.fitted} was fitted on {saved['model']}, and {checkpoint.name} now holds "
+                f"The matcher in {folder} was fitted on {saved['model']}, and {checkpoint.name} now holds "
                 "other weights. Give that model as --model, or fit a new matcher by leaving out --fitted."
             )
         for name in sorted(settings.model_fields_set & set(_CUTTING)):
             if getattr(settings, name) not in (None, saved[name]):
                 raise InputError(
-                    f"The matcher in {settings.fitted} was fitted with --{name} {saved[name]}. Leave out --{name}."
+                    f"The matcher in {folder} was fitted with --{name} {saved[name]}. Leave out --{name}."
                 )
         as_fitted = settings.model_copy(update={name: saved[name] for name in _CUTTING})
         return cls(Recipe.of(_ENCODER, checkpoint, as_fitted), matcher)

@@ -6,8 +6,10 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from longnote.corpus.sources import check_whole, explaining_faults, is_empty, table_expression
-from longnote.database import Database, identifier
+from longnote.corpus.labels import column_key
+from longnote.corpus.sources import check_whole, explaining_faults, is_empty, local_files, table_expression
+from longnote.corpus.values import as_text
+from longnote.database import Database
 from longnote.errors import InputError, list_labels
 
 log = logging.getLogger(__name__)
@@ -20,24 +22,26 @@ _SPELLINGS = {"dismiss": DISMISSED, "confirm": CONFIRMED} | {
 }
 
 
-def read_decisions(database: Database, file: str, encoding: str) -> pd.DataFrame:
-    """The rows that hold a decision. `patient_id` is missing where the file does not give it."""
-    path = Path(file).expanduser()
-    if "://" in file or not path.is_file():
-        raise InputError(f"There is no decisions file at {file} on this machine. Check --decisions.")
+def read_decisions(database: Database, where: str, encoding: str) -> pd.DataFrame:
+    """The rows that hold a decision, file after file. `patient_id` is missing where a file does not give it."""
+    with local_files(where) as paths:
+        return pd.concat([_read_file(database, path, encoding) for path in paths], ignore_index=True)
+
+
+def _read_file(database: Database, path: Path, encoding: str) -> pd.DataFrame:
     with explaining_faults(path):
         if is_empty(path):
             return DECISIONS.empty_table().to_pandas()
-        table = table_expression(database, path, encoding)
-        present = {"_".join(name.lower().split()): name for name in database.sql(f"FROM {table}").columns}
+        table = table_expression(database, path, encoding, header_names=DECISIONS.names)
+        present = {
+            column_key(name): (name, kind)
+            for name, kind, *_ in database.sql(f"DESCRIBE FROM {table}").fetchall()
+        }
         if missing := [name for name in ("note_id", "decision") if name not in present]:
             raise InputError(
-                f"{path} has no column '{missing[0]}' in its first row. A decisions file needs note_id and decision, "
-                "as in review.csv."
+                f"{path} has no column '{missing[0]}'. A decisions file needs note_id and decision, as in review.csv."
             )
-        values = [
-            f"{identifier(present[name]) if name in present else 'NULL'}::VARCHAR" for name in DECISIONS.names
-        ]
+        values = [as_text(*present[name]) if name in present else "NULL::VARCHAR" for name in DECISIONS.names]
         read = database.sql(f"SELECT {', '.join(values)} FROM {table}").to_arrow_table()
         check_whole(database, path, encoding, "auto")
     rows = read.rename_columns(DECISIONS.names).to_pandas().apply(lambda column: column.str.strip())

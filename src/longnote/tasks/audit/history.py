@@ -29,7 +29,7 @@ class History:
     def keep_lists(self, draft: Location) -> None:
         """The last list joins the earlier ones as it now is, with whatever a reviewer wrote in it."""
         for name in (self.folder / _EARLIER).files():
-            (draft / _EARLIER / name).write_bytes((self.folder / _EARLIER / name).read_bytes())
+            (self.folder / _EARLIER / name).copy_to(draft / _EARLIER / name)
         if (summary := self.summary) and (self.folder / REVIEW).exists():
             name = f"review-{summary['run']:04d}-{summary['finished'][:10]}.csv"
-            (draft / _EARLIER / name).write_bytes((self.folder / REVIEW).read_bytes())
+            (self.folder / REVIEW).copy_to(draft / _EARLIER / name)

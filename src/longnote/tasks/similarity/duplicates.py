@@ -8,10 +8,10 @@ from longnote.models.matcher.matcher import Matcher
 from longnote.models.matcher.verdicts import Verdicts
 from longnote.tasks.roster import Roster
 
-_LOWEST_SCORE = 0.5
+_LOWEST_SCORE = 0.6
 
 # Of the fit of a typical note to its own chart: what a rival has to beat.
-_BAR = 1.0
+_BAR = 0.6
 
 
 def duplicate_charts(
