@@ -27,6 +27,4 @@ def similar(summary: Summary) -> str:
         ]
         return "\n".join(["Rank   Score  Patient", *rows])
     pairs = summary["duplicate_pairs"]
-    return (
-        "" if pairs is None else f"{pairs:,} pairs of charts may be one person; see similar/duplicates.csv."
-    )
+    return "" if pairs is None else f"Pairs of charts that may be one person: {pairs:,}, in duplicates.csv."

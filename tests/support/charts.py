@@ -1,0 +1,56 @@
+"""Corpora for tests of the matcher: a note mixes common words, its disease's, and its patient's own."""
+
+import random
+import string
+
+import numpy as np
+import pandas as pd
+
+from longnote.models.matcher.matcher import Matcher
+from longnote.models.matcher.notes import Notes
+from longnote.models.matcher.settings import Design
+from longnote.models.matcher.verdicts import judge
+from longnote.tasks.roster import Roster
+
+SMALL = Design(topics=24, rivals=8)
+
+
+def _words(name, count):
+    rng = random.Random(name)
+    return ["".join(rng.choices(string.ascii_lowercase, k=5)) for _ in range(count)]
+
+
+def note_of(patient, number, own_words=6):
+    rng = random.Random(f"{patient} {number}")
+    chosen = rng.choices(_words("common", 60), k=14) + rng.sample(_words(f"disease {patient % 12}", 12), 5)
+    chosen += rng.sample(_words(f"patient {patient}", 10), own_words)
+    rng.shuffle(chosen)
+    return " ".join(chosen)
+
+
+def chart_rows(patients, notes=4, own_words=6):
+    return [
+        {"note_id": f"{p:03d}-{n}", "patient_id": f"{p:03d}", "text": note_of(p, n, own_words)}
+        for p in range(patients)
+        for n in range(notes)
+    ]
+
+
+def moved(rows, moves):
+    """`moves` gives the wrong patient of some notes, by note id."""
+    return [row | {"patient_id": moves.get(row["note_id"], row["patient_id"])} for row in rows]
+
+
+def filing_of(rows, vectors=None):
+    roster = Roster.of_table(pd.DataFrame(rows).assign(text_hash=lambda table: table["text"]))
+    return roster, roster.filing(Notes.read([row["text"] for row in rows], vectors))
+
+
+def judged(rows, matcher=None, design=SMALL, vectors=None):
+    """The roster, the matcher, and its verdicts on all the notes."""
+    roster, filing = filing_of(rows, vectors)
+    if matcher is None:
+        matcher, survey, known = Matcher.fit(filing, design)
+    else:
+        survey, known = matcher.counting(filing.notes).survey(filing, design), None
+    return roster, matcher, judge(survey, matcher.fusions, np.arange(len(rows)), known=known)
