@@ -74,6 +74,7 @@ def figures(true, filed, score, suggested, estimate):
             "alerts: recall": is_alert[rows & is_moved].mean(),
             "alerts: estimated": estimate["alerts"],
             "alerts: precision": is_moved[rows & is_alert].mean(),
+            "alerts: mean suspicion": score[rows & is_alert].mean(),
         }
         for half, rows in halves(true).items()
     ]

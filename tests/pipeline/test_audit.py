@@ -94,7 +94,7 @@ def test_a_saved_matcher_repeats_the_scores_and_excerpts_stay_text(audited):
 
 
 def test_nights_check_new_notes_keep_earlier_lists_and_remember_dismissals(audited, tmp_path):
-    notes, out = audited
+    _, out = audited
     before, tonight = scores(out), write_csv(tmp_path / "tonight.csv", TONIGHT)
     assert run_job("nightly.py", tonight, "--out", out, "--workers", 1) == 0
     summary = json.loads((out / "audit/summary.json").read_text())

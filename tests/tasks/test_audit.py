@@ -53,11 +53,15 @@ def test_an_unclear_decision_is_refused_without_being_quoted(decide, text, messa
     assert "SECRET" not in str(refusal.value)
 
 
-def test_the_estimate_follows_from_the_cut_and_the_rate():
-    # The 20th of 1,000 notes scores 80, which 60% of the swaps reach: 6 of the 10 misfiled notes.
-    estimator = Estimator(99.0 - np.arange(1000), np.arange(40.0, 140), 0.01)
-    assert estimator.at(20) == pytest.approx({"budget": 20, "recall": 0.6, "precision": 0.3})
-    assert estimator.at(0, cut=130) == {"budget": 0, "recall": 0.1, "precision": None}
+@pytest.mark.parametrize("budget", [200, 1000, 4000])
+def test_the_estimates_are_those_measured_where_the_truth_is_known(budget):
+    # Right filings are N(0, 1) and wrong ones N(3, 1), so the log likelihood ratio is 3x - 4.5.
+    rng, is_moved = np.random.default_rng(0), np.arange(100_000) < 1000
+    against, swaps = 3 * rng.normal(3.0 * is_moved) - 4.5, 3 * rng.normal(3, 1, 5000) - 4.5
+    order = np.argsort(-against)
+    found = is_moved[order[:budget]].sum()
+    measured = {"budget": budget, "recall": found / 1000, "precision": found / budget}
+    assert Estimator(against[order], swaps, 0.01).at(budget) == pytest.approx(measured, abs=0.04)
 
 
 def test_neighbours_are_the_nearest_others_in_order_even_beside_a_twin():

@@ -4,7 +4,7 @@ No weight may be negative. Otherwise shared wording could count against a chart,
 every chart has one note of each type, and the matcher would learn the make-up of charts, not patients.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -120,6 +120,6 @@ def _fit_filing(filed: Scores, swapped: Scores) -> Scores:
 def _minimum(
     loss: Callable[[Scores], tuple[float, Scores]],
     start: Scores,
-    bounds: list[tuple[float | None, float | None]],
+    bounds: Sequence[tuple[float | None, float | None]],
 ) -> Scores:
     return minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-6}).x

@@ -85,7 +85,7 @@ class Matcher:
     def fit(cls, filing: Filing, design: Design, spread: Spread = here) -> tuple[Self, Survey, Findings]:
         """Also returns the survey of this filing, and its findings for the notes that were learned from."""
         sample = filing.sample()
-        check_enough(np.sum(np.bincount(filing.owner[sample]) > 1))
+        check_enough(int(np.sum(np.bincount(filing.owner[sample]) > 1)))
         matcher = cls.without_fusion(filing, design)
         survey = matcher.survey(filing, design)
         found = Findings.joined(list(spread(_with_decoys, survey, shards(sample))))

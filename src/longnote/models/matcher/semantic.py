@@ -13,6 +13,7 @@ from longnote.models.matcher.notes import Notes
 from longnote.schema import Floats, Indices
 
 _MOST_STEMS, _FEWEST_HOLDERS = 16_384, 4
+_NOTES_FOR_SOUND_TOPICS = 200  # with fewer, the encoder counts for more
 _WIDEST = 384
 _ROWS_AT_ONCE = 8192
 
@@ -46,6 +47,7 @@ class Basis:
         centred = vectors - vectors.mean(axis=0)
         by_axis = np.linalg.eigh(centred.T @ centred)[1][:, -_WIDEST:]
         by_topic, by_axis = by_topic / _spread(terms @ by_topic), by_axis / _spread(vectors @ by_axis)
+        by_topic *= min(len(notes) / _NOTES_FOR_SOUND_TOPICS, 1)
         centre = np.hstack([terms @ by_topic, vectors @ by_axis]).mean(axis=0)
         return cls(stems, weights, np.ascontiguousarray(by_topic), np.ascontiguousarray(by_axis), centre)
 

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from longnote.schema import Scores
+from longnote.tasks.audit.scores import suspicion
 
 _SHARES = (0.001, 0.005, 0.01, 0.02, 0.05)
+_SMALLEST_BUDGET = 5  # below it, the cut is too much a matter of chance
 
 
 @dataclass(frozen=True)
@@ -20,9 +22,9 @@ class Estimator:
         if not len(self.against):
             return {"budget": 0, "recall": None, "precision": None}
         recall = float(np.mean(self.swaps >= (self.against[budget - 1] if cut is None else cut)))
-        found = recall * self.misfile_rate * len(self.against)
-        return {"budget": budget, "recall": recall, "precision": min(found / budget, 1) if budget else None}
+        precision = float(suspicion(self.against[:budget], self.misfile_rate).mean()) if budget else None
+        return {"budget": budget, "recall": recall, "precision": precision}
 
     def at_usual_budgets(self) -> list[dict[str, float | None]]:
-        budgets = {round(share * len(self.against)) for share in _SHARES} - {0}
-        return [self.at(budget) for budget in sorted(budgets)]
+        budgets = {round(share * len(self.against)) for share in _SHARES}
+        return [self.at(budget) for budget in sorted(budgets) if budget >= _SMALLEST_BUDGET]
