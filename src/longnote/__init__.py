@@ -11,6 +11,7 @@ from longnote.errors import InputError
 from longnote.version import VERSION
 
 if TYPE_CHECKING:
+    from longnote.pipeline.audit import audit
     from longnote.pipeline.cohort import cohort
     from longnote.pipeline.demo import demo
     from longnote.pipeline.embed import embed
@@ -20,11 +21,13 @@ if TYPE_CHECKING:
     from longnote.pipeline.predict import predict
     from longnote.pipeline.pretrain import pretrain
     from longnote.pipeline.reproduce import reproduce
+    from longnote.pipeline.similar import similar
     from longnote.pipeline.status import status
 
 __version__ = VERSION
 __all__ = [
     "InputError",
+    "audit",
     "cohort",
     "demo",
     "embed",
@@ -34,6 +37,7 @@ __all__ = [
     "predict",
     "pretrain",
     "reproduce",
+    "similar",
     "status",
 ]
 

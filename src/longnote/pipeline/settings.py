@@ -10,6 +10,7 @@ from longnote.encoders.settings import EncodingSettings
 from longnote.models.language.settings import PretrainingSettings, ScratchSettings
 from longnote.pooling import Pooling
 from longnote.settings import Place, Settings
+from longnote.tasks.audit.settings import AuditOptions, SimilarOptions
 from longnote.tasks.identification.settings import StudySettings
 from longnote.tasks.outcome.settings import OutcomeStudySettings
 from longnote.tasks.settings import CleaningSettings, HoldoutSettings
@@ -131,6 +132,14 @@ class ReproduceSettings(FolderSettings, MemorySettings, ClusterSettings):
 class CohortCommandSettings(FolderSettings, MemorySettings, VentilationSettings):
     name: Literal["ventilation"]
     """The cohort. There is one: ventilation."""
+
+
+class AuditSettings(AuditOptions, EncodingRunSettings):
+    pass
+
+
+class SimilarSettings(SimilarOptions, EncodingRunSettings):
+    pass
 
 
 class DemoSettings(ClusterSettings):

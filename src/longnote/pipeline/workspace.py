@@ -16,7 +16,8 @@ from longnote.storage import Location
 
 # Each command, and the folder that it writes.
 FOLDERS = {"ingest": "corpus"} | {
-    command: command for command in ("embed", "identify", "cohort", "pretrain", "outcome", "predict")
+    command: command
+    for command in ("embed", "identify", "cohort", "pretrain", "outcome", "predict", "audit", "similar")
 }
 
 _WORK, _LEASES, _DRY_RUN = ".work", ".leases", ".dry-run-"
