@@ -17,8 +17,12 @@ COMMANDS = [
     settings.DemoSettings,
     settings.AuditSettings,
     settings.SimilarSettings,
+    settings.PretrainSettings,
+    settings.OutcomeSettings,
+    settings.PredictSettings,
+    settings.EraseSettings,
 ]
-OTHER_FLAGS = {"config", "help", "runtime-env", "threads", "rounds"}
+OTHER_FLAGS = {"config", "help", "runtime-env", "threads", "rounds", "repeats"}
 
 
 def blocks(page, language):
@@ -30,8 +34,11 @@ def test_flags_configs_and_links_exist(page):
     text = page.read_text()
     known = {name.replace("_", "-") for command in COMMANDS for name in command.model_fields}
     assert set(re.findall(r"(?<![\w-])--(?:no-)?([a-z][a-z-]+)", text)) <= known | OTHER_FLAGS
+    declared = (
+        settings.OutcomeSettings if page.name in ("outcome.md", "results.md") else settings.IdentifySettings
+    )
     for block in blocks(page, "yaml"):
-        settings.IdentifySettings.load(notes="notes.csv", **yaml.safe_load(block))
+        declared.load(notes="notes.csv", **yaml.safe_load(block))
     targets = [page.parent / link for link in re.findall(r"\]\(([\w./-]+)[#)]", text)]
     targets += [CHECKOUT / path for path in re.findall(r"\b(?:jobs|benchmarks|tests)/[\w/]+\.\w+", text)]
     assert [target for target in targets if not target.exists()] == []

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from longnote.pipeline.cohort import cohort
     from longnote.pipeline.demo import demo
     from longnote.pipeline.embed import embed
+    from longnote.pipeline.erase import erase
     from longnote.pipeline.identify import identify
     from longnote.pipeline.ingest import ingest
     from longnote.pipeline.outcome import outcome
@@ -31,6 +32,7 @@ __all__ = [
     "cohort",
     "demo",
     "embed",
+    "erase",
     "identify",
     "ingest",
     "outcome",

@@ -55,6 +55,12 @@ class Output:
         self.recover()
         return summary
 
+    def withdraw(self) -> None:
+        """Delete what was published. The summary goes last, so that a killed run is finished by the next."""
+        for name in (self.folder / _OWN).read_json():
+            (self.folder / name).delete()
+        (self.folder / SUMMARY).delete()
+
     def recover(self) -> None:
         """Finish publishing a committed draft, and discard any other."""
         if (self.draft / _MANIFEST).exists():

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, ValidationError
 from pydantic_core import ErrorDetails
 
-from longnote.errors import InputError
+from longnote.errors import InputError, without_credentials
 
 PathLike = str | os.PathLike[str]
 
@@ -27,8 +27,8 @@ def _as_distinct_list(value: object) -> object:
     return [item for i, item in enumerate(values) if item not in values[:i]]
 
 
-# A path, URI or hub id. Not a `Path`, which would fold the `//` of a URI.
-Place = Annotated[str, BeforeValidator(_as_text)]
+# A path, URI or hub id. Not a `Path`, which would fold the `//` of a URI. Reports get it without keys.
+Place = Annotated[str, BeforeValidator(_as_text), PlainSerializer(without_credentials, when_used="json")]
 
 # A repeatable flag; one value stands for a list of one.
 Several = Annotated[tuple[_T, ...], BeforeValidator(_as_distinct_list)]

@@ -36,6 +36,7 @@ class Location:
     path: str
     scheme: str = ""
     query: str = ""  # a URI's options, without those that may be secret
+    origin: str = field(default="", repr=False, compare=False)  # the URI that was parsed, keys and all
 
     @classmethod
     def parse(cls, where: str | os.PathLike[str]) -> Self:
@@ -52,7 +53,7 @@ class Location:
             raise InputError(
                 f"Cannot reach {shown}: {reason_of(error)}. Check the endpoint, the region and the keys."
             ) from None
-        return cls(filesystem, path.rstrip("/"), name.split("://")[0] + "://", shown.partition("?")[2])
+        return cls(filesystem, path.rstrip("/"), name.split("://")[0] + "://", shown.partition("?")[2], name)
 
     def parse_nearby(self, where: str) -> Self:
         """Like `parse`, but a place in this one's store is opened with this one's keys."""
@@ -66,6 +67,15 @@ class Location:
 
     def __str__(self) -> str:
         return self.scheme + self.path + (f"?{self.query}" if self.query else "")
+
+    @property
+    def uri(self) -> str:
+        """What `parse` opens again. Unlike `str`, it may hold keys, so it is never shown."""
+        if self.is_local:
+            return self.path
+        address, mark, options = self.origin.removeprefix(self.scheme).partition("?")
+        keys = re.match(r"[^/:@]*:[^@]*@", address)
+        return self.scheme + (keys[0] if keys else "") + self.path + mark + options
 
     @property
     def name(self) -> str:
@@ -127,6 +137,14 @@ class Location:
         elif kind == fs.FileType.File:
             self.filesystem.delete_file(self.path)
 
+    def delete_drafts(self) -> None:
+        """Remove what killed writers left below this folder."""
+        for info in self.filesystem.get_file_info(
+            fs.FileSelector(self.path, allow_not_found=True, recursive=True)
+        ):
+            if info.is_file and re.fullmatch(r"\.\w+\.draft", info.base_name):
+                self.filesystem.delete_file(info.path)
+
     def move_to(self, target: "Location") -> None:
         target.parent.make_folder()
         self.filesystem.move(self.path, target.path)
@@ -138,6 +156,10 @@ class Location:
             target.open_for_writing() as stream,
         ):
             shutil.copyfileobj(source, stream, _PIECE_BYTES)
+
+    def copy_folder_to(self, target: "Location") -> None:
+        for name in self.files():
+            (self / name).copy_to(target / name)
 
     @contextmanager
     def open_for_writing(self) -> Iterator[pa.NativeFile]:
@@ -199,6 +221,14 @@ class Location:
 
     def open_parquet(self) -> pq.ParquetFile:
         return pq.ParquetFile(self.path, filesystem=self.filesystem)
+
+    def holds_table(self) -> bool:
+        """False if the Parquet file is missing, or was cut short after it was written."""
+        try:
+            with self.open_parquet():
+                return True
+        except (FileNotFoundError, pa.ArrowInvalid):
+            return False
 
     def read_table(self, columns: Sequence[str] | None = None) -> pa.Table:
         with self.open_parquet() as file:

@@ -103,6 +103,21 @@ class Store:
         if self.automatic_precision is None:
             (self.folder / "store.json").write_json(self._header() | {"automatic_precision": precision})
 
+    def keep_only(self, hashes: pa.Array, for_real: bool = True) -> int:
+        """Remove the vectors of every other text, and return how many there were."""
+        removed, wanted = 0, set(hashes.to_pylist())
+        for part in (self.folder / name for name in self.folder.files(".parquet")):
+            stored = part.read_table(["text_hash"])["text_hash"].to_pylist() if part.holds_table() else []
+            kept = [row for row, text_hash in enumerate(stored) if text_hash in wanted]
+            removed += len(stored) - len(kept)
+            if for_real and (len(kept) < len(stored) or not stored):
+                if kept:
+                    Shelf(part.parent).put(part.read_table().take(kept))
+                part.delete()
+        if for_real:
+            self.folder.delete_drafts()
+        return removed
+
     def _header(self) -> dict[str, Any]:
         header = self.folder / "store.json"
         return header.read_json() if header.exists() else {"format": FORMAT}

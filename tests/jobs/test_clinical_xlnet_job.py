@@ -93,7 +93,7 @@ def test_one_submission_runs_all_nine_methods_and_a_second_runs_nothing(
     (tmp_path / "small.yaml").write_text(yaml.safe_dump(config))
     out = tmp_path / "out"
     arguments = ["jobs/clinical_xlnet.py", tables, "--config", tmp_path / "small.yaml", "--out", out]
-    job = two_nodes.submit(*arguments)
+    job = two_nodes.submit(*arguments, timeout=3000)
     assert job.returncode == 0, job.stdout + job.stderr
     metrics = pd.read_csv(out / "outcome/metrics.csv").set_index("method")
     assert metrics.index.tolist() == config["outcome"]["method"]

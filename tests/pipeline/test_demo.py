@@ -7,7 +7,7 @@ from tests.support.files import letter_notes, read_rows, write_csv
 
 
 def test_the_demo_runs_a_real_model_and_prints_code_that_loads_its_results(shared_ray, cli, tmp_path):
-    result = cli("demo", "--out", tmp_path, "--patients", "20")
+    result = cli("demo", "--out", tmp_path, "--patients", "20", "--no-pretrain")
     assert result.code == 0
     loaded = {}
     exec(textwrap.dedent(result.out.partition("To load them:")[2]), loaded)
@@ -15,7 +15,9 @@ def test_the_demo_runs_a_real_model_and_prints_code_that_loads_its_results(share
     summary = json.loads((tmp_path / "embed/summary.json").read_text())
     assert summary["sentences_windowed"] > 0
     assert summary["tokens_encoded"] < summary["tokens"]
-    assert (tmp_path / "identify/report.html").exists()
+    assert all((tmp_path / name / "report.html").exists() for name in ("identify", "audit", "outcome"))
+    assert "1 of the 1 misfiles" in result.out
+    assert len(read_rows(tmp_path / "predict/predictions.parquet")) > 15
     assert all(note["text"].startswith(BANNER) for note in read_rows(tmp_path / "corpus/notes"))
 
 

@@ -12,7 +12,8 @@ import pytest
 import longnote
 from longnote import leases
 from longnote.encoders.checkpoint import Checkpoint
-from longnote.pipeline.trainer import checkpointing, run_training
+from longnote.pipeline.settings import FolderSettings
+from longnote.pipeline.trainer import Team, checkpointing, run_training
 from longnote.pipeline.workspace import writing
 from longnote.storage import Location
 from tests.support import s3
@@ -133,6 +134,12 @@ def test_a_fault_names_the_uri_without_its_keys(cli, bucket, notes, tmp_path, ro
     assert "the-tests-server" not in result.err + "".join(map(Path.read_text, tmp_path.glob("out/.runs/*")))
 
 
+def test_a_place_below_a_uri_reopens_with_its_keys_and_is_shown_without(bucket):
+    place = Location.parse(s3.with_keys(f"{bucket}/run")) / "model"
+    assert place.uri == s3.with_keys(f"{bucket}/run/model")
+    assert s3.KEY not in f"{place} {place!r} {FolderSettings(out=place.uri).model_dump(mode='json')}"
+
+
 def test_a_write_that_fails_publishes_nothing_and_keeps_the_old_object(bucket):
     file = Location.parse(f"{bucket}/a.parquet")
     file.write_table(pa.table({"n": [1]}))
@@ -201,7 +208,7 @@ def test_ray_train_keeps_its_checkpoint_in_a_bucket(shared_ray, bucket):
         checkpointing("fit").after_epoch({"curve": [3.0, 2.0]})
         (root / "seen.json").write_json([(root / "train").files(".pt"), checkpointing("fit").resume_from])
 
-    assert run_training(work, 1, {"CPU": 1}, root / "train") is None
+    run_training(work, Team(1, {"CPU": 1}, 1), root / "train")
     files, resumed = (root / "seen.json").read_json()
     assert (len(files), resumed) == (1, {"curve": [3.0, 2.0]})
     assert s3.every_object(bucket) == ["seen.json"]

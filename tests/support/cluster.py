@@ -7,12 +7,11 @@ import socket
 import subprocess
 import sys
 import tempfile
+import venv
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
-
-from longnote.pipeline.runtime import quiet_environment
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -21,12 +20,12 @@ class RunningCluster:
     def __init__(self, environment, address, dashboard):
         self.environment, self.address, self.dashboard = environment, address, dashboard
 
-    def submit(self, script, *arguments):
+    def submit(self, script, *arguments, timeout=500):
         """Run the real `ray job submit` from the checkout, as the manual says to."""
         command = [sys.executable, "-m", "ray.scripts.scripts", "job", "submit", "--address", self.dashboard]
         command += ["--runtime-env", "jobs/runtime_env.yaml", "--", "python", script, *map(str, arguments)]
         return subprocess.run(
-            command, cwd=CHECKOUT, env=self.environment, capture_output=True, text=True, timeout=500
+            command, cwd=CHECKOUT, env=self.environment, capture_output=True, text=True, timeout=timeout
         )
 
     def join(self, *arguments, module="longnote"):
@@ -39,18 +38,30 @@ class RunningCluster:
 
 
 @contextmanager
-def local_cluster(*cpus_by_node, may_add_gpu_nodes=0):
+def local_cluster(*cpus_by_node, may_add_gpu_nodes=0, python=sys.executable):
     """With `may_add_gpu_nodes`, Ray's own autoscaler starts them, as processes of this machine."""
+    from longnote.pipeline.runtime import quiet_environment  # not above: the nodes may lack longnote
+
     port = free_port()
     with quiet_environment() as quiet:
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        path = f"{Path(python).parent}{os.pathsep}{os.environ['PATH']}"
         environment = os.environ | quiet | {"RAY_AUTH_TOKEN": secrets.token_hex(32), "PATH": path}
-        command = [sys.executable, __file__, str(port), str(may_add_gpu_nodes), *map(str, cpus_by_node)]
+        command = [python, __file__, str(port), str(may_add_gpu_nodes), *map(str, cpus_by_node)]
         with subprocess.Popen(
             command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE
         ) as keeper:
             address = json.loads(next(line for line in keeper.stdout if line.startswith(b'"')))
             yield RunningCluster(environment, address, f"http://127.0.0.1:{port}")
+
+
+def python_without_longnote(folder):
+    """An interpreter with this one's libraries, as in a node's image, to which only a job can bring longnote."""
+    venv.create(folder, symlinks=True)
+    [own] = Path(folder).glob("lib/*/site-packages")
+    (own / "borrowed.pth").write_text("\n".join(path for path in sys.path if path.endswith("site-packages")))
+    python = Path(folder, "bin/python")
+    assert subprocess.run([python, "-c", "import longnote"], cwd=folder, capture_output=True).returncode
+    return str(python)
 
 
 def free_port():

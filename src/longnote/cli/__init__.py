@@ -35,6 +35,11 @@ _COMMANDS: dict[str, tuple[str, type[Settings], Callable[[Any], str]]] = {
     ),
     "audit": ("Find notes that may be misfiled.", settings.AuditSettings, matching_messages.audit),
     "similar": ("Find similar patients.", settings.SimilarSettings, matching_messages.similar),
+    "erase": (
+        "Remove patients, and all that was made from their notes.",
+        settings.EraseSettings,
+        messages.erase,
+    ),
     "status": ("Show what is done, what is left and what failed.", settings.FolderSettings, messages.status),
 }
 

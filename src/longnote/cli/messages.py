@@ -66,18 +66,35 @@ def reproduce(summary: Summary) -> str:
     return _columns([["Stage", "State", "Work", "Folder"], *rows])
 
 
+def erase(summary: Summary) -> str:
+    what = f"{summary['notes']:,} notes and {summary['vectors']:,} stored vectors"
+    folders = "".join(f"\n  {folder}" for folder in summary["folders"])
+    listed = what + (f", and all that longnote wrote in:{folders}" if folders else ".")
+    return (
+        f"Deleted {listed}"
+        if summary["confirmed"]
+        else f"Nothing was deleted. With --confirm, these go: {listed}"
+    )
+
+
 def status(commands: dict[str, Summary]) -> str:
     return _aligned({command: _state(facts) for command, facts in commands.items()})
 
 
 def demo(summary: Summary) -> str:
     out = summary["out"]
+    found = "{alerts} alerts, with {found} of the {planted} misfiles that were planted".format(
+        **summary["misfiles"]
+    )
     return f"""
 The notes were synthetic, so no figure here says anything about real ones. The results:
 
   {out}/embed/notes            a vector for each note
   {out}/embed/patients         a vector for each patient
   {out}/identify/report.html   which systems can tell whose note this is
+  {out}/audit/report.html      {found}
+  {out}/similar                each patient's nearest neighbours
+  {out}/outcome/report.html    who stays on a ventilator, from the notes of the first 48 hours
 
 To load them:
 

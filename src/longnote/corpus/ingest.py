@@ -36,13 +36,8 @@ def write_corpus(
     reasons = dict(
         database.execute("SELECT reason, count(*) FROM skipped GROUP BY ALL ORDER BY ALL").fetchall()
     )
-    described = ", ".join(name for name in NOTES.names if name != "text")
-    notes, patients, text_bytes, digest = database.execute(f"""
-        SELECT count(*), count(DISTINCT patient_id), sum(text_bytes),
-            md5(bit_xor(md5_number(to_json(row({described}))::VARCHAR))::VARCHAR)
-        FROM notes
-    """).fetchall()[0]
-    if not notes:
+    described = _describe(database, sum(reasons.values()))
+    if not described["notes"]:
         raise InputError(_nothing_usable(without_credentials(settings.notes), reasons))
     _check_chart_sizes(database)
 
@@ -50,17 +45,34 @@ def write_corpus(
     write_query(database, "FROM skipped ORDER BY note_id", folder / "skipped.parquet")
     return {
         "format": FORMAT,
-        "digest": digest,
         "layouts": sorted(layouts),
         "files": sum(len(source.files) if isinstance(source, TextFolder) else 1 for source in files),
         "rows_in_files": scalar(database, "SELECT count(*) FROM raw"),
-        "notes_read": notes + sum(reasons.values()),
-        "notes_skipped": sum(reasons.values()),
         "skipped_by_reason": reasons,
-        "notes": notes,
-        "patients": patients,
-        "text_bytes": text_bytes,
+        **described,
     }
+
+
+def write_remainder(
+    database: Database, corpus: Corpus, patients: Sequence[str], folder: Location
+) -> dict[str, Any]:
+    """Write the corpus without these patients, and return what has changed in its description."""
+    database.from_arrow(corpus.scan()).create("notes")
+    database.execute("DELETE FROM notes WHERE list_contains(?::VARCHAR[], patient_id)", [list(patients)])
+    Corpus.write(database, "notes", folder)
+    (corpus.folder / "skipped.parquet").copy_to(folder / "skipped.parquet")
+    return _describe(database, len((folder / "skipped.parquet").read_table(["reason"])))
+
+
+def _describe(database: Database, skipped: int) -> dict[str, Any]:
+    described = ", ".join(name for name in NOTES.names if name != "text")
+    notes, patients, text_bytes, digest = database.execute(f"""
+        SELECT count(*), count(DISTINCT patient_id), coalesce(sum(text_bytes), 0),
+            md5(bit_xor(md5_number(to_json(row({described}))::VARCHAR))::VARCHAR)
+        FROM notes
+    """).fetchall()[0]
+    counts = {"notes_read": notes + skipped, "notes_skipped": skipped, "notes": notes, "patients": patients}
+    return {"digest": digest, **counts, "text_bytes": text_bytes}
 
 
 def _merge(database: Database, earlier: Corpus | None) -> None:

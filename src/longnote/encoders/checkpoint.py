@@ -19,6 +19,7 @@ from longnote.copies import download
 from longnote.errors import InputError
 from longnote.storage import Location, is_remote
 
+RECORD = "longnote.json"  # of the patients that a model saw. It changes no vector, so it is in no digest
 _SETUP_FILES = [
     "config.json",
     "tokenizer*.json",
@@ -100,7 +101,7 @@ def _download(name: str, revision: str | None = None) -> Path:
     try:
         for weights in _WEIGHT_FILES:
             with huggingface_hub.utils.disable_progress_bars():
-                patterns = [*_SETUP_FILES, weights]
+                patterns = [*_SETUP_FILES, weights, RECORD]
                 folder = Path(
                     huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=patterns)
                 )

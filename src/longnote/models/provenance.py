@@ -8,15 +8,13 @@ from typing import Any
 
 import transformers
 
-from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.checkpoint import RECORD, Checkpoint
 from longnote.errors import InputError
-from longnote.models.folders import copy_folder
 from longnote.storage import Location
 
 log = logging.getLogger(__name__)
 
 FORMAT = 1
-RECORD = "longnote.json"
 
 
 def hashed(patient_ids: Iterable[str]) -> set[str]:
@@ -25,13 +23,17 @@ def hashed(patient_ids: Iterable[str]) -> set[str]:
 
 def patients_seen(checkpoint: Checkpoint) -> set[str]:
     """The hashed ids. Of a model that longnote did not train, nothing is known."""
-    file = (checkpoint.location or Location.parse(checkpoint.folder())) / RECORD
+    return seen_by(checkpoint.location or Location.parse(checkpoint.folder()))
+
+
+def seen_by(folder: Location) -> set[str]:
+    file = folder / RECORD
     if not file.exists():
         return set()
     record = file.read_json()
     if record["format"] != FORMAT:
         raise InputError(
-            f"The model {checkpoint.name} has format {record['format']}, and this longnote reads format {FORMAT}. "
+            f"The model {folder} has format {record['format']}, and this longnote reads format {FORMAT}. "
             "Upgrade longnote."
         )
     return set(record["patients_seen"])
@@ -43,7 +45,7 @@ def save_encoder(model: Any, tokenizer: Any, seen: set[str], folder: Location) -
     with tempfile.TemporaryDirectory() as draft:
         model.save_pretrained(draft)
         tokenizer.save_pretrained(draft)
-        copy_folder(Location.parse(draft), folder)
+        (Location.parse(draft)).copy_folder_to(folder)
     (folder / RECORD).write_json({"format": FORMAT, "patients_seen": sorted(seen)})
 
 

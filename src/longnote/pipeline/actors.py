@@ -13,14 +13,16 @@ import ray.data
 import torch
 
 from longnote.corpus.parts import Corpus
-from longnote.encoders.notes import NoteEncoder
+from longnote.encoders.notes import EncodedNotes, NoteEncoder
 from longnote.encoders.recipe import Recipe
 from longnote.errors import InputError, redacted
+from longnote.pipeline.crashes import Attempts
 from longnote.pipeline.hardware import Workers
 from longnote.pipeline.plan import Plan, Shard
+from longnote.storage import Location
 from longnote.store import Kind, Shelf
 
-_TRIES_PER_SHARD = 5
+_TRIES_PER_SHARD = 50  # lost nodes use these up. Crashes are bounded sooner, by `Attempts`
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Assignment:
     token_budget: int | None
     shelves: dict[Kind, Shelf]
     workers: Workers
+    attempts: Location
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class ShardDone:
     tokens: int
     tokens_encoded: int
     seconds: float
+    crashing: str  # the hashes of the texts that were left out, between blanks
 
 
 class ShardEncoder:
@@ -64,21 +68,30 @@ class ShardEncoder:
             return {"refusal": str(error)}
 
     def encode(self, shard: Shard) -> ShardDone:
-        job, encoder = self.assignment, self.encoder
-        started = time.perf_counter()
+        job, node = self.assignment, ray.get_runtime_context().get_node_id()
         notes = job.corpus.texts(shard.bucket, job.plan.positions(shard))
-        encoded = encoder(notes["text"].to_pylist())
-        for kind, shelf in job.shelves.items():
-            table = encoded.statistics() if kind == "notes" else encoded.sequences()
-            shelf.put(table.add_column(0, "text_hash", notes["text_hash"]))
-        return ShardDone(
-            node=ray.get_runtime_context().get_node_id(),
-            texts=len(notes),
-            text_bytes=shard.text_bytes,
-            tokens=int(encoded.segments.counts["tokens"].sum()),
-            tokens_encoded=encoded.tokens_encoded,
-            seconds=time.perf_counter() - started,
-        )
+        texts, hashes = notes["text"].to_pylist(), notes["text_hash"].to_pylist()
+        attempts = Attempts(job.attempts / f"{shard.bucket}-{shard.start}", node, _living_nodes)
+        tokens = tokens_encoded = 0
+        with attempts.sparing(
+            len(texts), lambda: self.encoder, lambda i: self.encode_texts([texts[i]])
+        ) as blamed:
+            started = time.perf_counter()
+            if kept := [i for i in range(len(texts)) if i not in blamed]:
+                encoded = self.encode_texts([texts[i] for i in kept])
+                for kind, shelf in job.shelves.items():
+                    table = encoded.statistics() if kind == "notes" else encoded.sequences()
+                    shelf.put(table.add_column(0, "text_hash", notes["text_hash"].take(kept)))
+                tokens, tokens_encoded = int(encoded.segments.counts["tokens"].sum()), encoded.tokens_encoded
+        seconds, crashing = time.perf_counter() - started, " ".join(hashes[i] for i in blamed)
+        return ShardDone(node, len(kept), shard.text_bytes, tokens, tokens_encoded, seconds, crashing)
+
+    def encode_texts(self, texts: list[str]) -> EncodedNotes:
+        return self.encoder(texts)
+
+
+def _living_nodes() -> set[str]:
+    return {node["NodeID"] for node in ray.nodes() if node["Alive"]}
 
 
 def encode_shards(assignment: Assignment, shards: list[Shard]) -> Iterator[ShardDone]:

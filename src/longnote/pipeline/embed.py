@@ -39,7 +39,7 @@ def embed(notes: PathLike | None = None, *, config: PathLike | None = None, **op
             job = EncodingJob.prepare(staged.draft, recipe, settings, workspace)
             corpus = staged.publish()
             workspace.record("embed", shelf=str(job.shelf.folder))
-            stored, encoding = job.run(staged.published)
+            stored, encoding = job.run(staged.published, output.draft / "skipped.parquet")
             export_started = time.perf_counter()
             counts = Export(
                 stored, encoder.readout, settings.pooling, output.draft, settings.export_notes
@@ -47,7 +47,10 @@ def embed(notes: PathLike | None = None, *, config: PathLike | None = None, **op
             seconds = {"ingest": corpus["seconds"]["total"], "export": time.perf_counter() - export_started}
         summary = output.publish(
             {
-                **{name: corpus[name] for name in ("notes_read", "notes_skipped", "notes", "patients")},
+                "notes_read": corpus["notes_read"],
+                "notes_skipped": corpus["notes_skipped"] + encoding["notes_crashing"],
+                "notes": corpus["notes"] - encoding["notes_crashing"],
+                "patients": counts["patients"],
                 **encoding,
                 **counts,
                 **vector_widths(encoder.readout, settings.pooling, checkpoint.width),

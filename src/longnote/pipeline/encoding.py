@@ -12,12 +12,14 @@ from longnote.corpus.parts import Corpus
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.settings import EncodingSettings
 from longnote.errors import InputError
-from longnote.pipeline.actors import Assignment, encode_shards
+from longnote.pipeline.actors import Assignment, ShardDone, encode_shards
+from longnote.pipeline.crashes import check_crashes_are_few, list_crashing
 from longnote.pipeline.hardware import Capacity, Workers, check_shared, check_visible, wait_for
 from longnote.pipeline.plan import Plan, StoredCorpus
 from longnote.pipeline.progress import encoding_progress
 from longnote.pipeline.settings import EncodingRunSettings
 from longnote.pipeline.workspace import Workspace
+from longnote.storage import Location
 from longnote.store import Kind, Shelf, Store
 
 log = logging.getLogger(__name__)
@@ -76,24 +78,29 @@ class EncodingJob:
     def shelf(self) -> Shelf:
         return self.store.shelf(self.kind, self.recipe.describe(self.precision))
 
-    def run(self, corpus: Corpus) -> tuple[StoredCorpus, dict[str, Any]]:
-        """Encode what is missing. `corpus` is the one that was planned, wherever it now is."""
+    def run(self, corpus: Corpus, skipped: Location | None = None) -> tuple[StoredCorpus, dict[str, Any]]:
+        """Encode what is missing. `corpus` is the one that was planned, wherever it now is.
+
+        Notes that crash their worker are listed in `skipped` and left out. Without that file they are an error.
+        """
         started = time.perf_counter()
         plan = self.plan
         log.info(f"{plan.notes_reused:,} notes are in the store; {plan.notes_left:,} are left to encode.")
-        totals: Counter[str] = Counter()
-        texts_by_node: Counter[str] = Counter()
-        if not plan.texts_left:
-            self._keep_precision()
-        else:
-            totals, texts_by_node = self._encode(corpus)
+        shards = self._encode(corpus) if plan.texts_left else []
+        self._keep_precision()
         seconds = time.perf_counter() - started
+        crashing = [text_hash for shard in shards for text_hash in shard.crashing.split()]
+        notes_crashing = list_crashing(corpus, crashing, skipped)
+        texts_by_node: Counter[str] = Counter()
+        for shard in shards:
+            texts_by_node[shard.node] += shard.texts
         return StoredCorpus.locate(
-            corpus, self.shelf, self.workspace.new_scratch(), self.settings.memory_gb
+            corpus, self.shelf, self.workspace.new_scratch(), self.settings.memory_gb, crashing
         ), {
-            "notes_encoded": plan.notes_left,
+            "notes_encoded": plan.notes_left - notes_crashing,
             "notes_reused": plan.notes_reused,
-            "tokens_encoded": totals["tokens_encoded"],
+            "notes_crashing": notes_crashing,
+            "tokens_encoded": sum(shard.tokens_encoded for shard in shards),
             "texts_encoded_by_node": dict(texts_by_node),
             "model": self.recipe.checkpoint.name,
             "model_revision": self.recipe.checkpoint.revision,
@@ -101,14 +108,14 @@ class EncodingJob:
             "precision": self.precision,
             "device": "gpu" if self.workers.device == "cuda" else "cpu",
             "shelf": str(self.shelf.folder),
-            "seconds": {"encode": seconds, "workers_busy": totals["milliseconds"] / 1000},
+            "seconds": {"encode": seconds, "workers_busy": sum(shard.seconds for shard in shards)},
         }
 
     def _keep_precision(self) -> None:
         if self.settings.precision == "auto":
             self.store.keep_precision(self.precision)
 
-    def _encode(self, corpus: Corpus) -> tuple[Counter[str], Counter[str]]:
+    def _encode(self, corpus: Corpus) -> list[ShardDone]:
         settings, workers = self.settings, self.workers
         description = self.recipe.describe(self.precision)
         # Note statistics come free with any pass. They are written first, so a kill cannot lose them alone.
@@ -129,17 +136,18 @@ class EncodingJob:
             settings.token_budget,
             shelves,
             workers,
+            self.workspace.new_scratch(),
         )
-        totals: Counter[str] = Counter()
-        texts_by_node: Counter[str] = Counter()
+        finished: list[ShardDone] = []
+        crashing = 0
         with encoding_progress(self.plan.bytes_left) as advance:
             for done in encode_shards(assignment, shards):
-                totals.update(tokens_encoded=done.tokens_encoded, milliseconds=round(done.seconds * 1000))
-                texts_by_node[done.node] += done.texts
-                if texts_by_node.total() == done.texts:  # at the first part, as the run may be killed
+                if not finished:  # at the first part, as the run may be killed
                     self._keep_precision()
+                finished.append(done)
                 advance(done.text_bytes, done.tokens)
-        return totals, texts_by_node
+                check_crashes_are_few(crashing := crashing + len(done.crashing.split()))
+        return finished
 
 
 def _check_precision(precision: str, workers: Workers, settings: EncodingSettings) -> None:

@@ -24,7 +24,7 @@ class Export:
     with_notes: bool
 
     def run(self) -> Counter[str]:
-        """Write every bucket, and return the corpus's `NOTE_COUNTS`."""
+        """Write every bucket, and return the corpus's `NOTE_COUNTS` and `patients`."""
         task = ray.remote(Export.write_bucket)
         counts: Counter[str] = Counter()
         for bucket_counts in ray.get([task.remote(self, bucket) for bucket in self.stored.buckets]):
@@ -50,4 +50,5 @@ class Export:
 
             for table in pool_patients(notes(), self.pooling):
                 write_patients(table)
+                counts["patients"] += len(table)
         return counts

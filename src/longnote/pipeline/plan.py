@@ -109,10 +109,20 @@ class StoredCorpus:
 
     @classmethod
     def locate(
-        cls, corpus: Corpus, shelf: Shelf, folder: Location, memory_gb: float = DEFAULT_MEMORY_GB
+        cls,
+        corpus: Corpus,
+        shelf: Shelf,
+        folder: Location,
+        memory_gb: float = DEFAULT_MEMORY_GB,
+        without: Sequence[str] = (),
     ) -> Self:
+        """`without` holds the hashes of texts to leave out."""
+        buckets = []
         with open_database(folder, memory_gb) as database:
             database.from_arrow(corpus.scan(["note_id", "patient_id", "text_hash"])).create("notes")
+            database.execute(
+                "DELETE FROM notes WHERE list_contains(?::VARCHAR[], text_hash)", [list(without)]
+            )
             database.from_arrow(shelf.keys()).create("stored")
             query = """
                 SELECT bucket, note_id, patient_id, part, part_row FROM notes LEFT JOIN stored USING (text_hash)
@@ -121,7 +131,8 @@ class StoredCorpus:
             """
             for bucket, pieces in stream_by_bucket(database, query, _ROWS_AT_ONCE):
                 (folder / part_name(bucket)).write_tables(_all_found(piece, shelf) for piece in pieces)
-        return cls(shelf, folder, corpus.buckets)
+                buckets.append(bucket)
+        return cls(shelf, folder, buckets)
 
     def read_all(self, columns: Sequence[str], rows: int = _VECTORS_AT_ONCE) -> Iterator[pa.Table]:
         for bucket in self.buckets:

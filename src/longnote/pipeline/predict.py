@@ -130,7 +130,7 @@ def _score(saved: SavedModel, examples: Examples, settings: PredictSettings, wor
     method, own = card["method"], MethodSettings.load(**card["settings"])
     inputs = Inputs(method, own)
     if method in ("xgboost", *methods.SNIPPET_METHODS):
-        checkpoint = Checkpoint.resolve(str(saved.folder / "encoder"))
+        checkpoint = Checkpoint.resolve((saved.folder / "encoder").uri)
         with ray_runtime(settings.cpus):
             precision = _precision(own.precision, settings)
             run = EncodingRunSettings.model_construct(**dict(settings) | {"precision": precision})

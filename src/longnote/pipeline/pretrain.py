@@ -6,12 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.checkpoint import RECORD, Checkpoint
 from longnote.errors import InputError
-from longnote.models.folders import copy_folder
 from longnote.models.language.settings import XLNET, PretrainingSettings, ScratchSettings
 from longnote.models.language.start import new_model, objective_of
-from longnote.models.provenance import RECORD, hashed, patients_seen, save_encoder
+from longnote.models.provenance import hashed, patients_seen, save_encoder
 from longnote.outputs import Summary, read_summary
 from longnote.pipeline.hardware import check_shared, wait_for
 from longnote.pipeline.holdout import load_holdout
@@ -63,7 +62,7 @@ def pretrain(notes: PathLike | None = None, *, config: PathLike | None = None, *
         corpus = staged.publish()
         progress = (folder / PROGRESS).read_json()
         curve = progress.pop("curve")
-        copy_folder(folder / "model", output.draft / "model")
+        (folder / "model").copy_folder_to(output.draft / "model")
         (output.draft / "training.csv").write_bytes(to_csv(pd.DataFrame(curve)).encode())
         summary = output.publish(
             {
@@ -110,7 +109,7 @@ def _new_start(settings: PretrainSettings, charts: Charts, folder: Location) -> 
         log.info("Training a tokenizer of up to %d tokens.", settings.vocabulary)
         model, tokenizer = new_model(settings, charts.tokenizer_sample(), settings.length, settings.seed)
         save_encoder(model, tokenizer, hashed(charts.training), folder)
-    return Checkpoint.resolve(str(folder))
+    return Checkpoint.resolve(folder.uri)
 
 
 def _train(

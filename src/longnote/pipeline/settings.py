@@ -8,8 +8,9 @@ from longnote.corpus.settings import MemorySettings, SourceSettings
 from longnote.encoders.catalog import EncoderName, Precision
 from longnote.encoders.settings import EncodingSettings
 from longnote.models.language.settings import PretrainingSettings, ScratchSettings
+from longnote.models.settings import ProvenanceSettings
 from longnote.pooling import Pooling
-from longnote.settings import Place, Settings
+from longnote.settings import Place, Settings, Several
 from longnote.tasks.audit.settings import AuditOptions, SimilarOptions
 from longnote.tasks.identification.settings import StudySettings
 from longnote.tasks.outcome.settings import OutcomeStudySettings
@@ -54,7 +55,7 @@ class EmbedSettings(EncodingRunSettings):
     """Report notes, tokens, work left and disk needed, and change nothing."""
 
 
-class IdentifySettings(StudySettings, EncodingRunSettings):
+class IdentifySettings(StudySettings, ProvenanceSettings, EncodingRunSettings):
     trial_cpus: PositiveInt = 1
     """CPUs for each trial, or for each of its XGBoost workers."""
     xgboost_engine: Literal["trial", "xgboost_ray", "ray_train"] = "trial"
@@ -129,6 +130,15 @@ class ReproduceSettings(FolderSettings, MemorySettings, ClusterSettings):
     """Settings of `outcome`."""
 
 
+class EraseSettings(FolderSettings, MemorySettings):
+    patient: Several[str] = ()
+    """A patient to erase. Repeatable. Without one, what is left of notes that the corpus no longer has is erased."""
+    store: Place | None = None
+    """A store outside --out that holds these notes' vectors. It keeps only those of this corpus."""
+    confirm: bool = False
+    """Delete. Without this, the command only says what it would delete."""
+
+
 class CohortCommandSettings(FolderSettings, MemorySettings, VentilationSettings):
     name: Literal["ventilation"]
     """The cohort. There is one: ventilation."""
@@ -147,5 +157,7 @@ class DemoSettings(ClusterSettings):
     """The folder for the generated notes and all results."""
     patients: int = Field(80, ge=20)
     """How many patients to generate."""
+    pretrain: bool = True
+    """Also pretrain a tiny XLNet, which takes about half a minute."""
     model: Place = "sentence-transformers/all-MiniLM-L6-v2"
     """A Hugging Face encoder, by id or folder."""

@@ -19,8 +19,7 @@ from longnote.store import fingerprint
 from longnote.tasks.outcome.grid import plan_grid
 from longnote.tasks.outcome.methods import MEAN
 from longnote.tasks.ventilation.cohort import NOTE_CATEGORIES
-from longnote.tasks.ventilation.tables import _COLUMNS as TABLE_NAMES
-from longnote.tasks.ventilation.tables import is_needed
+from longnote.tasks.ventilation.tables import TABLE_NAMES, is_needed
 
 _OUTCOMES = ("prolonged_ventilation", "mortality_90d")
 # For each method that is pretrained on notes, its general counterpart and that one's default model.
@@ -82,7 +81,7 @@ def plan_stages(settings: ReproduceSettings) -> list[Stage]:
         )
     ]
 
-    study = {"notes": str(root / "cohort/notes.parquet"), "labels": str(root / "cohort/labels.parquet")}
+    study = {"notes": (root / "cohort/notes.parquet").uri, "labels": (root / "cohort/labels.parquet").uri}
     study = (
         cluster
         | {"outcome": _OUTCOMES, "published": True}
@@ -102,7 +101,7 @@ def plan_stages(settings: ReproduceSettings) -> list[Stage]:
         own = settings.pretrain | getattr(settings, f"pretrain_{general}")
         # From the study, so that the two cannot disagree on who is tested or how text is cleaned.
         fixed = {name: getattr(chosen, name) for name in ("splits", "test_share", "clean_text")}
-        fixed |= {"notes": str(tables / files["noteevents"]), "out": str(root / method)}
+        fixed |= {"notes": (tables / files["noteevents"]).uri, "out": (root / method).uri}
         start = {} if own.get("from_scratch") else {"model": models[general]}
         options = {"category": NOTE_CATEGORIES} | start | _merged("pretrain", own, fixed)
         loaded = PretrainSettings.load(**cluster | options)
@@ -115,7 +114,7 @@ def plan_stages(settings: ReproduceSettings) -> list[Stage]:
                 method, "pretrain", cluster | options, work, [loaded.model] if loaded.model else [], signature
             )
         )
-        models[method] = str(root / method / "pretrain/model")
+        models[method] = (root / method / "pretrain/model").uri
 
     trials = sum(map(len, plan_grid(chosen.outcome, {}, chosen)))
     work = (
@@ -131,7 +130,7 @@ def plan_stages(settings: ReproduceSettings) -> list[Stage]:
 def _find_tables(folder: Location) -> dict[str, str]:
     present = [] if folder.is_file() else folder.files()
     files = {name.lower().partition(".")[0]: name for name in present if is_needed(name)}
-    if missing := [name.upper() for name in (*TABLE_NAMES, "noteevents") if name not in files]:
+    if missing := [name.upper() for name in TABLE_NAMES if name not in files]:
         raise InputError(f"{folder} has no {', '.join(missing)}. Give the folder of MIMIC-III's tables.")
     return files
 

@@ -8,7 +8,6 @@ import pandas as pd
 import pyarrow as pa
 
 from longnote.corpus.labels import KEYS
-from longnote.models.folders import copy_folder
 from longnote.models.provenance import patients_seen, save_encoder
 from longnote.pipeline.outcomes.fitting import CURVE
 from longnote.pipeline.outcomes.study import Study
@@ -110,9 +109,9 @@ def _model_names(trials: list[Trial]) -> dict[Trial, str]:
 
 
 def _write_model(study: Study, trial: Trial, folder: Location) -> None:
-    copy_folder(study.trial_folder(trial) / "model", folder)
+    (study.trial_folder(trial) / "model").copy_folder_to(folder)
     if trial.method in SNIPPET_METHODS:
-        copy_folder(study.tuning_folder(trial) / "encoder", folder / "encoder")
+        (study.tuning_folder(trial) / "encoder").copy_folder_to(folder / "encoder")
     elif (checkpoint := study.checkpoints.get(trial.method)) is not None:
         save_encoder(
             checkpoint.load_model(),

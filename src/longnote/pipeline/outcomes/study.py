@@ -23,17 +23,14 @@ from longnote.tasks.outcome.methods import MEAN, SNIPPET_METHODS
 
 # Part of every name. Raise it when a change alters what a trial or a training gives.
 _METHOD = 1
+_CLINICAL = {"permutation": "clinical_xlnet", "masked": "clinical_bert"}
 
 
 def resolve_models(settings: OutcomeSettings, pretrained: Location) -> dict[str, Checkpoint]:
     """The language model of each chosen method that has one. `pretrained` is the folder's own `pretrain/`."""
     general = {"xgboost": ENCODERS[settings.encoder].default_model, "bert": BERT, "xlnet": XLNET}
     objective = (read_summary(pretrained) or {}).get("objective")
-    own = {
-        {"permutation": "clinical_xlnet", "masked": "clinical_bert"}.get(objective, ""): str(
-            pretrained / "model"
-        )
-    }
+    own = {_CLINICAL[objective]: (pretrained / "model").uri} if objective else {}
     resolved: dict[str, Checkpoint] = {}
     checkpoints = {}
     for method in (name for name in settings.method if name in ("xgboost", *SNIPPET_METHODS)):

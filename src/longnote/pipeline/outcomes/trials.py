@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 def unfinished(study: Study, trials: Sequence[Trial]) -> list[Trial]:
-    return [trial for trial in trials if not (study.trial_folder(trial) / SCORES).exists()]
+    return [trial for trial in trials if not (study.trial_folder(trial) / SCORES).holds_table()]
 
 
 @dataclass
@@ -62,7 +62,7 @@ class Sweep:
 
     def scored(self, trials: Sequence[Trial]) -> dict[Trial, pd.DataFrame]:
         files = {trial: self.study.trial_folder(trial) / SCORES for trial in trials}
-        return {trial: file.read_table().to_pandas() for trial, file in files.items() if file.exists()}
+        return {trial: file.read_table().to_pandas() for trial, file in files.items() if file.holds_table()}
 
     def _tune(self, fitter: Fitter, trials: list[Trial]) -> None:
         folders = {trial: self.study.tuning_folder(trial) for trial in trials}
@@ -80,7 +80,7 @@ class Sweep:
         if trial.method not in study.checkpoints:
             return Inputs(trial.method, settings)
         is_tuned = trial.method in SNIPPET_METHODS
-        key = str(study.tuning_folder(trial) / "encoder") if is_tuned else trial.method
+        key = (study.tuning_folder(trial) / "encoder").uri if is_tuned else trial.method
         if key not in self._encoded:
             checkpoint = Checkpoint.resolve(key) if is_tuned else study.checkpoints[trial.method]
             self._encoded[key] = Inputs.encoded(

@@ -35,8 +35,11 @@ _COLUMNS = {
 }
 
 
+TABLE_NAMES = (*_COLUMNS, "noteevents")
+
+
 def is_needed(file_name: str) -> bool:
-    return file_name.lower() in {name + suffix for name in [*_COLUMNS, "noteevents"] for suffix in _SUFFIXES}
+    return file_name.lower() in {name + suffix for name in TABLE_NAMES for suffix in _SUFFIXES}
 
 
 def find_table(folder: Path, name: str) -> Path | None:
