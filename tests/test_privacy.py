@@ -18,6 +18,7 @@ from longnote.errors import RedactedError
 from longnote.pipeline import actors
 from longnote.pipeline.outcomes import trials
 from longnote.storage import Location
+from tests.support.actors import encode_with
 
 MARKER = "zqxmarker"
 # Notes, and the vocabulary of a fitted model.
@@ -69,7 +70,7 @@ def quoting_workers(monkeypatch):
         def fit(self, assignment):
             raise ValueError(next(self.study.examples.documents(False)))
 
-    monkeypatch.setattr(actors, "ShardEncoder", Encoder)
+    encode_with(Encoder, monkeypatch)
     monkeypatch.setattr(trials, "Fitter", Fitter)
 
 

@@ -16,6 +16,7 @@ from tests.faults.workloads import workloads
 from tests.support import s3
 
 _PATIENCE_SECONDS = 900
+_MAY_END_A_RUN = ("driver", "disk", "object store", "truncated part")
 
 
 def disturb(folder, names, faults, seed):
@@ -65,7 +66,8 @@ def _round(nodes, workload, left, expected, folder, rng):
 class Round:
     def __init__(self, nodes, workload, storage, log, rng):
         self.nodes, self.workload, self.storage, self.log, self.rng = nodes, workload, storage, log, rng
-        self.suffered, self.may_fail = [], False
+        self.suffered = []
+        self.excuse = None  # the latest fault that the running driver need not outlive
         self.process = nodes.start_driver(workload, storage.out, log)
 
     def suffer(self, fault):
@@ -79,6 +81,8 @@ class Round:
         if getattr(self, fault.replace(" ", "_"))() is False:
             return False
         self.suffered.append([fault, False])
+        if fault in _MAY_END_A_RUN:
+            self.excuse = self.suffered[-1]
         return True
 
     def finish(self):
@@ -102,11 +106,10 @@ class Round:
         return bool(busy) and self.nodes.replace(self.rng.choice(busy))
 
     def driver(self):
-        self.may_fail = True
         self.kill_driver()
 
     def disk(self):
-        self.may_fail, filler = True, self.storage.path / "filler"
+        filler = self.storage.path / "filler"
         with suppress(OSError), filler.open("wb", buffering=0) as file:
             while True:
                 file.write(bytes(4096))
@@ -114,21 +117,16 @@ class Round:
         filler.unlink()
 
     def object_store(self):
-        self.may_fail = True
         self.storage.cut_off()
         self.process.join(self.rng.uniform(3, 12))
         self.storage.connect()
 
     def truncated_part(self):
         """A checkpoint is read only on resuming, so that is made to happen."""
-        self.may_fail = True
         if self.workload.command == "pretrain":
             self.kill_driver()
-        if not (parts := sorted(self._parts())):
-            return False
-        part = self.rng.choice(parts)
+        part = self.rng.choice(sorted(self._parts()))
         os.truncate(part, self.rng.randrange(Path(part).stat().st_size))
-        return True
 
     def second_run(self):
         """The first is paused meanwhile on a folder, or it could finish and rightly let the second in."""
@@ -154,8 +152,8 @@ class Round:
         while self.process.exitcode != 0:
             assert time.monotonic() < deadline, f"stuck after {self.suffered}"
             if self.process.exitcode is not None:
-                assert self.may_fail, f"failed after {self.suffered}: {self.log.read_text()[-3000:]}"
-                self.may_fail, self.suffered[-1][1] = False, True
+                assert self.excuse, f"failed after {self.suffered}: {self.log.read_text()[-3000:]}"
+                self.excuse[1], self.excuse = True, None
                 self.process = self.nodes.start_driver(self.workload, self.storage.out, self.log)
             elif condition():
                 return True

@@ -8,6 +8,7 @@ from longnote.errors import InputError
 from longnote.pipeline import actors
 from longnote.pipeline.crashes import Attempts
 from longnote.storage import Location
+from tests.support.actors import encode_with
 from tests.support.files import assert_same_vectors, letter_notes, read_rows, read_vectors, write_csv
 from tests.support.reference import Reference
 
@@ -69,7 +70,7 @@ def test_embed_lists_a_note_that_kills_real_workers_and_keeps_the_rest(
                 os._exit(1)
             return super().encode_texts(texts)
 
-    monkeypatch.setattr(actors, "ShardEncoder", Fragile)
+    encode_with(Fragile, monkeypatch)
     rows = letter_notes(7, 2)
     notes = write_csv(
         tmp_path / "n.csv", [*rows, {"note_id": "bad", "patient_id": "alone", "text": "poison"}]
