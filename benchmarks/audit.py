@@ -20,7 +20,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import average_precision_score
 
 import longnote
-from longnote.models.matcher.evidence import FEATURES
+from longnote.models.matcher.evidence import FEATURES, LEXICAL
 from longnote.models.matcher.matcher import Matcher
 from longnote.models.matcher.notes import Notes
 from longnote.models.matcher.settings import Design
@@ -150,7 +150,7 @@ def ablation(path, seeds, **options):
     roster, true = Roster.of_table(table), table["patient_id"]
     matcher, _, found = Matcher.fit(roster.filing(notes), Design())
     rows = {"everything": each_moved_in_turn(matcher, found, true)}
-    for names in [*([name] for name in dict.fromkeys(FEATURES)), ["words", "phrases", "abbreviations"]]:
+    for names in [*([name] for name in dict.fromkeys(FEATURES)), list(LEXICAL)]:
         fewer = replace(found, features=found.features * ~np.isin(FEATURES, names))
         refitted = matcher.with_fusion(fewer, len(roster.patient_ids))
         rows[f"without {', '.join(names)}"] = each_moved_in_turn(refitted, fewer, true)
@@ -159,7 +159,6 @@ def ablation(path, seeds, **options):
         "without topics": (notes, Design(topics=0)),
         "without the learned metric": (notes, Design(shrinkage=1, emphasis=0)),
         "approximate search": (notes, Design(search="approximate")),
-        "128 rivals": (notes, Design(rivals=128)),
     }.items():
         matcher, _, found = Matcher.fit(roster.filing(changed), design)
         rows[name] = each_moved_in_turn(matcher, found, true)

@@ -136,7 +136,7 @@ def test_the_metric_finds_the_directions_of_discriminant_analysis():
 def test_lexical_cosines_are_those_of_the_definition():
     texts = ["rare rare both all", "rare both all lone", "both all", "all", "all other"]
     counts = count_terms(texts, "words")
-    terms = WeightedTerms.of(counts, Rarity.of(counts))
+    terms = WeightedTerms.of(counts, Rarity.of(counts), power=2)
     vocabulary = sorted(set(" ".join(texts).split()))
     times = np.array([[text.split().count(word) for word in vocabulary] for text in texts])
     weights = np.log(6 / (np.maximum((times > 0).sum(axis=0), 2) + 0.5)) ** 2

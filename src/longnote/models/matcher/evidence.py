@@ -13,13 +13,13 @@ from longnote.models.matcher.semantic import pieces
 from longnote.models.matcher.terms import KINDS
 from longnote.schema import Floats, Indices
 
-LEXICAL = ("words", "phrases", "abbreviations")
+LEXICAL = ("words", "phrases", "abbreviations", "layout")
 SIMILARITIES = ("meaning", *LEXICAL)
 CONTRADICTIONS = ("sex", "age")
 
 # The source of each feature. A similarity gives three: its mean over the witnesses, the mean once large
 # values are damped, and the largest. More of any feature is a better fit, so a contradiction is negative.
-FEATURES = (*SIMILARITIES * 3, *CONTRADICTIONS)
+FEATURES = (*SIMILARITIES * 3, *CONTRADICTIONS, "side", "blandness")
 
 MEANING_SCALE = 16  # brings a cosine to about the scale of the others, which are standard deviations
 
@@ -35,16 +35,35 @@ class Profiles:
     vectors: Floats
     metrics: Floats  # (folds, width, width)
     lengths: Floats  # (folds, notes): of the vectors under each metric
+    blandness: Floats  # how widely a note's cosines with strangers spread; about 1
     terms: dict[str, WeightedTerms]
     sex: Floats
     age: Floats
+    side: Floats
     text_key: Indices
 
     @classmethod
-    def of(cls, notes: Notes, vectors: Floats, metrics: Floats, rarity: Mapping[str, Rarity]) -> Self:
-        lengths = [np.linalg.norm(vectors[rows] @ metrics, axis=-1) for rows in pieces(len(notes))]
-        terms = {kind: WeightedTerms.of(notes.terms[kind], rarity[kind]) for kind in LEXICAL}
-        return cls(vectors, metrics, np.hstack(lengths) + 1e-9, terms, notes.sex, notes.age, notes.text_key)
+    def of(
+        cls, notes: Notes, vectors: Floats, metrics: Floats, variances: Floats, rarity: Mapping[str, Rarity]
+    ) -> Self:
+        lengths, blandness = (
+            np.empty((len(metrics), len(notes)), np.float32),
+            np.empty(len(notes), np.float32),
+        )
+        weights = variances / (np.sum(variances**2, axis=1, keepdims=True) + 1e-12)
+        for rows in pieces(len(notes)):
+            squares = np.square(vectors[rows] @ metrics)
+            lengths[:, rows] = np.sqrt(squares.sum(axis=2)) + 1e-9
+            # Over all folds: under one metric it would tell that fold's own charts from the others.
+            blandness[rows] = np.mean(
+                np.sqrt(squares @ weights[..., None])[..., 0] / lengths[:, rows], axis=0
+            )
+        terms = {
+            kind: WeightedTerms.of(notes.terms[kind], rarity[kind], KINDS[kind].power) for kind in LEXICAL
+        }
+        return cls(
+            vectors, metrics, lengths, blandness, terms, notes.sex, notes.age, notes.side, notes.text_key
+        )
 
 
 class Comparison(NamedTuple):
@@ -111,15 +130,21 @@ class Comparer:
             cosines = phrases if kind == "phrases" else terms.cosines(note, others, self.blank)
             columns.append(terms.surprise(note, others, cosines))
         similarity = np.stack(columns, axis=1)
-        sums = np.add.reduceat(np.hstack([similarity, np.arcsinh(similarity)]), starts)
-        sex = profiles.sex[others]
-        chart_sex = np.add.reduceat(sex, starts) / np.maximum(np.add.reduceat(sex != 0, starts), 1)
+        sizes = np.diff(starts, append=len(others))
         age_gap = np.nan_to_num(np.fmin.reduceat(abs(profiles.age[others] - profiles.age[note]), starts))
         return np.column_stack(
             [
-                sums / np.diff(starts, append=len(others))[:, None],
+                np.add.reduceat(np.hstack([similarity, np.arcsinh(similarity)]), starts) / sizes[:, None],
                 np.arcsinh(np.maximum.reduceat(similarity, starts) / 4),
-                np.minimum(profiles.sex[note] * chart_sex, 0),
+                np.minimum(_agreement(profiles.sex, note, others, starts), 0),
                 -np.clip((age_gap - 1) / 4, 0, 1),
+                _agreement(profiles.side, note, others, starts),
+                1 - np.add.reduceat(profiles.blandness[others], starts) / sizes,
             ]
         )
+
+
+def _agreement(trait: Floats, note: int, others: Indices, starts: Indices) -> Floats:
+    """From -1 to 1, with those of each chart's witnesses that state the trait."""
+    stated = trait[others]
+    return trait[note] * np.add.reduceat(stated, starts) / np.maximum(np.add.reduceat(stated != 0, starts), 1)

@@ -53,11 +53,11 @@ class WeightedTerms:
     spread: Floats  # and its standard deviation
 
     @classmethod
-    def of(cls, counts: sparse.csr_array, rarity: Rarity) -> Self:
+    def of(cls, counts: sparse.csr_array, rarity: Rarity, power: int) -> Self:
         holders = rarity.by_column(counts.shape[1])
         can_match = holders_of(counts) > 1
         pieces = [
-            _weigh(counts[start : start + _ROWS_AT_ONCE], holders, rarity.notes, can_match)
+            _weigh(counts[start : start + _ROWS_AT_ONCE], holders, rarity.notes, power, can_match)
             for start in range(0, counts.shape[0], _ROWS_AT_ONCE)
         ]
         length, chance, spread = np.hstack([figures for _, figures in pieces])
@@ -83,7 +83,7 @@ class WeightedTerms:
 
 
 def _weigh(
-    counts: sparse.csr_array, holders: Floats, notes: int, can_match: np.ndarray
+    counts: sparse.csr_array, holders: Floats, notes: int, power: int, can_match: np.ndarray
 ) -> tuple[sparse.csr_array, Floats]:
     row = np.arange(counts.shape[0]).repeat(np.diff(counts.indptr))
 
@@ -91,7 +91,7 @@ def _weigh(
         return np.bincount(row, values, counts.shape[0]).astype(np.float32)
 
     held = holders[counts.indices]
-    weight = np.log((max(notes, _RAREST) + 1) / (held + 0.5)) ** 2
+    weight = np.log((max(notes, _RAREST) + 1) / (held + 0.5)) ** power
     values = (1 + np.log(counts.data.astype(np.float32))) * weight
     length = np.sqrt(by_row(values**2)) + 1e-6
     values /= length[row]

@@ -16,7 +16,7 @@ from longnote.models.matcher.evidence import FEATURES, LEXICAL, Profiles
 from longnote.models.matcher.fusion import Fusion
 from longnote.models.matcher.lexical import Rarity
 from longnote.models.matcher.notes import Charts, Notes
-from longnote.models.matcher.semantic import Basis, learn_metric, pieces
+from longnote.models.matcher.semantic import Basis, learn_metric, pieces, unit
 from longnote.models.matcher.settings import Design
 from longnote.models.matcher.survey import OWN, Findings, Survey
 from longnote.schema import Floats, Indices, Scores
@@ -73,13 +73,13 @@ class TooFewChartsError(InputError):
 class Matcher:
     basis: Basis
     metrics: Floats  # by fold
+    variances: Floats  # by fold: of unit vectors along each direction of its metric
     rarity: dict[str, Rarity]
     fusions: tuple[Fusion, ...] = ()  # by fold
     # Quantiles of `Fusion.against_swaps`, each swap judged by a fusion that never saw its note.
     swaps: Scores = field(default_factory=lambda: np.empty(0))
-    typical: Floats = field(
-        default_factory=lambda: np.empty(0, np.float32)
-    )  # features, in a note's own chart
+    # The median features of a note in its own chart.
+    typical: Floats = field(default_factory=lambda: np.empty(0, np.float32))
 
     @classmethod
     def fit(cls, filing: Filing, design: Design, spread: Spread = here) -> tuple[Self, Survey, Findings]:
@@ -101,7 +101,13 @@ class Matcher:
             learn_metric(vectors[others], owner[others], design.shrinkage, design.emphasis)
             for others in _training_sets(filing.folds[owner])
         ]
-        return cls(basis, np.stack(metrics), {kind: Rarity.of(filing.notes.terms[kind]) for kind in LEXICAL})
+        variances = np.stack([np.mean(unit(vectors @ metric) ** 2, axis=0) for metric in metrics])
+        return cls(
+            basis,
+            np.stack(metrics),
+            variances,
+            {kind: Rarity.of(filing.notes.terms[kind]) for kind in LEXICAL},
+        )
 
     @classmethod
     def indifferent(cls, filing: Filing, design: Design) -> Self:
@@ -129,7 +135,7 @@ class Matcher:
         )
 
     def profiles(self, notes: Notes) -> Profiles:
-        return Profiles.of(notes, self.basis(notes), self.metrics, self.rarity)
+        return Profiles.of(notes, self.basis(notes), self.metrics, self.variances, self.rarity)
 
     def survey(self, filing: Filing, design: Design) -> Survey:
         profiles = self.profiles(filing.notes)

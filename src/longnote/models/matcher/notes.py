@@ -9,8 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from longnote.models.matcher.terms import KINDS, count_terms
-from longnote.models.matcher.traits import stated_age, stated_sex
+from longnote.models.matcher.traits import stated_age, stated_sex, stated_side
 from longnote.schema import Floats, Indices
+
+_ARRAYS = ("vectors", "sex", "age", "side", "text_key")
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Notes:
     vectors: Floats  # an encoder's; they may have no width
     sex: Floats
     age: Floats
+    side: Floats
     text_key: Indices  # equal where the texts are, case and blanks aside
 
     @classmethod
@@ -31,15 +34,15 @@ class Notes:
             np.empty((len(texts), 0), np.float32) if vectors is None else vectors,
             np.array([stated_sex(text) for text in texts], np.float32),
             np.array([stated_age(text) for text in texts], np.float32),
+            np.array([stated_side(text) for text in texts], np.float32),
             np.array([int.from_bytes(hashlib.sha256(text).digest()[:7]) for text in plain]),
         )
 
     @classmethod
     def joined(cls, pieces: Sequence["Notes"]) -> Self:
-        arrays = ("vectors", "sex", "age", "text_key")
         return cls(
             {kind: sparse.vstack([piece.terms[kind] for piece in pieces], format="csr") for kind in KINDS},
-            *(np.concatenate([getattr(piece, name) for piece in pieces]) for name in arrays),
+            *(np.concatenate([getattr(piece, name) for piece in pieces]) for name in _ARRAYS),
         )
 
     def __len__(self) -> int:
@@ -47,7 +50,7 @@ class Notes:
 
     def __getitem__(self, rows: Indices) -> Self:
         terms = {kind: counts[rows] for kind, counts in self.terms.items()}
-        return type(self)(terms, self.vectors[rows], self.sex[rows], self.age[rows], self.text_key[rows])
+        return type(self)(terms, *(getattr(self, name)[rows] for name in _ARRAYS))
 
 
 @dataclass(frozen=True)

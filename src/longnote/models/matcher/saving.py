@@ -27,7 +27,7 @@ def save_matcher(matcher: Matcher, encoding: dict[str, Any], folder: Location) -
     parts |= {f"rarity.{kind}": rarity for kind, rarity in matcher.rarity.items()}
     parts |= {f"fusion.{fold}": fusion for fold, fusion in enumerate(matcher.fusions)}
     arrays = {f"{part}.{name}": value for part, held in parts.items() for name, value in vars(held).items()}
-    arrays |= {"metrics": matcher.metrics, "swaps": matcher.swaps, "typical": matcher.typical}
+    arrays |= {name: getattr(matcher, name) for name in ("metrics", "variances", "swaps", "typical")}
     content = safetensors.numpy.save({name: np.asarray(value, order="C") for name, value in arrays.items()})
     (folder / _ARRAYS).write_bytes(content)
     digest = hashlib.sha256(content).hexdigest()
@@ -63,6 +63,7 @@ def load_matcher(folder: Location) -> tuple[Matcher, dict[str, Any]]:
     return Matcher(
         part(Basis, "basis"),
         arrays["metrics"],
+        arrays["variances"],
         {kind: part(Rarity, f"rarity.{kind}") for kind in LEXICAL},
         tuple(part(Fusion, f"fusion.{fold}") for fold in range(len(arrays["metrics"]))),
         arrays["swaps"],

@@ -17,11 +17,13 @@ _DIGITS = re.compile(r"\d+")
 _STEM = re.compile(r"([^\W\d_]{1,6})[^\W\d_]*")
 _WORD = re.compile(r"\d+(?:[.,]\d+)?\b|\w+")
 _TOKEN = re.compile(r"\w+|[^\w\s]")
+_CAPITALISED, _LOWER = re.compile(r"[A-Z][^\W\d]*"), re.compile(r"[^\W\dA]+")
+_LAYOUT = re.compile(r"[0a]? ?[^\w ]{1,6} ?[0aA]?|0 ?a")
 _ABBREVIATION = re.compile(r"[A-Z].*[A-Z0-9]")
 
 
 def words(text: str) -> list[str]:
-    return _WORD.findall(text)
+    return _WORD.findall(text.lower())
 
 
 def _stems(text: str) -> list[str]:
@@ -36,12 +38,18 @@ def _phrases(text: str) -> set[str]:
 
 
 def _abbreviations(text: str) -> list[str]:
-    return [word for word in words(text) if not word.islower() and _ABBREVIATION.search(word, 0, 32)]
+    return [word for word in _WORD.findall(text) if not word.islower() and _ABBREVIATION.search(word, 0, 32)]
+
+
+def _layout(text: str) -> set[str]:
+    """How signs, units and line breaks are set: "5 mg/dL" reads as "0 a/aA"."""
+    return set(_LAYOUT.findall(_LOWER.sub("a", _CAPITALISED.sub("A", _DIGITS.sub("0", text)))))
 
 
 class Kind(NamedTuple):
     extract: Callable[[str], Iterable[str]]
     columns: int
+    power: int = 2  # of the inverse document frequency, in a term's weight
 
 
 KINDS = {
@@ -49,12 +57,13 @@ KINDS = {
     "words": Kind(words, 2**21),
     "phrases": Kind(_phrases, 2**23),
     "abbreviations": Kind(_abbreviations, 2**19),
+    "layout": Kind(_layout, 2**16, power=1),
 }
 
 
 def count_terms(texts: Sequence[str], kind: str) -> sparse.csr_array:
     """A row a text, and a byte a count."""
-    extract, columns = KINDS[kind]
+    extract, columns, _ = KINDS[kind]
     hasher = FeatureHasher(columns, input_type="string", alternate_sign=False, dtype=np.float32)
     counts = hasher.transform(extract(unicodedata.normalize("NFC", text)) for text in texts)
     place_in_row = np.arange(counts.nnz) - counts.indptr[:-1].repeat(np.diff(counts.indptr))

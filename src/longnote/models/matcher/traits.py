@@ -1,4 +1,4 @@
-"""The sex and the age that a note states, in English or French."""
+"""The sex, the age and the side of the body that a note states, in English or French."""
 
 import math
 import re
@@ -17,13 +17,23 @@ _AGE = re.compile(
     r"|\b(?:[âa]gée?|patiente?|homme|femme|fille|garçon|enfant)\s+de\s+(\d{1,3})\s+(an|mois|jour)",
     re.IGNORECASE,
 )
+_LEFT, _RIGHT = re.compile(r"\b(?:[Ll]eft|gauche)\b"), re.compile(r"\b(?:[Rr]ight|droite?)\b")
 _YEARS_IN = {"month": 1 / 12, "mois": 1 / 12, "week": 1 / 52, "day": 1 / 365, "jour": 1 / 365}
 
 
 def stated_sex(text: str) -> float:
     """From -1, surely female, to 1, surely male. A relative's pronouns weaken it."""
-    male, female = len(_MALE.findall(text)), len(_FEMALE.findall(text))
-    return (male - female) / (male + female + 1)
+    return _balance(_MALE, _FEMALE, text)
+
+
+def stated_side(text: str) -> float:
+    """From -1, all about the right, to 1, all about the left."""
+    return _balance(_LEFT, _RIGHT, text)
+
+
+def _balance(one: re.Pattern[str], other: re.Pattern[str], text: str) -> float:
+    for_one, for_other = len(one.findall(text)), len(other.findall(text))
+    return (for_one - for_other) / (for_one + for_other + 1)
 
 
 def stated_age(text: str) -> float:
