@@ -1,39 +1,40 @@
 """Read the small tables that go with notes: labels, examples and splits."""
 
+import logging
 import re
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 
+from longnote.corpus.columns import PATIENT_NAMES, key_of
 from longnote.corpus.settings import SourceSettings
 from longnote.corpus.sources import check_whole, explaining_faults, is_empty, local_files, table_expression
 from longnote.corpus.values import as_text, define_macros
 from longnote.database import Database, identifier
 from longnote.errors import InputError, list_labels
 
+log = logging.getLogger(__name__)
+
 # What makes a row one example.
 KEYS = pa.schema(
     [("patient_id", pa.string()), ("encounter_id", pa.string()), ("prediction_time", pa.timestamp("us"))]
 )
 _ALIASES = {
-    "patient_id": ("patient_id", "subject_id", "person_id"),
+    "patient_id": PATIENT_NAMES,
     "encounter_id": ("encounter_id", "hadm_id", "visit_occurrence_id"),
-    "prediction_time": ("prediction_time",),
+    "prediction_time": ("prediction_time", "predictiontime"),
 }
 _BINARY = dict.fromkeys(("true", "yes", "y", "t"), "1") | dict.fromkeys(("false", "no", "n", "f"), "0")
 _UNNAMED = re.compile(
     r"\s*|column\d+|Unnamed: \d+|__index_level_\d+__"
 )  # row numbers, as pandas and R write them
+_OFFSET = r":\d\d(?:\.\d+)? ?[+-](?!00:?00$|00$)\d\d(?::?\d\d)?$"
 _SPLITS = {
     "train": ("train", "training"),
     "validation": ("validation", "valid", "val", "tuning", "dev"),
     "test": ("test", "held_out"),
 }
-
-
-def column_key(name: str) -> str:
-    return "_".join(name.lower().split())
 
 
 def as_binary(values: pd.Series) -> pd.Series:
@@ -56,16 +57,21 @@ def read_examples(database: Database, where: str, settings: SourceSettings) -> p
             f"In {where}, {table['prediction_time'].isna().sum():,} rows have no prediction_time and the others do. "
             "Without one a row would use every note, so fill it in or remove the row."
         )
+    if table["prediction_time"].isna().all() and table["encounter_id"].isna().nunique() == 2:
+        raise InputError(
+            f"In {where}, {table['encounter_id'].isna().sum():,} rows have no encounter_id and the others do. "
+            "Without one a row would use every note, so fill it in or remove the row."
+        )
     return table
 
 
 def read_splits(database: Database, where: str, settings: SourceSettings) -> dict[str, str]:
     """Each listed patient's split: train, validation or test."""
-    table = read_examples(database, where, settings).rename(columns=column_key)
+    table = read_examples(database, where, settings).rename(columns=key_of)
     if "split" not in table:
         raise InputError(f"{where} has no column 'split'. Give a table of patient_id and split.")
     names = {word: split for split, words in _SPLITS.items() for word in words}
-    written = table["split"].fillna("").map(column_key)
+    written = table["split"].fillna("").map(key_of)
     if unknown := sorted(set(written) - set(names)):
         raise InputError(
             f"{where} has the split '{list_labels(unknown[:1]) if unknown[0] else ''}'. "
@@ -88,7 +94,7 @@ def _read_file(database: Database, path: Path, settings: SourceSettings) -> pd.D
             return pd.DataFrame()
         source = table_expression(database, path, settings.encoding, settings.quotes, aliases["patient_id"])
         types = {name: kind for name, kind, *_ in database.execute(f"DESCRIBE FROM {source}").fetchall()}
-        by_key = {column_key(name): name for name in types}
+        by_key = {key_of(name): name for name in types}
         keys = {
             key: next((by_key[name] for name in names if name in by_key), None)
             for key, names in aliases.items()
@@ -104,19 +110,37 @@ def _read_file(database: Database, path: Path, settings: SourceSettings) -> pd.D
         values += [f"moment({text[keys['prediction_time']]}) AS prediction_time"]
         values += [f'stated({text[keys["prediction_time"]]}) AS "(time written)"']
         others = [name for name in types if name not in keys.values() and not _UNNAMED.fullmatch(name)]
-        values += [f"stated({text[name]}) AS {identifier(name.strip())}" for name in others]
+        values += [f"{_cell(text[name])} AS {identifier(name.strip())}" for name in others]
         table = database.sql(f"SELECT {', '.join(values)} FROM {source}").to_arrow_table().to_pandas()
         check_whole(database, path, settings.encoding, settings.quotes)
-    return _checked(table.dropna(how="all"), path)
+    table = table.dropna(how="all")
+    # Parquet's null column is how `predict` writes that there is no time. In text it is a failed export.
+    if (
+        keys["prediction_time"]
+        and path.suffix != ".parquet"
+        and len(table)
+        and table["(time written)"].isna().all()
+    ):
+        raise InputError(
+            f"In {path}, prediction_time is empty. Fill it in, or remove the column to use every note."
+        )
+    return _checked(table, path)
+
+
+def _cell(text: str) -> str:
+    """None is a group like any other, as for smoking."""
+    return f"CASE WHEN {text} = 'None' THEN {text} ELSE stated({text}) END"
 
 
 def _aliases(key: str, settings: SourceSettings) -> tuple[str, ...]:
-    """A name that was given for the notes' column is known here too."""
+    """A name that was given for the notes' column is known here too, and comes first."""
     given = getattr(settings, f"{key}_column", None)
-    return (*_ALIASES[key], *([column_key(given)] if given else []))
+    return (*([key_of(given)] if given else []), *_ALIASES[key])
 
 
 def _checked(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+    if table["(time written)"].astype("string").str.contains(_OFFSET).any():
+        log.warning("The times of %s became UTC. The notes' times must have offsets too, or be in UTC.", path)
     faults = {
         "there is no patient id. Fill it in, or remove the row": table["patient_id"].isna(),
         "the prediction_time is not a clear date. Give its pattern, as in --date-format '%d/%m/%Y %H:%M'": (

@@ -19,7 +19,8 @@ from longnote.store import fingerprint
 from longnote.tasks.outcome.grid import plan_grid
 from longnote.tasks.outcome.methods import MEAN
 from longnote.tasks.ventilation.cohort import NOTE_CATEGORIES
-from longnote.tasks.ventilation.tables import TABLE_NAMES, choose_table
+from longnote.tasks.ventilation.tables import _COLUMNS as TABLE_NAMES
+from longnote.tasks.ventilation.tables import is_needed
 
 _OUTCOMES = ("prolonged_ventilation", "mortality_90d")
 # For each method that is pretrained on notes, its general counterpart and that one's default model.
@@ -106,7 +107,9 @@ def plan_stages(settings: ReproduceSettings) -> list[Stage]:
         options = {"category": NOTE_CATEGORIES} | start | _merged("pretrain", own, fixed)
         loaded = PretrainSettings.load(**cluster | options)
         work = f"{loaded.steps:,} steps of {loaded.batch_size} from {loaded.model or 'scratch'}"
-        signature = fingerprint({**options, **inputs, "listed": _content(loaded.splits)})
+        signature = fingerprint(
+            {**options, **inputs, "files": [_content(loaded.splits), _content(loaded.model)]}
+        )
         stages.append(
             Stage(
                 method, "pretrain", cluster | options, work, [loaded.model] if loaded.model else [], signature
@@ -127,7 +130,7 @@ def plan_stages(settings: ReproduceSettings) -> list[Stage]:
 
 def _find_tables(folder: Location) -> dict[str, str]:
     present = [] if folder.is_file() else folder.files()
-    files = {name: file for name in (*TABLE_NAMES, "noteevents") if (file := choose_table(present, name))}
+    files = {name.lower().partition(".")[0]: name for name in present if is_needed(name)}
     if missing := [name.upper() for name in (*TABLE_NAMES, "noteevents") if name not in files]:
         raise InputError(f"{folder} has no {', '.join(missing)}. Give the folder of MIMIC-III's tables.")
     return files
@@ -142,7 +145,7 @@ def _merged(section: str, given: dict[str, Any], fixed: dict[str, Any]) -> dict[
 
 
 def _content(where: str | None) -> Any:
-    """When a file, or a folder's files, were last written."""
+    """When a file, or a folder's files, were last written. A hub id has none."""
     if where is None:
         return None
     place = Location.parse(where)
