@@ -2,7 +2,7 @@
 
     python benchmarks/audit_scale.py 20000 --out scratch --cpus 1
 
-A note is 100 words: most by Zipf's law, some of its patient's disease, and a few of the patient's own.
+A note is 60 words: most by Zipf's law, some of its patient's disease, and a few of the patient's own.
 One in 100 is moved. Memory is the peak of the proportional set sizes of all processes, Ray's included.
 """
 
@@ -44,7 +44,7 @@ def generate(count, folder):
         lists = rng.integers(len(words), size=(groups.max() + 1, listed))
         return lists[groups[:, None], rng.integers(listed, size=(count, used))]
 
-    common = rng.choice(len(words), (count, 80), p=zipf / zipf.sum())
+    common = rng.choice(len(words), (count, 40), p=zipf / zipf.sum())
     chosen = np.hstack(
         [common, from_own_list(true // PATIENTS_A_DISEASE, 60, 14), from_own_list(true, 20, 6)]
     )
