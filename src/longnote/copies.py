@@ -7,7 +7,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from longnote.errors import InputError, reason_of
-from longnote.storage import Location, is_remote, temporary_folder
+from longnote.storage import Location, is_remote
+from longnote.temporary import temporary_folder
 
 
 @contextmanager

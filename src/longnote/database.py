@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 
 from longnote.errors import InputError
 from longnote.settings import DEFAULT_MEMORY_GB
-from longnote.storage import Location, temporary_folder
+from longnote.storage import Location
+from longnote.temporary import temporary_folder
 
 Database = duckdb.DuckDBPyConnection
 

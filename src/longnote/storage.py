@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -243,16 +242,6 @@ class Location:
             )
             rows_not_read = sizes.cumsum()[groups] - sizes[groups].cumsum()
             return file.read_row_groups(groups.tolist(), columns).take(rows - rows_not_read[group_of_row])
-
-
-@contextmanager
-def temporary_folder(scratch: Location | None) -> Iterator[Path]:
-    """On this machine, for its owner only. In `scratch` if that is local, as its disk is meant for patient text."""
-    if scratch is not None:
-        scratch.make_folder()
-    parent = scratch.path if scratch is not None and scratch.is_local else None
-    with tempfile.TemporaryDirectory(prefix="longnote-", dir=parent) as folder:
-        yield Path(folder).resolve()
 
 
 def _escaped(uri: str) -> str:
