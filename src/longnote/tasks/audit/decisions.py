@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from longnote.corpus.labels import column_key
+from longnote.corpus.columns import key_of
 from longnote.corpus.sources import check_whole, explaining_faults, is_empty, local_files, table_expression
 from longnote.corpus.values import as_text
 from longnote.database import Database
@@ -34,7 +34,7 @@ def _read_file(database: Database, path: Path, encoding: str) -> pd.DataFrame:
             return DECISIONS.empty_table().to_pandas()
         table = table_expression(database, path, encoding, header_names=DECISIONS.names)
         present = {
-            column_key(name): (name, kind)
+            key_of(name): (name, kind)
             for name, kind, *_ in database.sql(f"DESCRIBE FROM {table}").fetchall()
         }
         if missing := [name for name in ("note_id", "decision") if name not in present]:
