@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from longnote.database import open_database
+from longnote.models.provenance import check_unseen
 from longnote.outputs import Summary
 from longnote.pipeline.encoding import choose_precision, likely_device
 from longnote.pipeline.hardware import Capacity, Workers, check_shared
@@ -40,6 +41,11 @@ def identify(notes: PathLike | None = None, *, config: PathLike | None = None, *
         staged = stage_corpus(settings, workspace)
         study, flow = _design(staged, settings, workspace)
         grid = plan_grid(study.systems, settings)
+        tested = {
+            study.cohort.patient_ids[patient] for pairs in study.pairs for patient in pairs.splits["test"]
+        }
+        models = {recipe.checkpoint for recipe in study.recipes.values()}
+        leaks = check_unseen(models, tested, settings.allow_seen_patients)
         if settings.dry_run:
             return {"dry_run": True, **_describe(study, flow, grid)}
         with ray_runtime(settings.cpus):
@@ -68,6 +74,7 @@ def identify(notes: PathLike | None = None, *, config: PathLike | None = None, *
                 "trials_failed": len(sweep.failures),
                 "best": results.best.astype(object).where(results.best.notna(), None).to_dict("records"),
                 "model_revisions": {r.checkpoint.name: r.checkpoint.revision for r in study.recipes.values()},
+                "test_patients_seen": leaks,
                 "encodings": maker.encodings,
                 "corpus_digest": corpus["digest"],
                 "settings": settings.model_dump(mode="json"),

@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 # What a trial reserves if Ray Train does its work: holding a CPU could leave the workers without one.
 WAITING_TRIAL = [{"memory": 1.0}]
+LOST_RESULT = "Its result was damaged after it was written."
 _SECONDS_BETWEEN_LINES = 15
 _RETRIES_AFTER_A_CRASH = 2
 

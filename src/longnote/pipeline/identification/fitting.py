@@ -44,7 +44,7 @@ class HierarchyFits:
     def __call__(self) -> None:
         system, width = self.system, self.recipe.checkpoint.width
         for pairs, file in self.fits:
-            if file.exists():  # before a worker was lost
+            if file.holds_table():  # before a worker was lost
                 continue
             torch.manual_seed(pairs.seed)
             model = Hierarchy(system.encoder, system.pooling, self._sentences(), width, self.settings)

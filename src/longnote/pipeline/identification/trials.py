@@ -11,7 +11,7 @@ from longnote.pipeline.hardware import Capacity, wait_for
 from longnote.pipeline.identification.sources import Source
 from longnote.pipeline.identification.study import Study
 from longnote.pipeline.identification.worker import TrialRunner
-from longnote.pipeline.sweep import run_sweep
+from longnote.pipeline.sweep import LOST_RESULT, run_sweep
 from longnote.storage import Location
 from longnote.tasks.identification.grid import final_trial
 from longnote.tasks.identification.results import validation_auc
@@ -27,7 +27,7 @@ def unfinished(study: Study, grid: list[list[Trial]]) -> list[list[Trial]]:
     return [
         cell
         for cell, final in zip(grid, finals, strict=True)
-        if final is None or not all(study.predictions_file(trial).exists() for trial in [*cell, final])
+        if final is None or not all(study.predictions_file(trial).holds_table() for trial in [*cell, final])
     ]
 
 
@@ -60,7 +60,11 @@ class Sweep:
         finals_or_stand_ins = [
             final or replace(cell[0], parameters={}) for cell, final in zip(self.grid, finals, strict=True)
         ]
-        return {trial: _read(self.study, trial) for trial in finals_or_stand_ins}
+        scored = {trial: _read(self.study, trial) for trial in finals_or_stand_ins}
+        self.failures = {
+            trial: LOST_RESULT for trial in finals if trial and scored[trial] is None
+        } | self.failures
+        return scored
 
     def search_table(self) -> pd.DataFrame:
         aucs = _searched(self.study, self.grid)
@@ -73,7 +77,9 @@ class Sweep:
 
     def _run(self, trials: list[Trial], sources: dict[System, Source]) -> None:
         study, settings = self.study, self.study.settings
-        left = [(trial, file) for trial in trials if not (file := study.predictions_file(trial)).exists()]
+        left = [
+            (trial, file) for trial in trials if not (file := study.predictions_file(trial)).holds_table()
+        ]
         if trials:
             log.info("%d trials were done before; %d are left to run.", len(trials) - len(left), len(left))
         for distributed in (False, True):  # the two kinds ask for different resources
@@ -82,7 +88,9 @@ class Sweep:
             runner = TrialRunner(study.pairs, sources, settings.rank, boosting)
             at_once = boosting.trials_at_once(Capacity.of_cluster().at_most("CPU", settings.trial_cpus))
             failures = run_sweep(runner, batch, boosting.bundles, at_once, self.scratch)
-            self.failures |= {batch[i][0]: why for i, why in failures.items() if not batch[i][1].exists()}
+            self.failures |= {
+                batch[i][0]: why for i, why in failures.items() if not batch[i][1].holds_table()
+            }
             self.trials_run += len(batch)
 
     def _boosting(self, distributed: bool) -> Boosting:
@@ -93,7 +101,7 @@ class Sweep:
 
 def _read(study: Study, trial: Trial) -> pd.DataFrame | None:
     file = study.predictions_file(trial)
-    return file.read_table().to_pandas() if file.exists() else None
+    return file.read_table().to_pandas() if file.holds_table() else None
 
 
 def _searched(study: Study, grid: list[list[Trial]]) -> dict[Trial, float]:

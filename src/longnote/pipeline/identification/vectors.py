@@ -69,7 +69,9 @@ class VectorMaker:
     def _train(self, system: System) -> FromTraining:
         study, settings = self.study, self.study.settings
         files = {pairs.seed: study.vectors_file(system, pairs.seed) for pairs in study.pairs}
-        if not (fits := [(study.pairs[seed], file) for seed, file in files.items() if not file.exists()]):
+        if not (
+            fits := [(study.pairs[seed], file) for seed, file in files.items() if not file.holds_table()]
+        ):
             return FromTraining(files)
         stored = (
             self._encode(system.encoder, "segments")

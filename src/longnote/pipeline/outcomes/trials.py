@@ -17,7 +17,7 @@ from longnote.pipeline.hardware import check_shared, wait_for
 from longnote.pipeline.outcomes.fitting import SCORES, Fitter
 from longnote.pipeline.outcomes.inputs import Inputs, recipe_of
 from longnote.pipeline.outcomes.study import Study
-from longnote.pipeline.sweep import WAITING_TRIAL, run_sweep
+from longnote.pipeline.sweep import LOST_RESULT, WAITING_TRIAL, run_sweep
 from longnote.pipeline.trainer import Team
 from longnote.pipeline.workspace import Workspace
 from longnote.tasks.outcome.grid import Trial
@@ -62,7 +62,9 @@ class Sweep:
 
     def scored(self, trials: Sequence[Trial]) -> dict[Trial, pd.DataFrame]:
         files = {trial: self.study.trial_folder(trial) / SCORES for trial in trials}
-        return {trial: file.read_table().to_pandas() for trial, file in files.items() if file.holds_table()}
+        scored = {trial: file.read_table().to_pandas() for trial, file in files.items() if file.holds_table()}
+        self.failures = {trial: LOST_RESULT for trial in trials if trial not in scored} | self.failures
+        return scored
 
     def _tune(self, fitter: Fitter, trials: list[Trial]) -> None:
         folders = {trial: self.study.tuning_folder(trial) for trial in trials}

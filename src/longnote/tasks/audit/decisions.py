@@ -34,8 +34,7 @@ def _read_file(database: Database, path: Path, encoding: str) -> pd.DataFrame:
             return DECISIONS.empty_table().to_pandas()
         table = table_expression(database, path, encoding, header_names=DECISIONS.names)
         present = {
-            key_of(name): (name, kind)
-            for name, kind, *_ in database.sql(f"DESCRIBE FROM {table}").fetchall()
+            key_of(name): (name, kind) for name, kind, *_ in database.sql(f"DESCRIBE FROM {table}").fetchall()
         }
         if missing := [name for name in ("note_id", "decision") if name not in present]:
             raise InputError(
