@@ -8,6 +8,7 @@ import tempfile
 import uuid
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -61,9 +62,12 @@ class Nodes:
         return driver
 
     def _add(self):
-        return self.cluster.add_node(
-            num_cpus=1, wait=False, dashboard_agent_listen_port=free_port(), **_SMALL
-        )
+        """On a busy machine, Ray may give up on a node that is starting."""
+        add = partial(self.cluster.add_node, num_cpus=1, wait=False, **_SMALL)
+        for _ in range(3):
+            with suppress(Exception):
+                return add(dashboard_agent_listen_port=free_port())
+        return add(dashboard_agent_listen_port=free_port())
 
 
 def _drive(address, command, options, out, log):
