@@ -308,3 +308,13 @@ def test_bad_input_gets_one_message_and_changes_nothing(cli, ingest, tmp_path, n
     assert "confided" not in result.err + cli("status", "--out", tmp_path / "out").out
     assert snapshot(tmp_path / "out/corpus") == before
     assert not (tmp_path / "out/.work").exists()
+
+
+def test_a_missing_category_may_be_a_warning_if_another_matches(tmp_path, caplog):
+    notes = write_csv(
+        tmp_path / "n.csv", [{"patient_id": 1, "category": name, "text": name} for name in "AB"]
+    )
+    assert longnote.ingest(notes, out=tmp_path, category=["A", "C"], require_categories=False)["notes"] == 1
+    assert "No note has the category C" in caplog.text
+    with pytest.raises(longnote.InputError, match="category 'C'"):
+        longnote.ingest(notes, out=tmp_path, category="C", require_categories=False)

@@ -78,7 +78,7 @@ def load_rows(
     database.execute(_IDS)
     database.execute(_ROWS)
     _check_ids(database)
-    _check_categories(database, settings.category, earlier_categories)
+    _check_categories(database, settings, earlier_categories)
     return layouts
 
 
@@ -151,8 +151,9 @@ def _check_ids(database: Database) -> None:
         )
 
 
-def _check_categories(database: Database, wanted: tuple[str, ...], earlier: Iterable[str]) -> None:
+def _check_categories(database: Database, settings: SourceSettings, earlier: Iterable[str]) -> None:
     """One misspelt category among several would silently lose its notes, so each must match."""
+    wanted = settings.category
     if not wanted or not scalar(database, "SELECT count(*) FROM raw"):
         return
     query = "SELECT DISTINCT tidy(category) AS name FROM raw WHERE name IS NOT NULL ORDER BY name LIMIT 10000"
@@ -162,7 +163,10 @@ def _check_categories(database: Database, wanted: tuple[str, ...], earlier: Iter
             "The notes have no categories to filter by. Name their column with --category-column."
         )
     known = {name.lower() for name in present}
-    if missing := [name for name in wanted if name.strip().lower() not in known]:
+    missing = [name for name in wanted if name.strip().lower() not in known]
+    if 0 < len(missing) < len(wanted) and not settings.require_categories:
+        log.warning("No note has the category %s.", " or ".join(missing))
+    elif missing:
         raise InputError(
             f"No note has the category '{missing[0]}'. Give --category one of these: {list_labels(present)}."
         )

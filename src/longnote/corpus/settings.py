@@ -19,6 +19,8 @@ class SourceSettings(MemorySettings):
     """Add these notes to the folder's corpus, replacing those of the same id."""
     category: Several[str] = ()
     """Keep only notes of this category. Repeatable; case and outer blanks are ignored."""
+    require_categories: bool = True
+    """Refuse a --category that no note has. Otherwise that is a warning, as long as another matches."""
     text_column: str | None = None
     """The column that holds the text."""
     patient_id_column: str | None = None

@@ -103,7 +103,11 @@ def plan_stages(settings: ReproduceSettings) -> list[Stage]:
         fixed = {name: getattr(chosen, name) for name in ("splits", "test_share", "clean_text")}
         fixed |= {"notes": (tables / files["noteevents"]).uri, "out": (root / method).uri}
         start = {} if own.get("from_scratch") else {"model": models[general]}
-        options = {"category": NOTE_CATEGORIES} | start | _merged("pretrain", own, fixed)
+        options = (
+            {"category": NOTE_CATEGORIES, "require_categories": False}
+            | start
+            | _merged("pretrain", own, fixed)
+        )
         loaded = PretrainSettings.load(**cluster | options)
         work = f"{loaded.steps:,} steps of {loaded.batch_size} from {loaded.model or 'scratch'}"
         signature = fingerprint(
