@@ -74,7 +74,7 @@ class WeightedTerms:
     def surprise(self, note: int, others: Indices, cosines: Floats) -> Floats:
         """Standard deviations above chance, as both notes see it, so that a bland note attracts no others."""
         own, theirs = ((cosines - self.chance[side]) / self.spread[side] for side in (note, others))
-        return (own + theirs) / 2
+        return ((own + theirs) / 2).astype(np.float32)
 
     def containment(self, note: int, others: Indices, cosines: Floats) -> Floats:
         """The share of the shorter note's weight that is also in the longer."""
