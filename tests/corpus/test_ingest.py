@@ -318,3 +318,11 @@ def test_a_missing_category_may_be_a_warning_if_another_matches(tmp_path, caplog
     assert "No note has the category C" in caplog.text
     with pytest.raises(longnote.InputError, match="category 'C'"):
         longnote.ingest(notes, out=tmp_path, category="C", require_categories=False)
+
+
+def test_an_empty_folder_can_be_appended_and_a_missing_one_cannot(tmp_path):
+    longnote.ingest(write_csv(tmp_path / "n.csv", [{"patient_id": 1, "text": "a"}]), out=tmp_path / "out")
+    (tmp_path / "tonight").mkdir()
+    assert longnote.ingest(tmp_path / "tonight", out=tmp_path / "out", append=True)["notes"] == 1
+    with pytest.raises(longnote.InputError, match="No notes file"):
+        longnote.ingest(tmp_path / "misspelt", out=tmp_path / "out", append=True)

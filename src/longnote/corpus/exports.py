@@ -57,6 +57,8 @@ def find_notes(
     database: Database, where: Path, settings: SourceSettings, outside: list[Path]
 ) -> list[Source]:
     files = list_files(str(where), outside)
+    if not files and settings.append and where.is_dir():
+        return []
     if not files:
         raise InputError(f"No notes file is at {where}. Give a {SUFFIXES} file, or a folder or glob of them.")
     if not where.is_dir():

@@ -18,7 +18,6 @@ from longnote.models.matcher.verdicts import Verdicts
 from longnote.outputs import Summary
 from longnote.pipeline.encoding import EncodingJob
 from longnote.pipeline.ingest import stage_corpus
-from longnote.pipeline.matching.arrivals import arrived_notes
 from longnote.pipeline.matching.choice import Choice
 from longnote.pipeline.matching.judging import judge_notes
 from longnote.pipeline.matching.reading import read_notes
@@ -50,7 +49,7 @@ def audit(notes: PathLike | None = None, *, config: PathLike | None = None, **op
         roster, earlier = Roster.of(staged.draft), history.table(SCORES_FILE)
         decisions = _decisions(settings, workspace, history, pd.concat([earlier, roster.notes]))
         if settings.append and settings.fitted:
-            wanted = new_notes(roster, arrived_notes(settings, workspace), earlier)
+            wanted = new_notes(roster, staged.arrived, earlier)
         else:
             wanted = np.arange(len(roster.notes))
         checked = _check(settings, workspace, choice, staged.draft, roster, wanted)

@@ -11,7 +11,7 @@ from longnote.copies import local_copy
 from longnote.corpus.exports import find_notes
 from longnote.corpus.ingest import write_corpus
 from longnote.corpus.parts import Corpus
-from longnote.database import open_database
+from longnote.database import column, open_database
 from longnote.outputs import Output, Summary
 from longnote.pipeline.settings import IngestSettings
 from longnote.pipeline.workspace import FOLDERS, Workspace, writing
@@ -36,6 +36,7 @@ class StagedCorpus:
 
     output: Output
     summary: Summary
+    arrived: list[str]  # with --append, the ids of the notes given, even those that were sent before
 
     @property
     def draft(self) -> Corpus:
@@ -63,11 +64,12 @@ def stage_corpus(settings: IngestSettings, workspace: Workspace) -> StagedCorpus
             database, notes, settings, [Path(folder.path) for folder in own if folder.is_local]
         )
         found = write_corpus(database, files, settings, earlier if settings.append else None, output.draft)
+        arrived = column(database, "SELECT id FROM ids") if settings.append else []
     skipped = ", ".join(f"{count:,} with {reason}" for reason, count in found["skipped_by_reason"].items())
     log.info(f"Read {found['notes']:,} notes of {found['patients']:,} patients; skipped {skipped or 'none'}.")
     used = settings.model_dump(mode="json", include=set(IngestSettings.model_fields))
     return StagedCorpus(
-        output, {**found, "settings": used, "seconds": {"total": time.perf_counter() - started}}
+        output, {**found, "settings": used, "seconds": {"total": time.perf_counter() - started}}, arrived
     )
 
 
