@@ -45,7 +45,7 @@ def save_encoder(model: Any, tokenizer: Any, seen: set[str], folder: Location) -
     with tempfile.TemporaryDirectory() as draft:
         model.save_pretrained(draft)
         tokenizer.save_pretrained(draft)
-        (Location.parse(draft)).copy_folder_to(folder)
+        Location.parse(draft).copy_folder_to(folder)
     (folder / RECORD).write_json({"format": FORMAT, "patients_seen": sorted(seen)})
 
 

@@ -17,6 +17,7 @@ from longnote.pipeline.identification.vectors import VectorMaker
 from longnote.pipeline.ingest import StagedCorpus, stage_corpus
 from longnote.pipeline.runtime import ray_runtime
 from longnote.pipeline.settings import IdentifySettings
+from longnote.pipeline.sweep import log_ending
 from longnote.pipeline.workspace import Workspace, rehearsing, writing
 from longnote.settings import PathLike
 from longnote.store import Store
@@ -81,13 +82,7 @@ def identify(notes: PathLike | None = None, *, config: PathLike | None = None, *
                 "seconds": seconds | {"total": time.perf_counter() - started},
             }
         )
-    if sweep.failures:
-        log.warning(
-            "%d trials failed; see %s. A rerun tries them again.",
-            len(sweep.failures),
-            output.folder / "failures.csv",
-        )
-    log.info("The report is %s.", output.folder / "report.html")
+    log_ending(len(sweep.failures), output.folder)
     return summary
 
 

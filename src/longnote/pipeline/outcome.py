@@ -20,6 +20,7 @@ from longnote.pipeline.outcomes.study import Study, resolve_models
 from longnote.pipeline.outcomes.trials import Sweep, unfinished
 from longnote.pipeline.runtime import ray_runtime
 from longnote.pipeline.settings import OutcomeSettings
+from longnote.pipeline.sweep import log_ending
 from longnote.pipeline.trainer import Team
 from longnote.pipeline.workspace import Workspace, rehearsing, writing
 from longnote.settings import PathLike
@@ -85,13 +86,7 @@ def outcome(notes: PathLike | None = None, *, config: PathLike | None = None, **
                 "seconds": {"total": time.perf_counter() - started},
             }
         )
-    if sweep.failures:
-        log.warning(
-            "%d trials failed; see %s. A rerun tries them again.",
-            len(sweep.failures),
-            output.folder / "failures.csv",
-        )
-    log.info("The report is %s.", output.folder / "report.html")
+    log_ending(len(sweep.failures), output.folder)
     return summary
 
 

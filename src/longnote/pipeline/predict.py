@@ -133,6 +133,7 @@ def _score(saved: SavedModel, examples: Examples, settings: PredictSettings, wor
         checkpoint = Checkpoint.resolve((saved.folder / "encoder").uri)
         with ray_runtime(settings.cpus):
             precision = _precision(own.precision, settings)
-            run = EncodingRunSettings.model_construct(**dict(settings) | {"precision": precision})
+            shared = settings.model_dump(exclude={"fitted", "examples", "precision"})
+            run = EncodingRunSettings.load(**shared, precision=precision)
             inputs = Inputs.encoded(method, checkpoint, own, examples, run, workspace)
     return methods.score(method, learned, inputs.load(examples, workspace.scratch), own)

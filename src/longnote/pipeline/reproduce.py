@@ -50,7 +50,8 @@ def reproduce(
 
 def _rehearse(study: Stage) -> None:
     """Raise now what the study would raise after pretraining: faults of its labels, splits and workers."""
-    outcome(**study.options | {"method": "tfidf", "dry_run": True})
+    options: dict[str, Any] = study.options | {"method": "tfidf", "dry_run": True}
+    outcome(**options)
     settings = OutcomeSettings.load(**study.options)
     Team.choose(settings, settings.train_workers, threads=settings.trial_cpus)
 

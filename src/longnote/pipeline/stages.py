@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from longnote.encoders.catalog import BERT, ENCODERS
 from longnote.errors import InputError
-from longnote.models.language.settings import XLNET
 from longnote.outputs import Summary, read_summary
+from longnote.pipeline.outcomes.study import general_models
 from longnote.pipeline.settings import (
     ClusterSettings,
     CohortCommandSettings,
@@ -21,16 +20,18 @@ from longnote.tasks.outcome.methods import MEAN
 from longnote.tasks.ventilation.cohort import NOTE_CATEGORIES
 from longnote.tasks.ventilation.tables import TABLE_NAMES, is_needed
 
+Options = dict[str, Any]
+
 _OUTCOMES = ("prolonged_ventilation", "mortality_90d")
-# For each method that is pretrained on notes, its general counterpart and that one's default model.
-_PRETRAINED = {"clinical_xlnet": ("xlnet", XLNET), "clinical_bert": ("bert", BERT)}
+# Each method that is pretrained on notes, and the one whose model it starts from.
+_PRETRAINED = {"clinical_xlnet": "xlnet", "clinical_bert": "bert"}
 
 
 @dataclass(frozen=True)
 class Stage:
     name: str
     command: str
-    options: dict[str, Any]
+    options: Options
     work: str  # in words
     given_models: list[str]
     signature: str  # of its settings and of MIMIC's files
@@ -62,73 +63,73 @@ class Stage:
 def plan_stages(settings: ReproduceSettings) -> list[Stage]:
     """Every stage's settings are checked here, before any runs."""
     root, tables = Location.parse(settings.out), Location.parse(settings.mimic_dir)
-    files = _find_tables(tables)
-    written = tables.times_written()
+    files, written = _find_tables(tables), tables.times_written()
     inputs = {name: written[name] for name in files.values()}
-    cluster = settings.model_dump(include={*ClusterSettings.model_fields, "memory_gb"})
-
-    cohort = {"name": "ventilation", "mimic_dir": settings.mimic_dir, "out": settings.out}
-    cohort = _merged("cohort", settings.cohort, cohort) | {"memory_gb": settings.memory_gb}
-    rules = CohortCommandSettings.load(**cohort).rules
-    stages = [
-        Stage(
-            "cohort",
-            "cohort",
-            cohort,
-            f"by the {rules} rules",
-            [],
-            fingerprint({**settings.cohort, **inputs}),
-        )
-    ]
-
-    study = {"notes": (root / "cohort/notes.parquet").uri, "labels": (root / "cohort/labels.parquet").uri}
-    study = (
-        cluster
+    fixed = {name: (root / f"cohort/{name}.parquet").uri for name in ("notes", "labels")} | {
+        "out": settings.out
+    }
+    options = (
+        _cluster(settings)
         | {"outcome": _OUTCOMES, "published": True}
-        | _merged("outcome", settings.outcome, study | {"out": settings.out})
+        | _merged("outcome", settings.outcome, fixed)
     )
-    chosen = OutcomeSettings.load(**study)
-    if chosen.model:
+    study = OutcomeSettings.load(**options)
+    if study.model:
         raise InputError(
             "`model` under `outcome` would replace the pretrained models too. Use `models` there."
         )
-    models = {name: chosen.model_for(name, default) for name, default in _PRETRAINED.values()}
-    models["xgboost"] = chosen.model_for("xgboost", ENCODERS[chosen.encoder].default_model)
-    given = [model for name, model in (models | dict(chosen.models)).items() if name in chosen.method]
-    wanted = {"clinical_xlnet" if method == MEAN else method for method in chosen.method} - set(chosen.models)
-
-    for method, (general, _) in ((name, pair) for name, pair in _PRETRAINED.items() if name in wanted):
-        own = settings.pretrain | getattr(settings, f"pretrain_{general}")
-        # From the study, so that the two cannot disagree on who is tested or how text is cleaned.
-        fixed = {name: getattr(chosen, name) for name in ("splits", "test_share", "clean_text")}
-        fixed |= {"notes": (tables / files["noteevents"]).uri, "out": (root / method).uri}
-        start = {} if own.get("from_scratch") else {"model": models[general]}
-        options = (
-            {"category": NOTE_CATEGORIES, "require_categories": False}
-            | start
-            | _merged("pretrain", own, fixed)
-        )
-        loaded = PretrainSettings.load(**cluster | options)
-        work = f"{loaded.steps:,} steps of {loaded.batch_size} from {loaded.model or 'scratch'}"
-        signature = fingerprint(
-            {**options, **inputs, "files": [_content(loaded.splits), _content(loaded.model)]}
-        )
-        stages.append(
-            Stage(
-                method, "pretrain", cluster | options, work, [loaded.model] if loaded.model else [], signature
-            )
-        )
-        models[method] = (root / method / "pretrain/model").uri
-
-    trials = sum(map(len, plan_grid(chosen.outcome, {}, chosen)))
-    work = (
-        f"{trials} trials: {len(chosen.outcome)} outcomes, {len(chosen.method)} methods, {chosen.seeds} seeds"
-    )
-    signature = fingerprint({**settings.outcome, "before": [stage.signature for stage in stages]})
-    return [
-        *stages,
-        Stage("outcome", "outcome", study | {"models": models | dict(chosen.models)}, work, given, signature),
+    wanted = {"clinical_xlnet" if method == MEAN else method for method in study.method} - set(study.models)
+    pretraining = [
+        _pretraining(method, settings, study, tables / files["noteevents"], inputs)
+        for method in _PRETRAINED
+        if method in wanted
     ]
+    before = [_cohort(settings, inputs), *pretraining]
+    models = {stage.name: (stage.folder / "model").uri for stage in pretraining} | _given_models(study)
+    trials = sum(map(len, plan_grid(study.outcome, {}, study)))
+    work = f"{trials} trials: {len(study.outcome)} outcomes, {len(study.method)} methods, {study.seeds} seeds"
+    given = [model for name, model in _given_models(study).items() if name in study.method]
+    signature = fingerprint({**settings.outcome, "before": [stage.signature for stage in before]})
+    return [*before, Stage("outcome", "outcome", options | {"models": models}, work, given, signature)]
+
+
+def _cohort(settings: ReproduceSettings, inputs: Options) -> Stage:
+    fixed = {"name": "ventilation", **settings.model_dump(include={"mimic_dir", "out", "memory_gb"})}
+    options = _merged("cohort", settings.cohort, fixed)
+    work = f"by the {CohortCommandSettings.load(**options).rules} rules"
+    return Stage("cohort", "cohort", options, work, [], fingerprint(settings.cohort | inputs))
+
+
+def _pretraining(
+    method: str, settings: ReproduceSettings, study: OutcomeSettings, notes: Location, inputs: Options
+) -> Stage:
+    general = _PRETRAINED[method]
+    own = settings.pretrain | getattr(settings, f"pretrain_{general}")
+    # From the study, so that the two cannot disagree on who is tested or how text is cleaned.
+    fixed = study.model_dump(include={"splits", "test_share", "clean_text"})
+    fixed |= {"notes": notes.uri, "out": (Location.parse(settings.out) / method).uri}
+    options: Options = {"category": NOTE_CATEGORIES, "require_categories": False}
+    options |= {} if own.get("from_scratch") else {"model": _given_models(study)[general]}
+    options |= _merged("pretrain", own, fixed)
+    loaded = PretrainSettings.load(**_cluster(settings) | options)
+    work = f"{loaded.steps:,} steps of {loaded.batch_size} from {loaded.model or 'scratch'}"
+    signature = fingerprint({**options, **inputs, "files": [_content(loaded.splits), _content(loaded.model)]})
+    return Stage(
+        method,
+        "pretrain",
+        _cluster(settings) | options,
+        work,
+        [loaded.model] if loaded.model else [],
+        signature,
+    )
+
+
+def _given_models(study: OutcomeSettings) -> dict[str, str]:
+    return general_models(study) | {str(name): model for name, model in study.models.items()}
+
+
+def _cluster(settings: ReproduceSettings) -> Options:
+    return settings.model_dump(include={*ClusterSettings.model_fields, "memory_gb"})
 
 
 def _find_tables(folder: Location) -> dict[str, str]:
@@ -139,7 +140,7 @@ def _find_tables(folder: Location) -> dict[str, str]:
     return files
 
 
-def _merged(section: str, given: dict[str, Any], fixed: dict[str, Any]) -> dict[str, Any]:
+def _merged(section: str, given: Options, fixed: Options) -> Options:
     if clash := sorted(set(given) & set(fixed)):
         raise InputError(
             f"The job sets '{clash[0]}' for `{section}` itself, or takes it from `outcome`. Remove it there."

@@ -62,6 +62,12 @@ def run_sweep(
     return {position: reason for position, reason in failures.items() if reason}
 
 
+def log_ending(failures: int, folder: Location) -> None:
+    if failures:
+        log.warning("%d trials failed; see %s. A rerun tries them again.", failures, folder / "failures.csv")
+    log.info("The report is %s.", folder / "report.html")
+
+
 def _run_one(config: dict[str, int], run: Callable[[T], None], trials: Sequence[T]) -> dict[str, Any]:
     """An exception is a result, since running again would not cure it. Tune retries crashes alone."""
     try:

@@ -20,5 +20,5 @@ def join_notes(notes: Iterable[str], clean: bool) -> str:
 def snippet_recipe(checkpoint: Checkpoint, tokens: int) -> Recipe:
     """Windows that lie end to end, of this many tokens or the model's limit."""
     encoder = Encoder("note", "slide", "cls", min(tokens, checkpoint.token_limit or tokens))
-    recipe = Recipe.of(encoder, checkpoint, EncodingSettings())
+    recipe = Recipe.of(encoder, checkpoint, EncodingSettings.load())
     return replace(recipe, stride=recipe.window - checkpoint.special_tokens)

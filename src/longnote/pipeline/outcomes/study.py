@@ -26,13 +26,17 @@ _METHOD = 1
 _CLINICAL = {"permutation": "clinical_xlnet", "masked": "clinical_bert"}
 
 
+def general_models(settings: OutcomeSettings) -> dict[str, str]:
+    return {"xgboost": ENCODERS[settings.encoder].default_model, "bert": BERT, "xlnet": XLNET}
+
+
 def resolve_models(settings: OutcomeSettings, pretrained: Location) -> dict[str, Checkpoint]:
     """The language model of each chosen method that has one. `pretrained` is the folder's own `pretrain/`."""
-    general = {"xgboost": ENCODERS[settings.encoder].default_model, "bert": BERT, "xlnet": XLNET}
+    general = general_models(settings)
     objective = (read_summary(pretrained) or {}).get("objective")
     own = {_CLINICAL[objective]: (pretrained / "model").uri} if objective else {}
     resolved: dict[str, Checkpoint] = {}
-    checkpoints = {}
+    checkpoints: dict[str, Checkpoint] = {}
     for method in (name for name in settings.method if name in ("xgboost", *SNIPPET_METHODS)):
         like = "clinical_xlnet" if method == MEAN else method
         if not (name := settings.model_for(method, settings.model_for(like, (general | own).get(like, "")))):

@@ -36,7 +36,9 @@ class Tokenising:
 
     def run(self, memory_gb: float) -> Sequences:
         shared, task = ray.put(self), ray.remote(Tokenising.write_bucket)
-        counts = sum(ray.get([task.remote(shared, bucket) for bucket in self.charts.corpus.buckets]))
+        counts = np.sum(
+            ray.get([task.remote(shared, bucket) for bucket in self.charts.corpus.buckets]), axis=0
+        )
         with open_database(self.folder, memory_gb) as database:
             database.from_arrow(pa.RecordBatchReader.from_batches(_SEQUENCES, self._written())).create("cut")
             shuffled = "SELECT tokens FROM cut WHERE {} ORDER BY md5(patient_id || '/' || place)"
