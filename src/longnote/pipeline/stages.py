@@ -68,7 +68,7 @@ def plan_stages(settings: ReproduceSettings) -> list[Stage]:
     fixed = {name: (root / f"cohort/{name}.parquet").uri for name in ("notes", "labels")} | {
         "out": settings.out
     }
-    options = (
+    options: Options = (
         _cluster(settings)
         | {"outcome": _OUTCOMES, "published": True}
         | _merged("outcome", settings.outcome, fixed)

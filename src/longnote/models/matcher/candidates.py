@@ -16,8 +16,10 @@ from longnote.schema import Floats, Indices
 _INDEX_WIDTH = 256
 _NEIGHBOURS_PER_CHART = 4
 
-# Bounds the work for a note, however large the corpus.
-_MOST_HOLDERS = 64
+# A term is rare if few notes hold it, or a small share of a large corpus.
+_FEW_HOLDERS, _RARE_SHARE = 64, 0.004
+# Bounds the work for a note, however large the corpus: beyond the rarest, its terms count while this lasts.
+_MOST_POSTINGS = 8192
 _RARE_KINDS = ("words", "phrases")
 
 
@@ -41,12 +43,15 @@ class Candidates:
         neighbours = count // 2 * _NEIGHBOURS_PER_CHART
         by_meaning = self.index.search(unit(profiles.vectors[notes] @ self.projection), neighbours)[1]
         shared = sparse.csr_array(
-            sum(profiles.terms[kind].rows[notes] @ postings for kind, postings in self.postings.items())
+            sum(
+                _affordable(profiles.terms[kind].rows[notes], postings) @ postings
+                for kind, postings in self.postings.items()
+            )
         )
         found = []
         for row, note in enumerate(notes):
             hits = slice(shared.indptr[row], shared.indptr[row + 1])
-            by_terms = shared.indices[hits][np.argsort(-shared.data[hits], kind="stable")[:neighbours]]
+            by_terms = shared.indices[hits][_largest(shared.data[hits], neighbours)]
             routes = (owner[near[(near >= 0) & (near != note)]] for near in (by_meaning[row], by_terms))
             found.append(np.union1d(*(_first_distinct(charts, count // 2) for charts in routes)))
         return found
@@ -54,9 +59,29 @@ class Candidates:
 
 def _postings(rows: sparse.csr_array) -> sparse.csr_array:
     rare = rows.copy()
-    rare.data *= (holders_of(rows) <= _MOST_HOLDERS)[rare.indices]
+    rare.data *= (holders_of(rows) <= max(_FEW_HOLDERS, _RARE_SHARE * rows.shape[0]))[rare.indices]
     rare.eliminate_zeros()
     return rare.T.tocsr()
+
+
+def _affordable(rows: sparse.csr_array, postings: sparse.csr_array) -> sparse.csr_array:
+    holders = postings.indptr[rows.indices + 1] - postings.indptr[rows.indices]
+    row = np.arange(rows.shape[0]).repeat(np.diff(rows.indptr))
+    order = np.lexsort((holders, row))
+    spent = np.append(0, holders[order].cumsum())
+    is_kept = holders <= _FEW_HOLDERS
+    is_kept[order] |= spent[1:] - spent[rows.indptr[row]] <= _MOST_POSTINGS
+    kept = rows.copy()
+    kept.data *= is_kept
+    kept.eliminate_zeros()
+    return kept
+
+
+def _largest(values: Floats, count: int) -> Indices:
+    """Their places, largest first, without sorting the rest."""
+    least = np.partition(values, -count)[-count] if len(values) > count else -np.inf
+    places = np.flatnonzero(values >= least)
+    return places[np.argsort(-values[places], kind="stable")[:count]]
 
 
 def _first_distinct(values: Indices, count: int) -> Indices:
