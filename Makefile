@@ -15,7 +15,7 @@ demo: install
 	$(BIN)/longnote demo
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 15
 
 test-slow: install
 	$(BIN)/pytest -m slow

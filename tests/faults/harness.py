@@ -35,6 +35,7 @@ def main():
                 "LONGNOTE_FAULTS_ARE_QUIET": "1",
                 "OMP_NUM_THREADS": "1",
             }
+            own["RAY_TMPDIR"] = quiet["HOME"]
             command = [sys.executable, "-m", "tests.faults.harness", *sys.argv[1:]]
             sys.exit(subprocess.run(command, env=os.environ | quiet | own).returncode)
 

@@ -46,6 +46,8 @@ def local_cluster(*cpus_by_node, may_add_gpu_nodes=0, python=sys.executable):
     with quiet_environment() as quiet:
         path = f"{Path(python).parent}{os.pathsep}{os.environ['PATH']}"
         environment = os.environ | quiet | {"RAY_AUTH_TOKEN": secrets.token_hex(32), "PATH": path}
+        # Ray finds a job's cluster by a file in this folder, which any other cluster would overwrite.
+        environment["RAY_TMPDIR"] = quiet["HOME"]
         command = [python, __file__, str(port), str(may_add_gpu_nodes), *map(str, cpus_by_node)]
         with subprocess.Popen(
             command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE
