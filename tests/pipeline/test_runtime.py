@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import pytest
 
 import longnote
 from tests.support.files import assert_same_vectors, letter_notes, read_vectors, write_csv
@@ -90,6 +91,7 @@ def test_a_killed_run_resumes_and_ray_stays_on_loopback_and_ends_with_the_comman
     assert_same_vectors({key: found[key] for key in sample}, sample)
 
 
+@pytest.mark.slow
 def test_finished_trials_survive_a_kill(shared_ray, tmp_path):
     out, notes = tmp_path / "out", write_csv(tmp_path / "n.csv", themed_notes(60))
     command = [

@@ -155,6 +155,8 @@ def _load(folder: Path, dtype: torch.dtype) -> tuple[Any, dict[str, Any]]:
     model, report = transformers.AutoModel.from_pretrained(
         folder, dtype=dtype, output_loading_info=True, ignore_mismatched_sizes=True, trust_remote_code=False
     )
+    for weights in model.parameters():  # XLNet's attention stays in float32 whatever is asked for
+        weights.data = weights.data.to(dtype)
     return model.eval(), report
 
 
