@@ -8,19 +8,15 @@ from hypothesis import strategies as st
 
 from longnote.encoders import packed
 from longnote.encoders.catalog import ENCODERS
-from longnote.encoders.checkpoint import Checkpoint
 from longnote.encoders.notes import NoteEncoder
-from longnote.encoders.recipe import Recipe
-from longnote.encoders.settings import EncodingSettings
 from longnote.errors import InputError
 from longnote.pooling import note_statistics, side_by_side
-from tests.support.models import FAMILIES, WIDTH, sentence_of
+from tests.support.models import FAMILIES, WIDTH, recipe_for, sentence_of
 from tests.support.reference import Reference
 
 
 def encoder_for(model, name="bert_te_sliding", precision="fp32", **options):
-    recipe = Recipe.of(ENCODERS[name], Checkpoint.resolve(model), EncodingSettings(**options))
-    return NoteEncoder(recipe, precision=precision)
+    return NoteEncoder(recipe_for(model, name, **options), precision=precision)
 
 
 def vectors(encoded, name="bert_te_sliding", pooling="mean_max"):

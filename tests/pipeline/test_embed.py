@@ -3,6 +3,7 @@ import shutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import torch
 from safetensors.torch import load_file, save_file
 
 import longnote
@@ -113,9 +114,10 @@ def test_a_dry_run_counts_the_work_and_changes_nothing(cli, out, tiny_model, tmp
     assert found["share_repeated"] == pytest.approx(5 / (7 + 6 + 5 + 5 + 3))
     assert found["disk_bytes"]["store"] == 6 * WIDTH * 4
     assert snapshot(out) == before
+    dry_run = ["embed", notes, "--out", tmp_path / "new", "--model", tiny_model(), "--dry-run"]
+    assert "with 64 CPU workers" in cli(*dry_run, "--workers", 64).out
     assert (
-        "Work left"
-        in cli("embed", notes, "--out", tmp_path / "new", "--model", tiny_model(), "--dry-run").out
+        "can time only a GPU of its own" in cli(*dry_run, "--device", "gpu").out or torch.cuda.is_available()
     )
     assert not (tmp_path / "new").exists()
 
@@ -126,6 +128,8 @@ def test_a_dry_run_counts_the_work_and_changes_nothing(cli, out, tiny_model, tmp
         (["--device", "gpu"], "No node has 1 CPU and 1 GPU"),
         (["--workers", "64"], "can never be scheduled"),
         (["--precision", "fp16"], "needs a GPU"),
+        (["--precision", "int8", "--device", "gpu"], "int8 runs on CPUs"),
+        (["--precision", "int8", "--least-cosine", "1"], "even with half its layers in float"),
     ],
 )
 def test_a_request_that_cannot_be_served_leaves_earlier_results(cli, out, tiny_model, tmp_path, flags, cause):

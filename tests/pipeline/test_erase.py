@@ -89,3 +89,10 @@ def test_the_last_patients_can_go_and_the_folder_still_takes_notes(tmp_path):
     assert longnote.erase(patient=["007", "7", "8"], out=out, confirm=True)["notes"] == 5
     assert not list(out.glob("corpus/notes/*")) + list(out.glob("store/**/*.parquet"))
     assert longnote.ingest(tmp_path / "n.csv", out=out, append=True)["notes"] == 5
+
+
+def test_another_run_that_lies_in_the_folder_is_left_alone(tmp_path):
+    out = fill(tmp_path / "out")
+    before = snapshot(other := fill(out / "another_study"))
+    longnote.erase(patient="007", out=out, confirm=True)
+    assert snapshot(other) == before

@@ -5,6 +5,7 @@ from longnote.pipeline.settings import ClusterSettings
 from tests.support.cluster import CHECKOUT
 
 HEAD, GPU_NODE = {"CPU": 4}, {"CPU": 8, "GPU": 2}
+BERT_BASE = 170_000_000
 
 
 @pytest.mark.parametrize(
@@ -22,3 +23,20 @@ HEAD, GPU_NODE = {"CPU": 4}, {"CPU": 8, "GPU": 2}
 )
 def test_every_gpu_is_used_and_else_every_cpu(nodes, autoscaled, options, workers):
     assert Workers.choose(ClusterSettings(**options), Capacity(nodes, autoscaled)) == workers
+
+
+@pytest.mark.parametrize(
+    ("nodes", "autoscaled", "options", "flops", "per_gpu", "most"),
+    [
+        ([{"CPU": 16, "GPU": 1}], {}, {}, BERT_BASE, 4, 4),
+        ([HEAD, GPU_NODE, {"CPU": 12, "GPU": 4}], {}, {}, BERT_BASE, 3, 18),
+        ([HEAD], {"CPU": 4 + 8 * 2, "GPU": 8}, {}, BERT_BASE, 2, 16),
+        ([GPU_NODE], {}, {}, 100 * BERT_BASE, 1, 2),
+        ([GPU_NODE], {}, {"workers": 2}, BERT_BASE, 1, 2),
+        ([{"CPU": 16, "GPU": 1}], {}, {"workers_per_gpu": 6}, BERT_BASE, 6, 6),
+    ],
+)
+def test_workers_share_a_gpu_as_far_as_cpus_allow(nodes, autoscaled, options, flops, per_gpu, most):
+    workers = Workers.choose(ClusterSettings(**options), Capacity(nodes, autoscaled), flops)
+    assert (workers.per_gpu, workers.most) == (per_gpu, most)
+    assert 0.999 < round(workers.resources["GPU"], 4) * per_gpu <= 1

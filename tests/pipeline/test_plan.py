@@ -19,6 +19,6 @@ def plan(tmp_path_factory):
 @given(flops=st.integers(10**6, 10**12), workers=st.integers(1, 8))
 def test_shards_hold_every_note_once_and_keep_every_worker_busy(plan, flops, workers):
     shards = plan.shards(flops, workers=workers)
-    assert [position for shard in shards for position in plan.positions(shard)] == list(range(211))
+    assert [position for shard in sorted(shards) for position in plan.positions(shard)] == list(range(211))
     assert sum(shard.text_bytes for shard in shards) == plan.bytes_left
     assert len(shards) >= 2 * workers

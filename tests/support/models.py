@@ -5,6 +5,11 @@ import string
 import torch
 import transformers as hf
 
+from longnote.encoders.catalog import ENCODERS
+from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.recipe import Recipe
+from longnote.encoders.settings import EncodingSettings
+
 WIDTH = 16
 FAMILIES = ["bert", "camembert", "longformer", "xlnet", "modernbert"]
 
@@ -63,6 +68,10 @@ def save_tiny_model(folder, family="bert", positions=512, seed=0):
     hf.AutoModel.from_config(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return str(folder)
+
+
+def recipe_for(model, encoder="bert_te_sliding", **options):
+    return Recipe.of(ENCODERS[encoder], Checkpoint.resolve(model), EncodingSettings(**options))
 
 
 def sentence_of(tokens, start=0):

@@ -8,7 +8,7 @@ from typing import Any
 import typer
 
 import longnote
-from longnote.cli import matching_messages, messages
+from longnote.cli import messages
 from longnote.cli.options import with_options_of
 from longnote.errors import InputError
 from longnote.pipeline import settings
@@ -33,8 +33,8 @@ _COMMANDS: dict[str, tuple[str, type[Settings], Callable[[Any], str]]] = {
         settings.ReproduceSettings,
         messages.reproduce,
     ),
-    "audit": ("Find notes that may be misfiled.", settings.AuditSettings, matching_messages.audit),
-    "similar": ("Find similar patients.", settings.SimilarSettings, matching_messages.similar),
+    "audit": ("Find notes that may be misfiled.", settings.AuditSettings, messages.audit),
+    "similar": ("Find similar patients.", settings.SimilarSettings, messages.similar),
     "erase": (
         "Remove patients, and all that was made from their notes.",
         settings.EraseSettings,

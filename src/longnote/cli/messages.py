@@ -1,5 +1,7 @@
 """A command's result, in words."""
 
+from datetime import timedelta
+
 from rich.filesize import decimal
 
 from longnote.outputs import Summary
@@ -27,8 +29,17 @@ def embed(summary: Summary) -> str:
             "Work left": f"{summary['notes_left']:,} notes, {about}{summary['tokens_left']:,} tokens, "
             f"in {summary['precision']}; {summary['notes_reused']:,} notes are in the store",
             "Disk needed": "{total}: corpus {corpus}, store {store}, export {export}".format(**disk),
+            "Time needed": _time_needed(summary),
         }
     )
+
+
+def _time_needed(summary: Summary) -> str:
+    if (seconds := summary["estimated_seconds"]) is None:
+        return "unknown: a dry run can time only a GPU of its own machine"
+    times = {name: timedelta(seconds=round(value)) for name, value in seconds.items()}
+    workers = f"{summary['workers']:,} {summary['device'].upper()} worker{'s' * (summary['workers'] > 1)}"
+    return f"about {times['total']} with {workers} like this machine's, of which encoding {times['encode']}"
 
 
 def identify(summary: Summary) -> str:
@@ -39,6 +50,33 @@ def identify(summary: Summary) -> str:
         auc = _figures(row, " ± ", "auc", "auc_std")
         rows.append([row["encoder"], row["pooling"], row["features"], row["classifier"], auc])
     return _columns(rows)
+
+
+def audit(summary: Summary) -> str:
+    estimate, rate = summary["estimate"], summary["settings"]["misfile_rate"]
+    sentences = [f"Checked {summary['notes_checked']:,} notes; {summary['alerts']:,} to review."]
+    if count := summary["notes_not_checkable"]:
+        sentences.append(
+            f"{count:,} could not be checked, as their chart holds no other note, or only copies."
+        )
+    if count := summary["alerts_dismissed"]:
+        sentences.append(f"{count:,} dismissed alerts are left out.")
+    if estimate["precision"] is not None:
+        sentences.append(
+            f"Estimated recall {estimate['recall']:.0%}; precision {estimate['precision']:.0%} "
+            f"if {rate * 100:g}% of the notes are misfiled."
+        )
+    return "\n".join(sentences)
+
+
+def similar(summary: Summary) -> str:
+    if summary["nearest"] is not None:
+        rows = [
+            f"{row['rank']:>4}  {row['score']:>6.3f}  {row['neighbour_id']}" for row in summary["nearest"]
+        ]
+        return "\n".join(["Rank   Score  Patient", *rows])
+    pairs = summary["duplicate_pairs"]
+    return "" if pairs is None else f"Pairs of charts that may be one person: {pairs:,}, in duplicates.csv."
 
 
 def outcome(summary: Summary) -> str:

@@ -56,7 +56,7 @@ class Corpus:
         """
         corpus = cls(folder)
         for bucket, pieces in stream_by_bucket(database, query, _ROWS_PER_GROUP):
-            corpus._part(bucket).write_tables(piece.cast(NOTES) for piece in pieces)
+            corpus.part(bucket).write_tables(piece.cast(NOTES) for piece in pieces)
         return corpus
 
     @property
@@ -71,17 +71,35 @@ class Corpus:
         return pa.RecordBatchReader.from_batches(schema, self._batches(columns, schema))
 
     def texts(self, bucket: int, positions: Indices) -> pa.Table:
-        return self._part(bucket).read_rows(positions, ["text_hash", "text"])
+        return self.part(bucket).read_rows(positions, ["text_hash", "text"])
+
+    def patient_ids(self) -> set[str]:
+        return {
+            name for batch in self.scan(["patient_id"]) for name in batch["patient_id"].unique().to_pylist()
+        }
+
+    def text_bytes(self) -> int:
+        return sum(int(batch["text_bytes"].to_numpy().sum()) for batch in self.scan(["text_bytes"]))
+
+    def sample(self, count: int) -> list[str]:
+        """The texts of some notes, the same for the same corpus, from at most eight buckets."""
+        rng, texts = np.random.default_rng(0), []
+        buckets = rng.permutation(self.buckets)[:8].tolist()
+        for bucket in buckets:
+            with self.part(bucket).open_parquet() as file:
+                positions = rng.permutation(file.metadata.num_rows)[: math.ceil(count / len(buckets))]
+            texts += self.texts(bucket, positions)["text"].to_pylist()
+        return [texts[index] for index in rng.permutation(len(texts))[:count]]
 
     def _batches(self, columns: Sequence[str], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         rows = _ROWS_PER_GROUP if "text" in columns else _NOTES_PER_BUCKET
         for bucket in self.buckets:
             start = 0
-            with self._part(bucket).open_parquet() as file:
+            with self.part(bucket).open_parquet() as file:
                 for batch in file.iter_batches(rows, columns=list(columns)):
                     places = [np.full(len(batch), bucket, np.int32), np.arange(start, start + len(batch))]
                     yield pa.record_batch([*batch.columns, *places], schema=schema)
                     start += len(batch)
 
-    def _part(self, bucket: int) -> Location:
+    def part(self, bucket: int) -> Location:
         return self.folder / "notes" / part_name(bucket)

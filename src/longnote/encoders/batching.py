@@ -1,8 +1,8 @@
 """Turn segments into model inputs, in length-sorted batches under a token budget."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +22,11 @@ class Batch:
     mask: np.ndarray[tuple[int, ...], np.dtype[np.bool_]]  # (segments, longest)
     lengths: Indices  # (segments,)
     cls_positions: Indices  # (segments,)
+
+    @property
+    def stretches(self) -> list[tuple[int, int]]:
+        """The number and the length of each run of equally long segments."""
+        return [(len(list(stretch)), length) for length, stretch in groupby(self.lengths.tolist())]
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,7 @@ class Template:
         )
 
     def lengths(self, segments: Sequence[Segment]) -> Indices:
-        return np.array([len(segment) for segment in segments]) + len(self.before) + len(self.after)
+        return np.fromiter(map(len, segments), np.int64) + len(self.before) + len(self.after)
 
     def batch(self, segments: Sequence[Segment]) -> Batch:
         lengths = self.lengths(segments)
@@ -71,3 +76,13 @@ class Template:
 def batch_size(longest_first: Indices, budget: int) -> int:
     """How many of these segments go into the next batch: as many as fit when padded, and at least one."""
     return min(len(longest_first), max(1, budget // int(longest_first[0])))
+
+
+def in_batches(segments: Sequence[Segment], template: Template, budget: int) -> Iterator[list[Segment]]:
+    """Longest first."""
+    ordered = sorted(segments, key=len, reverse=True)
+    lengths, done = template.lengths(ordered), 0
+    while done < len(ordered):
+        size = batch_size(lengths[done:], budget)
+        yield ordered[done : done + size]
+        done += size

@@ -8,7 +8,7 @@ EncoderName = Literal[
 ]
 Unit = Literal["sentence", "note"]
 Overflow = Literal["slide", "cut"]
-Precision = Literal["fp32", "fp16", "bf16"]
+Precision = Literal["fp32", "fp16", "bf16", "int8"]
 
 BERT = "google-bert/bert-base-uncased"
 CAMEMBERT = "almanach/camembert-base"

@@ -1,39 +1,50 @@
 """Encode notes into the tables that the store keeps."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import torch
+from torch import Tensor
 
+from longnote.encoders.cache import SegmentCache
+from longnote.encoders.calibration import Scaling
 from longnote.encoders.forward import DTYPES, SegmentEncoder
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.segments import SegmentedNotes, Segmenter
+from longnote.encoders.tensors import mean_and_max, to_device
 from longnote.schema import NOTE_STATISTICS, SEGMENT_VIEWS, Floats, vector_column
 
 
 @dataclass(frozen=True)
 class EncodedNotes:
     segments: SegmentedNotes
-    views: Floats  # (distinct segments, 3, width)
+    on_device: Tensor  # the views of the distinct segments, (segments, 3, width)
     tokens_encoded: int
 
+    @property
+    def views(self) -> Floats:
+        return self.on_device.cpu().numpy()
+
+    def pooled(self) -> Floats:
+        """The mean and max of each view over a note's segments, (notes, 6, width). Only this leaves a GPU."""
+        device, notes = self.on_device.device, self.segments
+        views = self.on_device.flatten(1).double()  # a note may have a hundred thousand segments to sum
+        pooled = mean_and_max(views, to_device(notes.sequence, device), to_device(notes.starts, device))
+        return torch.cat(pooled, 1).float().unflatten(1, (len(NOTE_STATISTICS), -1)).cpu().numpy()
+
     def statistics(self) -> pa.Table:
-        """A row a note: its counts, and the mean and max of each view over its segments."""
-        notes = np.split(self.segments.sequence, self.segments.starts[1:])
-        statistics = np.empty((len(notes), 2, *self.views.shape[1:]), np.float32)
-        for row, segments in zip(statistics, notes, strict=True):
-            views = self.views[segments]
-            row[0], row[1] = views.mean(axis=0, dtype=np.float64), views.max(axis=0)
-        by_name = statistics.reshape(len(notes), len(NOTE_STATISTICS), -1)
-        vectors = {name: vector_column(by_name[:, i]) for i, name in enumerate(NOTE_STATISTICS)}
+        """A row a note: its counts and `NOTE_STATISTICS`."""
+        pooled = self.pooled()
+        vectors = {name: vector_column(pooled[:, i]) for i, name in enumerate(NOTE_STATISTICS)}
         return pa.table({**self.segments.counts, **vectors})
 
     def sequences(self) -> pa.Table:
         """A row a note: its counts, and for each view the list of its segments' vectors."""
-        offsets = np.append(self.segments.starts, len(self.segments.sequence))
+        offsets, views = np.append(self.segments.starts, len(self.segments.sequence)), self.views
         vectors = {
-            name: pa.LargeListArray.from_arrays(offsets, vector_column(self.views[self.segments.sequence, i]))
+            name: pa.LargeListArray.from_arrays(offsets, vector_column(views[self.segments.sequence, i]))
             for i, name in enumerate(SEGMENT_VIEWS)
         }
         return pa.table({**self.segments.counts, **vectors})
@@ -41,17 +52,33 @@ class EncodedNotes:
 
 class NoteEncoder:
     def __init__(
-        self, recipe: Recipe, device: str = "cpu", precision: str = "fp32", token_budget: int | None = None
+        self,
+        recipe: Recipe,
+        device: str = "cpu",
+        precision: str = "fp32",
+        token_budget: int | None = None,
+        *,
+        scalings: Mapping[str, Scaling] | None = None,
+        cache_bytes: int = 0,
     ) -> None:
+        """int8 needs the `scalings` of a calibration."""
         self.segmenter = Segmenter(recipe)
+        model = recipe.checkpoint.load_model(DTYPES["fp32" if precision == "int8" else precision]).to(device)
+        states = None
+        if precision == "int8":
+            from longnote.encoders.int8 import Int8Bert  # an extra
+
+            assert scalings is not None
+            states = Int8Bert(model, scalings)
         self.encoder = SegmentEncoder(
-            recipe.checkpoint.load_model(DTYPES[precision]).to(device),
+            model,
             self.segmenter.tokenizer,
             global_attention=recipe.global_attention,
             token_budget=token_budget,
+            states=states,
         )
+        self.cache = SegmentCache(self.encoder, cache_bytes)
 
     def __call__(self, texts: Sequence[str]) -> EncodedNotes:
         segments = self.segmenter(texts)
-        tokens = int(self.encoder.template.lengths(segments.distinct).sum())
-        return EncodedNotes(segments, self.encoder(segments.distinct), tokens)
+        return EncodedNotes(segments, *self.cache(segments.distinct))

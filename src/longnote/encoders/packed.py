@@ -1,106 +1,107 @@
-"""The CPU fast path: BERT and its kin with no padding at all.
+"""The fast path: BERT and its kin with no padding at all.
 
 A batch's tokens lie end to end in one matrix, so the linear layers, which are nearly all of the
-arithmetic, see real tokens only. Attention runs on each stretch of equally long segments.
+arithmetic, see real tokens only.
 """
 
-from itertools import groupby
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
+from longnote.encoders.attention import Attention, attention_for
 from longnote.encoders.batching import Batch
+from longnote.encoders.tensors import to_device
 
 _FAMILY = {"bert", "roberta", "xlm-roberta", "camembert"}
 
 
 def can_pack(model: Any) -> bool:
     config = model.config
-    return (
-        model.device.type == "cpu"
-        and config.model_type in _FAMILY
-        and config.hidden_act == "gelu"
-        and not config.is_decoder
-    )
+    return config.model_type in _FAMILY and config.hidden_act == "gelu" and not config.is_decoder
 
 
 def prefers_onednn() -> bool:
     return torch.backends.cpu.get_cpu_capability() == "AVX512" and bool(torch.backends.mkldnn.is_available())
 
 
-class _Linear:
-    """Linear layers side by side.
+def linear_weights(layer: Any) -> dict[str, tuple[Tensor, Tensor]]:
+    """The weight and bias of a layer's four products, in the order of their use."""
+    attention = layer.attention.self
+    side_by_side = {
+        "project": [attention.query, attention.key, attention.value],
+        "mix": [layer.attention.output.dense],
+        "expand": [layer.intermediate.dense],
+        "contract": [layer.output.dense],
+    }
+    return {
+        name: (torch.cat([p.weight.detach() for p in parts]), torch.cat([p.bias.detach() for p in parts]))
+        for name, parts in side_by_side.items()
+    }
 
-    With AVX-512, oneDNN on reordered weights beats torch's default product, which leaves those
+
+def embed_tokens(embeddings: Any, batch: Batch) -> Tensor:
+    """The first layer's input, (tokens, width)."""
+    positions = np.broadcast_to(np.arange(batch.ids.shape[1]), batch.ids.shape)
+    if (padding := embeddings.position_embeddings.padding_idx) is not None:  # as RoBERTa and its kin count
+        is_text = batch.ids != padding
+        positions = is_text.cumsum(axis=1) * is_text + padding
+    device = embeddings.word_embeddings.weight.device
+    ids, positions_on_device = (to_device(array[batch.mask], device) for array in (batch.ids, positions))
+    states = embeddings.word_embeddings(ids).add_(embeddings.token_type_embeddings.weight[0])
+    return embeddings.LayerNorm(states.add_(embeddings.position_embeddings(positions_on_device)))
+
+
+class Linear:
+    """With AVX-512, oneDNN on reordered weights beats torch's default product, which leaves those
     instructions unused on AMD processors. With AVX2 alone the default is the faster.
     """
 
-    def __init__(self, *layers: torch.nn.Linear, gelu: bool = False) -> None:
-        self.weight = torch.cat([layer.weight.detach() for layer in layers])
-        self.bias = torch.cat([layer.bias.detach() for layer in layers])
-        self.gelu = gelu
-        if prefers_onednn() and self.weight.dtype == torch.float32:
-            self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, 1024)
+    def __init__(self, name: str, weight: Tensor, bias: Tensor) -> None:
+        self.name, self.weight, self.bias = name, weight, bias
+        if weight.is_cpu and weight.dtype == torch.float32 and prefers_onednn():
+            self.weight = torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
 
-    def __call__(self, states: Tensor) -> Tensor:
+    def __call__(self, states: Tensor, room: Tensor, gelu: bool = False) -> Tensor:
+        """The result may lie in `room`."""
         if self.weight.is_mkldnn:
-            activation: tuple[str, list[float], str] = ("gelu", [], "none") if self.gelu else ("none", [], "")
+            activation: tuple[str, list[float], str] = ("gelu", [], "none") if gelu else ("none", [], "")
             return torch.ops.mkldnn._linear_pointwise(states, self.weight, self.bias, *activation)
-        states = functional.linear(states, self.weight, self.bias)
-        return torch.ops.aten.gelu_(states) if self.gelu else states
-
-    def add_to(self, residual: Tensor, states: Tensor) -> Tensor:
-        """`residual + self(states)`, which may overwrite `residual` to save a pass over memory."""
-        if self.weight.is_mkldnn:
-            return self(states).add_(residual)
-        return residual.add_(self.bias).addmm_(states, self.weight.T)
+        result = room[: len(states) * len(self.bias)].view(len(states), -1)
+        torch.addmm(self.bias, states, self.weight.T, out=result)
+        return torch.ops.aten.gelu_(result) if gelu else result
 
 
 class _Layer:
-    def __init__(self, layer: Any) -> None:
-        attention = layer.attention.self
-        self.heads = attention.num_attention_heads
-        self.project = _Linear(attention.query, attention.key, attention.value)
-        self.mix = _Linear(layer.attention.output.dense)
-        self.mix_norm = layer.attention.output.LayerNorm
-        self.expand = _Linear(layer.intermediate.dense, gelu=True)
-        self.contract = _Linear(layer.output.dense)
-        self.contract_norm = layer.output.LayerNorm
+    def __init__(self, layer: Any, number: int, linear: Callable[[str, Tensor, Tensor], Linear]) -> None:
+        self.project, self.mix, self.expand, self.contract = (
+            linear(f"{number}.{name}", *weights) for name, weights in linear_weights(layer).items()
+        )
+        self.mix_norm, self.contract_norm = layer.attention.output.LayerNorm, layer.output.LayerNorm
 
-    def __call__(self, states: Tensor, shapes: list[tuple[int, int]]) -> Tensor:
-        """`states` is (tokens, width); `shapes` holds (segments, length) for each stretch."""
-        sizes = [count * length for count, length in shapes]
-        attended = torch.empty_like(states)
-        for shape, source, target in zip(
-            shapes, self.project(states).split(sizes), attended.split(sizes), strict=True
-        ):
-            # Each is (segments, heads, length, head width).
-            query, key, value = source.view(*shape, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
-            result = functional.scaled_dot_product_attention(query, key, value)
-            target.view(*shape, self.heads, -1).copy_(result.transpose(1, 2))
-        states = self.mix_norm(self.mix.add_to(states, attended))
-        return self.contract_norm(self.contract.add_to(states, self.expand(states)))
+    def __call__(self, states: Tensor, attend: Attention, wide: Tensor, narrow: Tensor) -> Tensor:
+        states = self.mix_norm(self.mix(attend(self.project(states, wide)), narrow).add_(states))
+        return self.contract_norm(self.contract(self.expand(states, wide, gelu=True), narrow).add_(states))
 
 
 class PackedBert:
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, linear: Callable[[str, Tensor, Tensor], Linear] = Linear) -> None:
+        config = model.config
         self.embeddings = model.embeddings
-        self.layers = [_Layer(layer) for layer in model.encoder.layer]
+        self.layers = [_Layer(layer, number, linear) for number, layer in enumerate(model.encoder.layer)]
+        self.attention = partial(
+            attention_for, config.num_attention_heads, config.hidden_size, model.device, model.dtype
+        )
+        self.widths = max(config.intermediate_size, 3 * config.hidden_size), config.hidden_size
 
     def __call__(self, batch: Batch) -> Tensor:
-        """The last layer's states, (segments, longest, width), zero at padding."""
-        shapes = [(len(list(stretch)), length) for length, stretch in groupby(batch.lengths.tolist())]
-        stretches = torch.from_numpy(batch.ids).split([count for count, _ in shapes])
-        states = torch.cat(
-            [
-                self.embeddings(input_ids=ids[:, :length]).flatten(0, 1)
-                for ids, (_, length) in zip(stretches, shapes, strict=True)
-            ]
-        )
+        """The last layer's states, (tokens, width)."""
+        states, attend = embed_tokens(self.embeddings, batch), self.attention(batch)
+        # The layers share these. On a CPU, fresh memory for each product costs 3% in page faults.
+        rooms = [states.new_empty(len(states) * width) for width in self.widths]
         for layer in self.layers:
-            states = layer(states, shapes)
-        padded = states.new_zeros(*batch.ids.shape, states.shape[1])
-        padded[torch.from_numpy(batch.mask)] = states
-        return padded
+            states = layer(states, attend, *rooms)
+        return states

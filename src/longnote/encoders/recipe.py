@@ -51,6 +51,10 @@ class Recipe:
             encoder.global_attention and checkpoint.has_global_attention,
         )
 
+    @property
+    def most_tokens_a_note(self) -> int | None:
+        return self.window if (self.unit, self.overflow) == ("note", "cut") else None
+
     def describe(self, precision: str) -> dict[str, Any]:
         """What the store fingerprints. A setting that has no effect is left out, so it forces no rebuild."""
         return {

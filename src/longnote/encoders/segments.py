@@ -8,6 +8,7 @@ import numpy as np
 from longnote.encoders.batching import Segment
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.sentences import split_sentences
+from longnote.encoders.tokens import tokenizing
 from longnote.schema import Indices
 
 
@@ -32,6 +33,7 @@ class Segmenter:
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
         self.tokenizer = recipe.checkpoint.load_tokenizer()
+        self.tokenize = tokenizing(self.tokenizer)
 
     def __call__(self, texts: Sequence[str]) -> SegmentedNotes:
         recipe = self.recipe
@@ -69,15 +71,6 @@ class Segmenter:
                 for name, values in per_unit.items()
             },
         )
-
-    def tokenize(self, texts: list[str]) -> list[list[int]]:
-        return self.tokenizer(
-            texts,
-            add_special_tokens=False,
-            return_attention_mask=False,
-            return_token_type_ids=False,
-            verbose=False,
-        )["input_ids"]
 
     def _units(self, text: str) -> list[str]:
         if self.recipe.unit == "note":

@@ -2,13 +2,22 @@
 
 from typing import Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from longnote.encoders.catalog import EncoderName, Overflow, Precision, Unit
 from longnote.settings import Place, Settings
 
 
-class EncodingSettings(Settings):
+class WorkerSettings(Settings):
+    least_cosine: float = Field(0.99, gt=0, le=1)
+    """int8 is refused, and auto passes over bf16, if a sample's vectors have a lower cosine to fp32."""
+    token_budget: PositiveInt | None = None
+    """The most tokens in a batch. It halves when a GPU runs out of memory."""
+    cache_mb: NonNegativeInt = 512
+    """Each worker's memory for segments that may come again, such as templates. On a GPU, it is the GPU's."""
+
+
+class EncodingSettings(WorkerSettings):
     model: Place | None = None
     """A Hugging Face encoder, by id or folder. By default, the encoder's own."""
     models: dict[Literal[EncoderName, "han", "htn"], Place] = {}  # noqa: RUF012
@@ -24,9 +33,7 @@ class EncodingSettings(Settings):
     overflow: Overflow | None = None
     """Slide windows over a unit that is too long, or cut it. By default, as the encoder does."""
     precision: Literal["auto", Precision] = "auto"
-    """auto is fp16 on GPUs and fp32 on CPUs, chosen once a store and then kept."""
-    token_budget: PositiveInt | None = None
-    """The most tokens in a batch. It halves when a GPU runs out of memory."""
+    """auto is fp16 on GPUs, and on CPUs fp32, or bf16 if that measures faster. It is chosen once a store."""
 
     def model_for(self, name: str, default: str) -> str:
         return self.model or next((model for key, model in self.models.items() if key == name), default)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from longnote.encoders.batching import Batch, Segment, Template, batch_size
+from longnote.encoders.batching import Batch, Segment, Template, in_batches
 from longnote.encoders.forward import SegmentEncoder, token_states
 from longnote.encoders.segments import Segmenter
 from longnote.models.layers import Pool, padded
@@ -68,11 +68,11 @@ class FrozenBackbone:
     def __call__(self, segments: Sequence[Segment]) -> list[Tensor]:
         new: dict[Segment, Tensor] = {}
         missing = [segment for segment in segments if segment not in self.kept]
-        for members, batch in _batches(missing, self.encoder.template, self.encoder.token_budget):
-            for segment, states, length in zip(
-                members, self.encoder.states(batch), batch.lengths, strict=True
-            ):
-                new[segment] = states[:length].to("cpu", copy=True)
+        for members in in_batches(missing, self.encoder.template, self.encoder.token_budget):
+            batch = self.encoder.template.batch(members)
+            new.update(
+                zip(members, self.encoder.states(batch).cpu().split(batch.lengths.tolist()), strict=True)
+            )
         if (size := sum(states.nbytes for states in new.values())) <= self.room:
             self.kept |= new
             self.room -= size
@@ -110,13 +110,14 @@ class LiveSentences(nn.Module):
         states = dict(zip(distinct, self.backbone(distinct), strict=True)) if self._is_frozen else {}
         rows: dict[Segment, int] = {}
         pooled, budget = [], self.token_budget or _TRAINING_BUDGETS[self.anchor.device.type]
-        for members, batch in _batches(distinct, self.template, budget):
+        for members in in_batches(distinct, self.template, budget):
             rows |= {segment: len(rows) + i for i, segment in enumerate(members)}
             if self._is_frozen:
                 pooled.append(
                     self.pool(*(t.to(self.anchor.device) for t in padded([states[s] for s in members])))
                 )
             else:  # recomputed in the backward pass, since a step's charts hold far more tokens than a GPU
+                batch = self.template.batch(members)
                 pooled.append(checkpoint(self._encode, batch, self.anchor, use_reentrant=False))
         vectors = torch.cat(pooled)[[rows[segment] for note in by_note for segment in note]]
         return list(vectors.split([len(note) for note in by_note]))
@@ -127,13 +128,3 @@ class LiveSentences(nn.Module):
 
     def _encode(self, batch: Batch, anchor: Tensor) -> Tensor:
         return self.pool(token_states(self.backbone, batch), torch.from_numpy(batch.mask).to(anchor.device))
-
-
-def _batches(
-    segments: Sequence[Segment], template: Template, budget: int
-) -> Iterable[tuple[list[Segment], Batch]]:
-    left = sorted(segments, key=len, reverse=True)
-    while left:
-        size = batch_size(template.lengths(left[:1]).repeat(len(left)), budget)
-        members, left = left[:size], left[size:]
-        yield members, template.batch(members)

@@ -1,5 +1,6 @@
 """Stream shards through a Ray Data pool of actors, each with one model, and into the store."""
 
+import gc
 import logging
 import time
 import warnings
@@ -13,12 +14,14 @@ import ray.data
 import torch
 
 from longnote.corpus.parts import Corpus
+from longnote.encoders.calibration import Calibration
 from longnote.encoders.notes import EncodedNotes, NoteEncoder
 from longnote.encoders.recipe import Recipe
 from longnote.errors import InputError, redacted
 from longnote.pipeline.crashes import Attempts
 from longnote.pipeline.hardware import Workers
-from longnote.pipeline.plan import Plan, Shard
+from longnote.pipeline.plan import Plan
+from longnote.pipeline.shards import Shard
 from longnote.storage import Location
 from longnote.store import Kind, Shelf
 
@@ -37,6 +40,8 @@ class Assignment:
     shelves: dict[Kind, Shelf]
     workers: Workers
     attempts: Location
+    calibration: Calibration | None = None
+    cache_mb: int = 0
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,16 @@ class ShardEncoder:
     @cached_property
     def encoder(self) -> NoteEncoder:
         job = self.assignment
-        return NoteEncoder(job.recipe, job.workers.device, job.precision, job.token_budget)
+        encoder = NoteEncoder(
+            job.recipe,
+            job.workers.device,
+            job.precision,
+            job.token_budget,
+            scalings=job.calibration.scalings if job.calibration else None,
+            cache_bytes=job.cache_mb * 10**6,
+        )
+        gc.freeze()  # or each collection would search torch's and transformers' million objects
+        return encoder
 
     def __call__(self, row: dict[str, int]) -> dict[str, Any]:
         try:

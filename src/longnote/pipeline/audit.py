@@ -111,7 +111,7 @@ def _check(
     elif not len(wanted):
         return _Checked(choice.matcher, Verdicts.none(), {"notes_encoded": 0})
     with ray_runtime(settings.cpus):
-        job = EncodingJob.prepare(corpus, choice.recipe, settings, workspace)
+        job = EncodingJob.prepare(corpus, choice.recipe, settings, workspace, try_bf16=True)
         notes, encoding = read_notes(job, corpus, roster)
         started = time.perf_counter()
         judged = judge_notes(roster.filing(notes), wanted, choice.matcher, Design(search=settings.search))

@@ -35,8 +35,10 @@ def embed(notes: PathLike | None = None, *, config: PathLike | None = None, **op
     with writing(settings.out, "embed") as workspace:
         staged = stage_corpus(settings, workspace)
         output = workspace.output("embed")
+        ray_started = time.perf_counter()
         with ray_runtime(settings.cpus):
-            job = EncodingJob.prepare(staged.draft, recipe, settings, workspace)
+            seconds = {"ray_start": time.perf_counter() - ray_started}
+            job = EncodingJob.prepare(staged.draft, recipe, settings, workspace, try_bf16=True)
             corpus = staged.publish()
             workspace.record("embed", shelf=str(job.shelf.folder))
             stored, encoding = job.run(staged.published, output.draft / "skipped.parquet")
@@ -44,7 +46,7 @@ def embed(notes: PathLike | None = None, *, config: PathLike | None = None, **op
             counts = Export(
                 stored, encoder.readout, settings.pooling, output.draft, settings.export_notes
             ).run()
-            seconds = {"ingest": corpus["seconds"]["total"], "export": time.perf_counter() - export_started}
+            seconds |= {"ingest": corpus["seconds"]["total"], "export": time.perf_counter() - export_started}
         summary = output.publish(
             {
                 "notes_read": corpus["notes_read"],

@@ -6,18 +6,17 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Self
 
-import torch
-
 from longnote.corpus.parts import Corpus
+from longnote.encoders.calibration import Calibration
 from longnote.encoders.recipe import Recipe
-from longnote.encoders.settings import EncodingSettings
-from longnote.errors import InputError
 from longnote.pipeline.actors import Assignment, ShardDone, encode_shards
 from longnote.pipeline.crashes import check_crashes_are_few, list_crashing
 from longnote.pipeline.hardware import Capacity, Workers, check_shared, check_visible, wait_for
 from longnote.pipeline.plan import Plan, StoredCorpus
+from longnote.pipeline.precision import calibration_for, check_precision, choose_precision, fastest_precision
 from longnote.pipeline.progress import encoding_progress
 from longnote.pipeline.settings import EncodingRunSettings
+from longnote.pipeline.shards import Shard
 from longnote.pipeline.workspace import Workspace
 from longnote.storage import Location
 from longnote.store import Kind, Shelf, Store
@@ -25,16 +24,15 @@ from longnote.store import Kind, Shelf, Store
 log = logging.getLogger(__name__)
 
 
-def likely_device(settings: EncodingRunSettings) -> str:
-    """For a dry run, which does not ask the cluster."""
-    on_gpus = settings.device == "gpu" or (settings.device == "auto" and torch.cuda.is_available())
-    return "cuda" if on_gpus else "cpu"
+def encoding_workers(settings: EncodingRunSettings, capacity: Capacity, recipe: Recipe) -> Workers:
+    if settings.precision == "int8" and settings.device == "auto":
+        settings = settings.model_copy(update={"device": "cpu"})
+    return Workers.choose(settings, capacity, recipe.checkpoint.flops_per_token)
 
 
-def choose_precision(settings: EncodingSettings, store: Store, device: str) -> str:
-    if settings.precision != "auto":
-        return settings.precision
-    return store.automatic_precision or ("fp16" if device == "cuda" else "fp32")
+def shards_of(plan: Plan, recipe: Recipe, workers: Workers) -> list[Shard]:
+    flops, most = recipe.checkpoint.flops_per_token, recipe.most_tokens_a_note
+    return plan.shards(flops, workers.device, workers.cpus_each, workers.expected, most)
 
 
 @dataclass(frozen=True)
@@ -49,6 +47,7 @@ class EncodingJob:
     precision: str
     workers: Workers
     plan: Plan
+    calibration: Calibration | None = None
 
     @classmethod
     def prepare(
@@ -58,21 +57,28 @@ class EncodingJob:
         settings: EncodingRunSettings,
         workspace: Workspace,
         kind: Kind = "notes",
+        try_bf16: bool = False,
     ) -> Self:
+        """A study does not `try_bf16`, as its trials are named by their precision before any is run."""
         store = Store(workspace.store_folder(settings.store))
-        workers = Workers.choose(settings, Capacity.of_cluster())
-        precision = choose_precision(settings, store, workers.device)
+        workers = encoding_workers(settings, Capacity.of_cluster(), recipe)
+        precision = (
+            fastest_precision(settings, store, workers.device, corpus, recipe)
+            if try_bf16
+            else choose_precision(settings, store, workers.device)
+        )
         plan = Plan.make(
             corpus, store.shelf(kind, recipe.describe(precision)), workspace.new_scratch(), settings.memory_gb
         )
         if plan.texts_left:
-            _check_precision(precision, workers, settings)
+            check_precision(precision, workers, settings)
         wait_for(workers.resources if plan.texts_left else {"CPU": 1}, settings.wait_seconds)
         for folder in (workspace.scratch, store.folder):
             check_shared(folder)
         if plan.texts_left and (model := recipe.checkpoint.location) is not None:
             check_visible(model, f"the model folder {model}. Put it on shared storage")
-        return cls(settings, workspace, store, recipe, kind, precision, workers, plan)
+        calibration = calibration_for(corpus, recipe, settings, store) if precision == "int8" else None
+        return cls(settings, workspace, store, recipe, kind, precision, workers, plan, calibration)
 
     @property
     def shelf(self) -> Shelf:
@@ -106,6 +112,7 @@ class EncodingJob:
             "model_revision": self.recipe.checkpoint.revision,
             "recipe": self.recipe.describe(self.precision),
             "precision": self.precision,
+            "int8": self.calibration and self.calibration.describe(),
             "device": "gpu" if self.workers.device == "cuda" else "cpu",
             "shelf": str(self.shelf.folder),
             "seconds": {"encode": seconds, "workers_busy": sum(shard.seconds for shard in shards)},
@@ -123,10 +130,7 @@ class EncodingJob:
         for kind in kinds:
             self.store.register(kind, description)
         shelves = {kind: self.store.shelf(kind, description) for kind in kinds}
-        flops = self.recipe.checkpoint.flops_per_token
-        shards = self.plan.shards(
-            flops, workers.device, workers.cpus_each, workers.most or max(workers.now, 1)
-        )
+        shards = shards_of(self.plan, self.recipe, workers)
         log.info(f"Encoding with {self.recipe.checkpoint.name} in {self.precision} on {workers}.")
         assignment = Assignment(
             corpus,
@@ -137,6 +141,8 @@ class EncodingJob:
             shelves,
             workers,
             self.workspace.new_scratch(),
+            self.calibration,
+            settings.cache_mb,
         )
         finished: list[ShardDone] = []
         crashing = 0
@@ -148,14 +154,3 @@ class EncodingJob:
                 advance(done.text_bytes, done.tokens)
                 check_crashes_are_few(crashing := crashing + len(done.crashing.split()))
         return finished
-
-
-def _check_precision(precision: str, workers: Workers, settings: EncodingSettings) -> None:
-    if precision != "fp16" or workers.device == "cuda":
-        return
-    if settings.precision == "auto":
-        raise InputError(
-            "This store holds fp16 vectors, made on GPUs, and CPUs cannot add to them. "
-            "Run on GPUs, or give --precision fp32 to encode every note again."
-        )
-    raise InputError("--precision fp16 needs a GPU. On CPUs, use fp32 or bf16.")

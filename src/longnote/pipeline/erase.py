@@ -13,7 +13,7 @@ from longnote.errors import InputError, list_labels
 from longnote.models.provenance import hashed, seen_by
 from longnote.outputs import Summary, read_summary
 from longnote.pipeline.settings import EraseSettings
-from longnote.pipeline.workspace import FOLDERS, Workspace, rehearsing, writing
+from longnote.pipeline.workspace import FOLDERS, PRETRAINING_RUNS, Workspace, rehearsing, writing
 from longnote.settings import PathLike
 from longnote.storage import Location
 from longnote.store import Store
@@ -29,9 +29,9 @@ def erase(*, config: PathLike | None = None, **options: Any) -> Summary:
         raise InputError(
             f"{root} holds no corpus. Give the --out of an earlier command, or delete the folder."
         )
-    # The paper's job keeps its pretraining corpora in folders of their own. The root's goes last, as below.
-    roots = [*(folder for folder in root.folders() if Corpus.open(folder / FOLDERS["ingest"])), root]
-    known = set().union(*(_patients(Corpus(folder / FOLDERS["ingest"])) for folder in roots))
+    nested = [root / name for name in PRETRAINING_RUNS if Corpus.open(root / name / FOLDERS["ingest"])]
+    roots = [*nested, root]  # the root's corpus goes last, so an interrupted run can be repeated
+    known = set().union(*(Corpus(folder / FOLDERS["ingest"]).patient_ids() for folder in roots))
     if unknown := sorted(set(settings.patient) - known):
         raise InputError(
             f"The corpus has no patient {list_labels(unknown)}. Check the id. If a later ingest dropped them, "
@@ -53,7 +53,7 @@ def _erase_from(root: Location, settings: EraseSettings, shared_store: str | Non
         with open_database(workspace.scratch, settings.memory_gb) as database:
             described = write_remainder(database, corpus, settings.patient, output.draft)
         remainder = Corpus(output.draft)
-        commands = list(_tainted(workspace, _patients(remainder)))
+        commands = list(_tainted(workspace, remainder.patient_ids()))
         _check_store_is_named(workspace, shared_store)
         stores = {
             str(folder := workspace.store_folder(given)): Store(folder) for given in (None, shared_store)
@@ -72,10 +72,6 @@ def _erase_from(root: Location, settings: EraseSettings, shared_store: str | Non
         "vectors": vectors,
         "folders": list(map(str, folders)),
     }
-
-
-def _patients(corpus: Corpus) -> set[str]:
-    return set(pc.unique(corpus.scan(["patient_id"]).read_all()["patient_id"]).to_pylist())
 
 
 def _tainted(workspace: Workspace, remaining: set[str]) -> Iterator[str]:

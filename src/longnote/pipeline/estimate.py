@@ -1,54 +1,69 @@
-"""What embedding would take, found without Ray and without a forward pass."""
+"""What embedding would take, found without Ray from a sample of the work."""
 
-import random
-from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from longnote.corpus.parts import Corpus
+import torch
+from ray._private.utils import get_num_cpus
+
+from longnote.encoders.calibration import Calibration
 from longnote.encoders.catalog import ENCODERS
+from longnote.encoders.notes import NoteEncoder
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.segments import Segmenter
 from longnote.outputs import Summary
-from longnote.pipeline.encoding import choose_precision, likely_device
+from longnote.pipeline.encoding import encoding_workers
+from longnote.pipeline.hardware import Capacity, Workers
 from longnote.pipeline.ingest import StagedCorpus
 from longnote.pipeline.plan import Plan
+from longnote.pipeline.precision import calibration_for, fastest_precision, likely_device
+from longnote.pipeline.sampling import SAMPLE_BYTES, Sample
 from longnote.pipeline.settings import EmbedSettings
 from longnote.pipeline.workspace import Workspace
 from longnote.pooling import vector_widths
 from longnote.schema import NOTE_STATISTICS
 from longnote.store import Store
 
-_SAMPLE_BYTES = 20_000_000
 _FLOAT_BYTES = 4
+
+# As measured on one machine. They matter only to a run of a few minutes.
+_SECONDS_TO_START_RAY, _SECONDS_TO_START_WORKERS = 12, 12
+_EXPORTED_BYTES_PER_SECOND = 60e6  # for each worker
 
 
 def estimate_embedding(
     staged: StagedCorpus, recipe: Recipe, settings: EmbedSettings, workspace: Workspace
 ) -> Summary:
     corpus, found = staged.draft, staged.summary
-    device = likely_device(settings)
-    store = Store(workspace.store_folder(settings.store))
-    precision = choose_precision(settings, store, device)
-    whole = Plan.make(corpus, None, workspace.new_scratch(), settings.memory_gb)
-    left = Plan.make(
-        corpus, store.shelf("notes", recipe.describe(precision)), workspace.new_scratch(), settings.memory_gb
+    store, workers = Store(workspace.store_folder(settings.store)), _likely_workers(settings, recipe)
+    with _threads(workers.cpus_each):
+        precision = fastest_precision(settings, store, workers.device, corpus, recipe)
+    whole, left = (
+        Plan.make(corpus, shelf, workspace.new_scratch(), settings.memory_gb)
+        for shelf in (None, store.shelf("notes", recipe.describe(precision)))
     )
 
-    segmenter = Segmenter(recipe)
-    counts = _count_tokens(corpus, whole, segmenter, device)
-    counts_left = _count_tokens(corpus, left, segmenter, device) if left.notes_reused else counts
-    # Notes with the very same text were counted once.
-    copies = found["text_bytes"] / whole.bytes_left
-    width = recipe.checkpoint.width
-    widths = vector_widths(ENCODERS[settings.encoder].readout, settings.pooling, width)
-    exported = (
-        settings.export_notes * found["notes"] * widths["note_width"]
-        + found["patients"] * widths["patient_width"]
-    )
-    disk = {
-        "corpus": corpus.folder.size(),
-        "store": left.texts_left * len(NOTE_STATISTICS) * width * _FLOAT_BYTES,
-        "export": exported * _FLOAT_BYTES,
-    }
+    def sample_of(plan: Plan) -> Sample:
+        return Sample.take(
+            corpus, plan, Segmenter(recipe), workers, workspace.new_scratch(), settings.cache_mb > 0
+        )
+
+    sample = sample_of(whole)
+    sample_left = sample_of(left) if left.notes_reused else sample
+    counts, disk = sample.counts, _disk_bytes(staged, left, recipe, settings)
+    copies = found["text_bytes"] / whole.bytes_left  # notes with the very same text were counted once
+
+    seconds = None
+    if workers.device == "cpu" or torch.cuda.is_available():
+        calibration = (
+            calibration_for(corpus, recipe, settings, store, keep=False) if precision == "int8" else None
+        )
+        seconds = {
+            "start": _SECONDS_TO_START_RAY + _SECONDS_TO_START_WORKERS * bool(left.texts_left),
+            "ingest": found["seconds"]["total"],
+            "encode": _seconds_to_encode(sample_left, recipe, precision, calibration, workers, settings),
+            "export": disk["export"] / _EXPORTED_BYTES_PER_SECOND / min(workers.expected, len(whole.buckets)),
+        }
     return {
         "dry_run": True,
         **{name: found[name] for name in ("notes_read", "notes_skipped", "notes", "patients")},
@@ -57,25 +72,60 @@ def estimate_embedding(
         "tokens": round(counts["tokens"] * copies),
         "tokens_truncated": round(counts["tokens_truncated"] * copies),
         "share_repeated": 1 - counts["distinct"] / (counts["in_segments"] * copies),
-        "tokens_left": counts_left["distinct"],
-        "is_sampled": whole.bytes_left > _SAMPLE_BYTES,
+        "tokens_left": sample_left.counts["distinct"],
+        "is_sampled": whole.bytes_left > SAMPLE_BYTES,
         "precision": precision,
+        "device": "gpu" if workers.device == "cuda" else "cpu",
+        "workers": workers.expected,
         "disk_bytes": disk | {"total": sum(disk.values())},
+        "estimated_seconds": seconds and seconds | {"total": sum(seconds.values())},
     }
 
 
-def _count_tokens(corpus: Corpus, plan: Plan, segmenter: Segmenter, device: str) -> Counter[str]:
-    """Token counts of the plan's shards, scaled up from a sample when there are many."""
-    checkpoint = segmenter.recipe.checkpoint
-    shards = plan.shards(checkpoint.flops_per_token, device)
-    random.Random(0).shuffle(shards)
-    counts: Counter[str] = Counter()
-    sampled = 0
-    for shard in shards:
-        notes = segmenter(corpus.texts(shard.bucket, plan.positions(shard))["text"].to_pylist())
-        lengths = [len(segment) + checkpoint.special_tokens for segment in notes.distinct]
-        counts.update({name: int(notes.counts[name].sum()) for name in ("tokens", "tokens_truncated")})
-        counts.update(distinct=sum(lengths), in_segments=sum(lengths[index] for index in notes.sequence))
-        if (sampled := sampled + shard.text_bytes) >= _SAMPLE_BYTES:
-            break
-    return Counter({name: round(count * plan.bytes_left / sampled) for name, count in counts.items()})
+def _likely_workers(settings: EmbedSettings, recipe: Recipe) -> Workers:
+    """Those of this machine. More `--workers` than it holds stand for a cluster of its like."""
+    on_gpus = likely_device(settings) == "cuda"
+    node = {"CPU": float(settings.cpus or get_num_cpus()), "GPU": max(torch.cuda.device_count(), 1) * on_gpus}
+    return encoding_workers(settings, Capacity([node], None if settings.workers else {}), recipe)
+
+
+def _seconds_to_encode(
+    sample: Sample,
+    recipe: Recipe,
+    precision: str,
+    calibration: Calibration | None,
+    workers: Workers,
+    settings: EmbedSettings,
+) -> float:
+    if not sample.segments:
+        return 0
+    with _threads(workers.cpus_each):
+        scalings = calibration.scalings if calibration else None
+        encoder = NoteEncoder(recipe, workers.device, precision, settings.token_budget, scalings=scalings)
+        model = sample.seconds_in(encoder.encoder)
+    in_turn = sample.seconds_to_read + model + sample.seconds_to_write
+    return max(in_turn, model * workers.per_gpu) / workers.expected  # workers that share a GPU queue for it
+
+
+def _disk_bytes(staged: StagedCorpus, left: Plan, recipe: Recipe, settings: EmbedSettings) -> dict[str, int]:
+    found, width = staged.summary, recipe.checkpoint.width
+    widths = vector_widths(ENCODERS[settings.encoder].readout, settings.pooling, width)
+    exported = (
+        settings.export_notes * found["notes"] * widths["note_width"]
+        + found["patients"] * widths["patient_width"]
+    )
+    return {
+        "corpus": staged.draft.folder.size(),
+        "store": left.texts_left * len(NOTE_STATISTICS) * width * _FLOAT_BYTES,
+        "export": exported * _FLOAT_BYTES,
+    }
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(min(count, before))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -3,9 +3,10 @@
 import logging
 import uuid
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import ray
 import yaml
@@ -21,6 +22,9 @@ log = logging.getLogger(__name__)
 # One thread a worker is fastest, but each worker holds a copy of the model.
 _WORKERS_PER_NODE, _MOST_THREADS = 8, 4
 
+# A larger model leaves its CPU time to spare, and several copies of it might not fit.
+_MOST_WORKERS_PER_GPU, _FLOPS_THAT_FILL_A_GPU = 4, 1e9
+
 
 @dataclass(frozen=True)
 class Capacity:
@@ -34,6 +38,15 @@ class Capacity:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         is_embedded = ray._private.worker.global_worker.node.is_head()
         return cls(nodes, {} if is_embedded else autoscaler_limits(Path.home() / "ray_bootstrap_config.yaml"))
+
+    @property
+    def gpu_nodes(self) -> list[dict[str, float]]:
+        """Those that run, or else all that may be started, as one."""
+        running = [node for node in self.nodes if node.get("GPU")]
+        if running or not (self.autoscaled or {}).get("GPU"):
+            return running
+        assert self.autoscaled is not None
+        return [self.autoscaled | {"CPU": self.autoscaled.get("CPU", 0) - self.now("CPU")}]
 
     def now(self, resource: str, each: int = 1) -> int:
         return sum(int(node.get(resource, 0) // each) for node in self.nodes)
@@ -60,35 +73,60 @@ class Workers:
     cpus_each: int
     now: int
     most: int | None  # None: as many as the cluster turns out to give
+    per_gpu: int = 1
 
     @classmethod
-    def choose(cls, settings: ClusterSettings, capacity: Capacity) -> Self:
-        on_gpus = settings.device == "gpu" or (settings.device == "auto" and capacity.at_most("GPU") > 0)
+    def choose(
+        cls, settings: ClusterSettings, capacity: Capacity, flops_per_token: int | None = None
+    ) -> Self:
+        """`flops_per_token` is that of the model which they will run, if they are to encode."""
+        if settings.device == "gpu" or (settings.device == "auto" and capacity.at_most("GPU") > 0):
+            per_gpu = _workers_per_gpu(settings, capacity, flops_per_token)
+            now, most = capacity.now("GPU") * per_gpu, capacity.at_most("GPU") * per_gpu
+            return cls("cuda", 1, *_counts(settings, capacity, now, most, "GPUs"), per_gpu)
         largest = int(max(node.get("CPU", 0) for node in capacity.nodes))
-        shared = (
-            1 if on_gpus or settings.workers else min(max(largest // _WORKERS_PER_NODE, 1), _MOST_THREADS)
+        threads = 1 if settings.workers else min(max(largest // _WORKERS_PER_NODE, 1), _MOST_THREADS)
+        counts = _counts(
+            settings, capacity, capacity.now("CPU", threads), capacity.at_most("CPU", threads), "CPUs"
         )
-        resource = "GPU" if on_gpus else "CPU"
-        now, most = capacity.now(resource, shared), capacity.at_most(resource, shared)
-        if settings.workers:
-            if capacity.autoscaled is not None and settings.workers > most > 0:
-                raise InputError(
-                    f"--workers {settings.workers} can never be scheduled: the cluster has at most {most} "
-                    f"{resource}s. Lower it, or leave it out."
-                )
-            most = settings.workers
-            if not on_gpus and len(capacity.nodes) == 1:
-                shared = max(largest // most, 1)
-        elif capacity.autoscaled is None:
-            return cls("cuda" if on_gpus else "cpu", shared, now, None)
-        return cls("cuda" if on_gpus else "cpu", shared, min(now, most), most)
+        if settings.workers and len(capacity.nodes) == 1:
+            threads = max(largest // settings.workers, 1)
+        return cls("cpu", threads, *counts)
+
+    @property
+    def expected(self) -> int:
+        return self.most or max(self.now, 1)
 
     @property
     def resources(self) -> dict[str, float]:
-        return {"CPU": self.cpus_each} | ({"GPU": 1} if self.device == "cuda" else {})
+        share = 10_000 // self.per_gpu / 10_000  # Ray counts in these steps, and the shares must fit in one
+        return {"CPU": self.cpus_each} | ({"GPU": share} if self.device == "cuda" else {})
 
     def __str__(self) -> str:
         return "GPUs" if self.device == "cuda" else "CPUs"
+
+
+def _workers_per_gpu(settings: ClusterSettings, capacity: Capacity, flops_per_token: int | None) -> int:
+    if settings.workers_per_gpu:
+        return settings.workers_per_gpu
+    if settings.workers or flops_per_token is None or flops_per_token > _FLOPS_THAT_FILL_A_GPU:
+        return 1
+    # Ray packs shares tightly, so more workers than a node has CPUs for would leave some of its GPUs idle.
+    rooms = [node.get("CPU", 0) // node["GPU"] for node in capacity.gpu_nodes]
+    return int(min(max(min(rooms, default=1), 1), _MOST_WORKERS_PER_GPU))
+
+
+def _counts(
+    settings: ClusterSettings, capacity: Capacity, now: int, most: int, of: str
+) -> tuple[int, int | None]:
+    if not settings.workers:
+        return now, None if capacity.autoscaled is None else most
+    if capacity.autoscaled is not None and settings.workers > most > 0:
+        raise InputError(
+            f"--workers {settings.workers} can never be scheduled: the cluster's {of} hold at most {most}. "
+            "Lower it, or leave it out."
+        )
+    return min(now, settings.workers), settings.workers
 
 
 def wait_for(resources: dict[str, float], seconds: float, count: int = 1) -> None:
@@ -128,17 +166,26 @@ def check_shared(folder: Location) -> None:
 
 
 def check_visible(place: Location, advice: str) -> None:
-    here = ray.get_runtime_context().get_node_id()
-    nodes = [
-        node
-        for node in ray.nodes()
-        if node["Alive"] and node["Resources"].get("CPU") and node["NodeID"] != here
-    ]
-    look = ray.remote(num_cpus=0)(_can_see)
-    strategies = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in nodes]
-    seen = ray.get([look.options(scheduling_strategy=strategy).remote(place) for strategy in strategies])
-    if blind := [node["NodeManagerHostname"] for node, sees in zip(nodes, seen, strict=True) if not sees]:
+    seen = on_every_node(_can_see, place, but_this=True)
+    if blind := [host for (_, host), sees in seen.items() if not sees]:
         raise InputError(f"The node {blind[0]} cannot see {advice}.")
+
+
+def on_every_node(
+    function: Callable[..., bool], *arguments: Any, but_this: bool = False
+) -> dict[tuple[str, str], bool]:
+    """The answer of each node that has CPUs, by its id and host name."""
+    here = ray.get_runtime_context().get_node_id()
+    nodes = {
+        (node["NodeID"], node["NodeManagerHostname"]): NodeAffinitySchedulingStrategy(
+            node["NodeID"], soft=True
+        )
+        for node in ray.nodes()
+        if node["Alive"] and node["Resources"].get("CPU") and not (but_this and node["NodeID"] == here)
+    }
+    task = ray.remote(num_cpus=0)(function)
+    answers = [task.options(scheduling_strategy=strategy).remote(*arguments) for strategy in nodes.values()]
+    return dict(zip(nodes, ray.get(answers), strict=True))
 
 
 def _can_see(place: Location) -> bool:

@@ -8,19 +8,18 @@ from typing import Any
 from longnote.database import open_database
 from longnote.models.provenance import check_unseen
 from longnote.outputs import Summary
-from longnote.pipeline.encoding import choose_precision, likely_device
 from longnote.pipeline.hardware import Capacity, Workers, check_shared
 from longnote.pipeline.identification.outputs import write_outputs
 from longnote.pipeline.identification.study import Study, resolve_recipes
 from longnote.pipeline.identification.trials import Sweep, unfinished
 from longnote.pipeline.identification.vectors import VectorMaker
 from longnote.pipeline.ingest import StagedCorpus, stage_corpus
+from longnote.pipeline.precision import likely_device, study_precision
 from longnote.pipeline.runtime import ray_runtime
 from longnote.pipeline.settings import IdentifySettings
 from longnote.pipeline.sweep import log_ending
 from longnote.pipeline.workspace import Workspace, rehearsing, writing
 from longnote.settings import PathLike
-from longnote.store import Store
 from longnote.tasks.identification.cohort import select_cohort
 from longnote.tasks.identification.grid import plan_grid
 from longnote.tasks.identification.pairs import TRAINING, Pairs
@@ -51,7 +50,7 @@ def identify(notes: PathLike | None = None, *, config: PathLike | None = None, *
             return {"dry_run": True, **_describe(study, flow, grid)}
         with ray_runtime(settings.cpus):
             device = Workers.choose(settings, Capacity.of_cluster()).device
-            study = replace(study, precision=_precision(settings, workspace, device))
+            study = replace(study, precision=study_precision(settings, workspace, device))
             planned = _describe(study, flow, grid)
             sweep, maker = Sweep(study, grid, workspace.new_scratch()), VectorMaker(study, workspace)
             needed = list(dict.fromkeys(cell[0].system for cell in unfinished(study, grid)))
@@ -95,14 +94,10 @@ def _design(
         )
     log.info(f"The cohort has {len(cohort.note_ids):,} notes of {len(cohort.patient_ids):,} patients.")
     pairs = [Pairs.draw(cohort, settings, seed) for seed in range(settings.seeds)]
-    precision = _precision(settings, workspace, likely_device(settings))
+    precision = study_precision(settings, workspace, likely_device(settings))
     return Study(
         settings, pairs, resolve_recipes(settings), precision, workspace.root / "cache" / "identify"
     ), flow
-
-
-def _precision(settings: IdentifySettings, workspace: Workspace, device: str) -> str:
-    return choose_precision(settings, Store(workspace.store_folder(settings.store)), device)
 
 
 def _describe(study: Study, flow: list[dict[str, Any]], grid: list[list[Trial]]) -> Summary:

@@ -12,19 +12,18 @@ from longnote.database import open_database
 from longnote.errors import InputError, list_labels
 from longnote.models.provenance import check_unseen
 from longnote.outputs import Summary
-from longnote.pipeline.encoding import choose_precision, likely_device
 from longnote.pipeline.holdout import load_holdout
 from longnote.pipeline.ingest import StagedCorpus, stage_corpus
 from longnote.pipeline.outcomes.outputs import split_sizes, write_outputs
 from longnote.pipeline.outcomes.study import Study, resolve_models
 from longnote.pipeline.outcomes.trials import Sweep, unfinished
+from longnote.pipeline.precision import likely_device, study_precision
 from longnote.pipeline.runtime import ray_runtime
 from longnote.pipeline.settings import OutcomeSettings
 from longnote.pipeline.sweep import log_ending
 from longnote.pipeline.trainer import Team
 from longnote.pipeline.workspace import Workspace, rehearsing, writing
 from longnote.settings import PathLike
-from longnote.store import Store
 from longnote.tasks.outcome.columns import groups_of
 from longnote.tasks.outcome.examples import select_examples
 from longnote.tasks.outcome.grid import plan_grid
@@ -63,7 +62,7 @@ def outcome(notes: PathLike | None = None, *, config: PathLike | None = None, **
         with ray_runtime(settings.cpus):
             team = Team.choose(settings, settings.train_workers, threads=settings.trial_cpus)
             device = "cuda" if "GPU" in team.resources else "cpu"
-            study = replace(study, precision=_precision(settings, workspace, device))
+            study = replace(study, precision=study_precision(settings, workspace, device))
             sweep, left = Sweep(study, team, workspace), unfinished(study, trials)
             log.info("%d trials were done before; %d are left to run.", len(trials) - len(left), len(left))
             sweep.check(left)
@@ -113,7 +112,7 @@ def _design(
         for seed in range(settings.seeds)
     }
     checkpoints = resolve_models(settings, workspace.output("pretrain").folder)
-    precision = _precision(settings, workspace, likely_device(settings))
+    precision = study_precision(settings, workspace, likely_device(settings))
     return Study(
         settings, examples, tasks, checkpoints, precision, workspace.root / "cache" / "outcome"
     ), flow
@@ -124,10 +123,6 @@ def _limits(rows: pd.DataFrame) -> str:
     return whose + (
         ", up to its prediction time" if rows["prediction_time"].notna().any() else ", of any time"
     )
-
-
-def _precision(settings: OutcomeSettings, workspace: Workspace, device: str) -> str:
-    return choose_precision(settings, Store(workspace.store_folder(settings.store)), device)
 
 
 def _describe(study: Study, labels: Labels, flow: list[dict[str, Any]]) -> Summary:

@@ -5,35 +5,21 @@ The joins run out of core, and leave a small table for each bucket. The driver k
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
 from longnote.corpus.parts import Corpus, part_name
 from longnote.database import open_database, stream_by_bucket
+from longnote.pipeline.shards import Shard, cut_shards, tokens_of, tokens_per_shard
 from longnote.schema import Indices
 from longnote.settings import DEFAULT_MEMORY_GB
 from longnote.storage import Location
 from longnote.store import KEYS, Shelf
 
-_SECONDS_PER_SHARD = 20
-_FLOPS = {"cpu": 7e10, "cuda": 1e14}  # rough, for a thread and for a card
-_BYTES_PER_TOKEN = 4
-_MOST_BYTES, _MOST_NOTES = 4_000_000, 4096  # bound a worker's memory
-_SHARDS_PER_WORKER = 4
-
 _ROWS_AT_ONCE = 65_536
 _VECTORS_AT_ONCE = 1024
-
-
-class Shard(NamedTuple):
-    """A slice of one bucket's missing texts."""
-
-    bucket: int
-    start: int
-    stop: int
-    text_bytes: int
 
 
 @dataclass(frozen=True)
@@ -71,12 +57,16 @@ class Plan:
         return cls(folder, buckets, notes - notes_left, notes_left, texts_left, bytes_left)
 
     def shards(
-        self, flops_per_token: int, device: str = "cpu", threads: int = 1, workers: int = 1
+        self,
+        flops_per_token: int,
+        device: str = "cpu",
+        threads: int = 1,
+        workers: int = 1,
+        most_a_note: int | None = None,
     ) -> list[Shard]:
-        """Shards of well under a minute each, and several a worker, so that all end at about the same time."""
-        by_time = _FLOPS[device] * threads * _SECONDS_PER_SHARD / flops_per_token * _BYTES_PER_TOKEN
-        target = min(by_time, self.bytes_left / workers / _SHARDS_PER_WORKER, _MOST_BYTES / 2)
-        return [shard for bucket in self.buckets for shard in self._cut(bucket, target)]
+        total = sum(tokens_of(texts, most_a_note).sum() for _, texts in self._texts())
+        full = tokens_per_shard(flops_per_token, device, threads)
+        return cut_shards(self._texts(), total, full, workers, most_a_note)
 
     def positions(self, shard: Shard) -> Indices:
         """Where the shard's notes are in their bucket."""
@@ -85,18 +75,9 @@ class Plan:
         )
         return table["position"].to_numpy()
 
-    def _cut(self, bucket: int, target: float) -> Iterator[Shard]:
-        """Cut between charts where that can wait, so that text copied forward meets its twin."""
-        table = (self.folder / part_name(bucket)).read_table(["patient_id", "text_bytes"])
-        patients = table["patient_id"].to_pylist()
-        start = size = 0
-        for stop, text_bytes in enumerate(table["text_bytes"].to_pylist(), 1):
-            size += text_bytes
-            is_last = stop == len(patients)
-            limit = target if is_last or patients[stop] != patients[stop - 1] else 2 * target
-            if is_last or size >= limit or stop - start == _MOST_NOTES:
-                yield Shard(bucket, start, stop, size)
-                start, size = stop, 0
+    def _texts(self) -> Iterator[tuple[int, pa.Table]]:
+        for bucket in self.buckets:
+            yield bucket, (self.folder / part_name(bucket)).read_table(["patient_id", "text_bytes"])
 
 
 @dataclass(frozen=True)

@@ -102,7 +102,7 @@ def _rows_to_score(
 ) -> pd.DataFrame:
     """The keys, and the `label` if the table has this outcome's."""
     if settings.examples is None:
-        table = corpus.scan(["patient_id"]).read_all().group_by("patient_id").aggregate([]).to_pandas()
+        table = pd.DataFrame({"patient_id": list(corpus.patient_ids())})
         table = table.assign(encounter_id=None, prediction_time=pd.NaT)
     else:
         table = read_examples(database, settings.examples, settings).rename(columns=key_of)

@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
 from longnote.corpus.settings import MemorySettings, SourceSettings
 from longnote.encoders.catalog import EncoderName, Precision
-from longnote.encoders.settings import EncodingSettings
+from longnote.encoders.settings import EncodingSettings, WorkerSettings
 from longnote.models.language.settings import PretrainingSettings, ScratchSettings
 from longnote.models.settings import ProvenanceSettings
 from longnote.pooling import Pooling
@@ -30,6 +30,9 @@ class ClusterSettings(Settings):
     """auto takes GPUs if the cluster has or can start any, else CPUs."""
     workers: PositiveInt | None = None
     """The number of encoding workers. By default, as many as the cluster holds."""
+    workers_per_gpu: PositiveInt | None = None
+    """Encoding workers that share a GPU, so that one computes while others read, tokenise and write. By default
+    up to 4, as CPUs allow, or 1 with --workers or a model of over half a billion weights."""
     cpus: PositiveInt | None = None
     """The CPUs that the embedded Ray may use. By default, all. No effect on a cluster."""
     wait_seconds: NonNegativeFloat = 900
@@ -52,7 +55,7 @@ class EmbedSettings(EncodingRunSettings):
     export_notes: bool = True
     """Write note vectors as well as patient vectors."""
     dry_run: bool = False
-    """Report notes, tokens, work left and disk needed, and change nothing."""
+    """Report notes, tokens, work left, time and disk needed, and change nothing."""
 
 
 class IdentifySettings(StudySettings, ProvenanceSettings, EncodingRunSettings):
@@ -100,15 +103,13 @@ class OutcomeSettings(OutcomeStudySettings, EncodingRunSettings):
     """Report the examples, the splits and the planned trials, and change nothing."""
 
 
-class PredictSettings(ClusterSettings, IngestSettings):
+class PredictSettings(ClusterSettings, WorkerSettings, IngestSettings):
     fitted: Place | None = None
     """A model that `outcome` saved: a folder of outcome/models. Required."""
     examples: Place | None = None
     """A table of `patient_id`, and optionally `encounter_id` and `prediction_time`. By default, every patient."""
     precision: Literal["auto", Precision] = "auto"
     """auto is the precision of the study that fitted the model, or fp32 if that was fp16 and there is no GPU."""
-    token_budget: PositiveInt | None = None
-    """The most tokens in a batch. It halves when a GPU runs out of memory."""
 
 
 class ReproduceSettings(FolderSettings, MemorySettings, ClusterSettings):

@@ -45,7 +45,7 @@ def similar(notes: PathLike | None = None, *, config: PathLike | None = None, **
                 "writes it, with any leading zeros."
             )
         with ray_runtime(settings.cpus):
-            job = EncodingJob.prepare(staged.draft, choice.recipe, settings, workspace)
+            job = EncodingJob.prepare(staged.draft, choice.recipe, settings, workspace, try_bf16=True)
             read, encoding = read_notes(job, staged.draft, roster)
             filing = roster.filing(read)
             neighbours = _neighbours(settings, job, roster, filing)

@@ -13,6 +13,7 @@ from longnote.pipeline.settings import (
     PretrainSettings,
     ReproduceSettings,
 )
+from longnote.pipeline.workspace import PRETRAINING_RUNS
 from longnote.storage import Location
 from longnote.store import fingerprint
 from longnote.tasks.outcome.grid import plan_grid
@@ -24,7 +25,7 @@ Options = dict[str, Any]
 
 _OUTCOMES = ("prolonged_ventilation", "mortality_90d")
 # Each method that is pretrained on notes, and the one whose model it starts from.
-_PRETRAINED = {"clinical_xlnet": "xlnet", "clinical_bert": "bert"}
+_PRETRAINED = {method: method.removeprefix("clinical_") for method in PRETRAINING_RUNS}
 
 
 @dataclass(frozen=True)

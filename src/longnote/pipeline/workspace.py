@@ -20,6 +20,9 @@ FOLDERS = {"ingest": "corpus"} | {
     for command in ("embed", "identify", "cohort", "pretrain", "outcome", "predict", "audit", "similar")
 }
 
+# The paper's job keeps a pretraining run for each of these methods, in a folder of that name.
+PRETRAINING_RUNS = ("clinical_xlnet", "clinical_bert")
+
 _WORK, _LEASES, _DRY_RUN = ".work", ".leases", ".dry-run-"
 
 

@@ -9,7 +9,7 @@ import yaml
 
 from longnote.report import figures
 from longnote.report.pages import render
-from longnote.report.tables import mean_and_spread, number, p_value, to_latex
+from longnote.report.tables import intervals, mean_and_spread, number, p_value, to_latex
 from longnote.schema import Indices
 
 _METRICS = {"accuracy": "Accuracy", "precision": "Precision", "recall": "Recall", "f1": "F1", "auc": "AUC"}
@@ -109,7 +109,7 @@ def _best(rows: pd.DataFrame, published: dict[str, Any] | None) -> pd.DataFrame:
     table = rows[["encoder", "pooling", "classifier"]].rename(columns=str.capitalize)
     for name, title in _METRICS.items():
         table[title] = mean_and_spread(rows, name)
-    table["AUC, 95% interval"] = _intervals(rows["auc_low"], rows["auc_high"])
+    table["AUC, 95% interval"] = intervals(rows["auc_low"], rows["auc_high"])
     if rows["top1"].notna().any():
         table["Ranked first"] = mean_and_spread(rows, "top1")
     if published:
@@ -145,17 +145,13 @@ def _comparisons(rows: pd.DataFrame) -> pd.DataFrame:
             "A": rows["encoder_a"] + ", " + rows["pooling_a"],
             "B": rows["encoder_b"] + ", " + rows["pooling_b"] + other_features,
             "AUC, A - B": rows["difference"].map("{:+.3f}".format),
-            "95% interval": _intervals(rows["ci_low"], rows["ci_high"]),
+            "95% interval": intervals(rows["ci_low"], rows["ci_high"]),
             "p, paired": rows["p_paired"].map(p_value),
             "p, corrected": rows["p_corrected"].map(p_value),
             "p, corrected, Holm": rows["p_corrected_holm"].map(p_value),
         }
     )
     return table.assign(Remark=rows["remark"]) if rows["remark"].ne("").any() else table
-
-
-def _intervals(lows: pd.Series, highs: pd.Series) -> list[str]:
-    return ["" if pd.isna(low) else f"{low:.3f} to {high:.3f}" for low, high in zip(lows, highs, strict=True)]
 
 
 def _roc_figures(predictions: Mapping[Any, pd.DataFrame]) -> dict[str, str]:

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Self
 
-import pyarrow.compute as pc
-
-from longnote.corpus.parts import Corpus, part_name
+from longnote.corpus.parts import Corpus
 from longnote.errors import InputError
 from longnote.tasks.documents import join_notes
 from longnote.tasks.splits import Holdout, shuffled
@@ -28,7 +26,7 @@ class Charts:
 
     @classmethod
     def select(cls, corpus: Corpus, holdout: Holdout, clean: bool) -> Self:
-        patients = {name for batch in corpus.scan(["patient_id"]) for name in pc.unique(batch[0]).to_pylist()}
+        patients = corpus.patient_ids()
         if holdout.listed is not None and patients.isdisjoint(holdout.listed):
             raise InputError(
                 "No patient of --splits is in the notes. Ids must be written alike: 007 is not 7."
@@ -45,9 +43,7 @@ class Charts:
 
     def documents(self, bucket: int) -> Iterator[tuple[str, str]]:
         """Each training or held-out patient, and their notes in time order as one text."""
-        notes = (self.corpus.folder / "notes" / part_name(bucket)).read_table(
-            ["patient_id", "is_error", "text"]
-        )
+        notes = self.corpus.part(bucket).read_table(["patient_id", "is_error", "text"])
         for patient, chart in groupby(notes.to_pylist(), key=lambda note: note["patient_id"]):
             if patient in self.training or patient in self.held_out:
                 yield (

@@ -1,0 +1,51 @@
+"""Fused attention within each of the segments that lie end to end in a matrix. It needs no mask."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.attention.varlen import varlen_attn
+
+from longnote.encoders.batching import Batch
+from longnote.encoders.tensors import to_device
+
+# From queries, keys and values side by side, (tokens, 3 * width), to (tokens, width).
+Attention = Callable[[Tensor], Tensor]
+
+
+def has_flash_attention(device: torch.device, dtype: torch.dtype, head_width: int) -> bool:
+    if device.type != "cuda":
+        return False
+    probe = torch.empty(1, 1, 8, head_width, device=device, dtype=dtype)
+    parameters = torch.backends.cuda.SDPAParams(probe, probe, probe, None, 0.0, False, False)
+    return head_width % 8 == 0 and torch.backends.cuda.can_use_flash_attention(parameters)
+
+
+def attention_for(
+    heads: int, width: int, device: torch.device, dtype: torch.dtype, batch: Batch
+) -> Attention:
+    if not has_flash_attention(device, dtype, width // heads):
+        return partial(_by_stretch, heads, batch.stretches)
+    bounds = to_device(np.append(0, batch.lengths.cumsum()).astype(np.int32), device)
+    return partial(_in_one_kernel, heads, bounds, int(batch.lengths.max()))
+
+
+def _in_one_kernel(heads: int, bounds: Tensor, longest: int, projected: Tensor) -> Tensor:
+    query, key, value = projected.view(len(projected), 3, heads, -1).unbind(1)
+    attended = varlen_attn(query, key, value, bounds, bounds, longest, longest)
+    assert isinstance(attended, Tensor)
+    return attended.flatten(1)
+
+
+def _by_stretch(heads: int, stretches: list[tuple[int, int]], projected: Tensor) -> Tensor:
+    sizes = [count * length for count, length in stretches]
+    attended = projected.new_empty(len(projected), projected.shape[1] // 3)
+    for shape, source, target in zip(stretches, projected.split(sizes), attended.split(sizes), strict=True):
+        # Each is (segments, heads, length, head width).
+        query, key, value = source.view(*shape, 3, heads, -1).permute(2, 0, 3, 1, 4)
+        result = functional.scaled_dot_product_attention(query, key, value)
+        target.view(*shape, heads, -1).copy_(result.transpose(1, 2))
+    return attended

@@ -1,0 +1,116 @@
+"""What int8 learns from a sample of text: how to scale the input of each linear layer.
+
+A few of BERT's channels are far larger than the rest, and one scale for them all would round the rest away.
+So each channel is divided by a factor, and the weights that read it are multiplied by the same.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+import safetensors.numpy
+import torch
+from torch import Tensor
+
+from longnote.encoders.batching import Batch
+from longnote.encoders.packed import Linear, PackedBert
+from longnote.schema import Floats
+
+LEVELS = 255
+
+# AVX2 adds two neighbouring products in 16 bits. With this bound on a pair of weights it cannot overflow, so
+# every CPU computes the same sums. Rounding may add one.
+_LARGEST_PAIR = 127
+
+
+@dataclass(frozen=True)
+class Scaling:
+    smoothing: Floats  # (inputs,)
+    mean: Floats  # (inputs,), after smoothing
+    zero_point: np.ndarray[tuple[()], np.dtype[np.uint8]]  # the level that stands for 0
+
+
+@dataclass(frozen=True)
+class Calibration:
+    scalings: dict[str, Scaling]  # by layer. One that is absent stays in float
+    cosine: float  # the least to fp32, over a sample that the scalings did not see
+    centred_cosine: float  # the mean, once fp32's mean vector is taken from both
+
+    def describe(self) -> dict[str, float]:
+        return {"cosine": self.cosine, "centred_cosine": self.centred_cosine, "layers": len(self.scalings)}
+
+    def to_bytes(self) -> bytes:
+        arrays = {
+            f"{layer}/{name}": array
+            for layer, scaling in self.scalings.items()
+            for name, array in vars(scaling).items()
+        }
+        return safetensors.numpy.save(arrays | {"cosines": np.array([self.cosine, self.centred_cosine])})
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self | None:
+        """None if the content is damaged."""
+        try:
+            arrays: dict[str, Any] = safetensors.numpy.load(content)
+        except safetensors.SafetensorError:
+            return None
+        cosines = arrays.pop("cosines").tolist()
+        layers = {name.partition("/")[0] for name in arrays}
+        return cls(
+            {layer: Scaling(*(arrays[f"{layer}/{f.name}"] for f in fields(Scaling))) for layer in layers},
+            *cosines,
+        )
+
+
+def weight_steps(weight: Floats) -> Floats:
+    """The value of one level for each row of a weight. Of a pair, only those of one sign add up."""
+    padded = np.pad(weight, [(0, 0), (0, weight.shape[1] % 2)])
+    largest = np.maximum(np.abs(padded[:, ::2] + padded[:, 1::2]).max(axis=1), np.abs(weight).max(axis=1))
+    return np.maximum(largest, np.float32(1e-12)) / _LARGEST_PAIR
+
+
+@torch.inference_mode()
+def observe(model: Any, batch: Batch) -> dict[str, Scaling]:
+    """Every linear layer's scaling, from the layer that rounding hurts most to the one it hurts least."""
+    observers: list[_Observer] = []
+
+    def observer(name: str, weight: Tensor, bias: Tensor) -> Linear:
+        observers.append(_Observer(name, weight, bias))
+        return observers[-1]
+
+    PackedBert(model, observer)(batch)
+    return {each.name: each.scaling for each in sorted(observers, key=lambda each: -each.noise)}
+
+
+class _Observer(Linear):
+    scaling: Scaling
+    noise: float  # what rounding the input adds to the output, against the output's variance
+
+    def __init__(self, name: str, weight: Tensor, bias: Tensor) -> None:
+        super().__init__(name, weight, bias)
+        self.reach = weight.norm(dim=0)
+
+    def __call__(self, states: Tensor, room: Tensor, gelu: bool = False) -> Tensor:
+        smoothing = (_floored(states.abs().amax(0)) / _floored(self.reach)).sqrt()
+        smooth = states / smoothing
+        zero_point, step_squared = _best_zero_point(smooth, range(1, LEVELS))
+        self.scaling = Scaling(smoothing.numpy(), smooth.mean(0).numpy(), np.array(zero_point, np.uint8))
+        output = super().__call__(states, room)
+        rounding = step_squared / 12 * (self.reach * smoothing).square().sum()
+        self.noise = float(rounding / output.var(0, correction=0).sum().clamp(min=1e-12))
+        return torch.nn.functional.gelu(output) if gelu else output
+
+
+def _floored(sizes: Tensor) -> Tensor:
+    """A channel that the sample left quiet may not stay so, and must not be blown up."""
+    return sizes.clamp(min=max(float(sizes.median()) / 2, 1e-6))
+
+
+def _best_zero_point(states: Tensor, candidates: Iterable[int]) -> tuple[int, float]:
+    """The one under which tokens get the finest steps, and their mean squared step."""
+    lowest, highest = states.aminmax(dim=1)
+    squares = {
+        z: float(torch.maximum(highest / (LEVELS - z), -lowest / z).square().mean()) for z in candidates
+    }
+    return min(squares.items(), key=lambda pair: pair[1])

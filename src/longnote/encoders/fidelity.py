@@ -1,0 +1,96 @@
+"""Try a lower precision on a sample of the user's notes, against fp32."""
+
+import logging
+import random
+import time
+from collections.abc import Sequence
+
+import torch
+
+from longnote.encoders.batching import Template
+from longnote.encoders.calibration import Calibration, observe
+from longnote.encoders.notes import NoteEncoder
+from longnote.encoders.packed import can_pack
+from longnote.encoders.recipe import Recipe
+from longnote.encoders.segments import Segmenter
+from longnote.errors import InputError
+from longnote.schema import Floats
+
+log = logging.getLogger(__name__)
+
+SAMPLE_NOTES = 32
+
+_SAMPLE_CHARACTERS, _EXCERPT_CHARACTERS, _CHARACTERS_PER_TOKEN = 12_800, 800, 5
+_SHARES_IN_FLOAT = (0, 1 / 8, 1 / 4, 1 / 2)  # beyond half, int8 would gain too little
+_LEAST_BF16_GAIN = 1.3
+
+
+def cosines(found: Floats, exact: Floats) -> tuple[float, float]:
+    """The least cosine, and the mean cosine after centring, of vectors along the last axis.
+
+    BERT's vectors share a large common part, which flatters a plain cosine.
+    """
+    ours, theirs = torch.from_numpy(found).double(), torch.from_numpy(exact).double()
+    centre = theirs.mean(0)
+    centred = torch.cosine_similarity(ours - centre, theirs - centre, dim=-1)
+    return float(torch.cosine_similarity(ours, theirs, dim=-1).min()), float(centred.mean())
+
+
+def calibrate(recipe: Recipe, notes: Sequence[str], least_cosine: float) -> Calibration:
+    """Learn from half of the notes and check on the others. Layers go back to float until the check passes."""
+    import longnote.encoders.int8  # noqa: F401 - refuses at once if the extra is missing
+
+    model, segmenter = recipe.checkpoint.load_model(), Segmenter(recipe)
+    template = Template.of(segmenter.tokenizer)
+    if not can_pack(model) or template.types_after is not None:
+        raise InputError(
+            f"--precision int8 serves BERT, RoBERTa, XLM-RoBERTa and CamemBERT with GELU, and "
+            f"'{recipe.checkpoint.name}' is none of those. Use fp32 or bf16."
+        )
+    log.info("Calibrating int8 on a sample of the notes, and checking it against fp32.")
+    segments = segmenter(_excerpts(notes[::2], recipe)).distinct
+    by_harm = list(observe(model, template.batch(sorted(segments, key=len))).items())
+    held_out = _excerpts(notes[1::2] or notes, recipe)
+    exact = NoteEncoder(recipe)(held_out).pooled()
+    for share in _SHARES_IN_FLOAT:
+        scalings = dict(by_harm[round(share * len(by_harm)) :])
+        found = NoteEncoder(recipe, precision="int8", scalings=scalings)(held_out).pooled()
+        calibration = Calibration(scalings, *cosines(found, exact))
+        if calibration.cosine >= least_cosine:
+            return calibration
+    raise InputError(
+        f"In int8, '{recipe.checkpoint.name}' has a cosine to fp32 of {calibration.cosine:.5f} on these notes, "
+        f"even with half its layers in float. That is under --least-cosine {least_cosine}. Use fp32 or bf16."
+    )
+
+
+def has_native_bf16() -> bool:
+    capabilities = torch.cpu.get_capabilities()
+    return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+
+
+def bf16_pays(recipe: Recipe, notes: Sequence[str], least_cosine: float) -> bool:
+    """Whether this CPU is clearly faster in bf16, and close enough to fp32."""
+    if not has_native_bf16():
+        return False
+    texts = _excerpts(notes, recipe)
+    (exact, slow), (found, fast) = (_timed(NoteEncoder(recipe, precision=p), texts) for p in ("fp32", "bf16"))
+    return slow >= _LEAST_BF16_GAIN * fast and cosines(found, exact)[0] >= least_cosine
+
+
+def _timed(encoder: NoteEncoder, texts: list[str]) -> tuple[Floats, float]:
+    encoder(texts[:1])  # reads the weights in
+    started = time.perf_counter()
+    return encoder(texts).pooled(), time.perf_counter() - started
+
+
+def _excerpts(notes: Sequence[str], recipe: Recipe) -> list[str]:
+    """From anywhere in a note, as its start is a header. They average out less error than whole notes do."""
+    length = _EXCERPT_CHARACTERS if recipe.unit == "sentence" else _CHARACTERS_PER_TOKEN * recipe.window
+    rng, excerpts = random.Random(0), []
+    for note in notes:
+        start = rng.randint(0, max(len(note) - length, 0))
+        excerpts.append(note[start : start + length])
+        if len(excerpts) > 1 and sum(map(len, excerpts)) >= _SAMPLE_CHARACTERS:
+            break
+    return excerpts

@@ -1,0 +1,19 @@
+"""Tensor operations that never make the host wait for a GPU."""
+
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+
+def to_device(array: NDArray[Any], device: torch.device) -> Tensor:
+    """A copy from memory that is not pinned would wait for all the work that the GPU has queued."""
+    tensor = torch.from_numpy(array)
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+
+
+def mean_and_max(rows: Tensor, members: Tensor, starts: Tensor) -> list[Tensor]:
+    """Of each group of `rows[members]`, which is never built. `starts` holds where each group begins."""
+    return [functional.embedding_bag(members, rows, starts, mode=mode) for mode in ("mean", "max")]
