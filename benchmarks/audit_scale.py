@@ -1,25 +1,22 @@
 """Time `longnote audit` on generated notes, with a tiny random encoder so that the matcher's cost shows.
 
-    python benchmarks/audit_scale.py 20000 --out scratch --cpus 1
+    python -m benchmarks.audit_scale 20000 --out scratch --cpus 1
 
 A note is 60 words: most by Zipf's law, some of its patient's disease, and a few of the patient's own.
 One in 100 is moved. Memory is the peak of the proportional set sizes of all processes, Ray's included.
 """
 
 import json
-import sys
-import time
 from argparse import ArgumentParser
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
 import torch
 import transformers
 from sklearn.metrics import average_precision_score
 
+from benchmarks.watching import watch_longnote
 from longnote.tasks.audit.settings import ENGLISH_MODEL
 
 NOTES_A_PATIENT, PATIENTS_A_DISEASE = 4, 25
@@ -58,26 +55,6 @@ def generate(count, folder):
     return true
 
 
-def watch(command):
-    started, peak, seconds = time.perf_counter(), 0, {}
-    run = psutil.Popen(command)
-    while run.poll() is None:
-        memory = 0
-        with suppress(psutil.Error):
-            for process in [run, *run.children(recursive=True)]:
-                memory += process.memory_full_info().pss
-                seconds[process.pid] = sum(process.cpu_times()[:2])
-        peak = max(peak, memory)
-        time.sleep(1)
-    if run.returncode:
-        sys.exit(run.returncode)
-    return {
-        "wall seconds": time.perf_counter() - started,
-        "CPU seconds": sum(seconds.values()),
-        "GB": peak / 1e9,
-    }
-
-
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__.partition("\n")[0], epilog="Other flags go to the command.")
     parser.add_argument("notes", type=int)
@@ -86,7 +63,7 @@ if __name__ == "__main__":
     out = arguments.out
     true = generate(arguments.notes, out)
     command = ["audit", out / "notes.parquet", "--model", out / "model", "--out", out / "run", *flags]
-    figures = watch([sys.executable, "-m", "longnote", *command])
+    figures = watch_longnote(*command)
     scores = pd.read_parquet(out / "run/audit/scores.parquet")
     true = pd.Series(true[scores["note_id"].astype(int)]).astype(str)
     is_moved = true != scores["patient_id"]
