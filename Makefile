@@ -20,11 +20,15 @@ test: install
 test-slow: install
 	$(BIN)/pytest -m slow
 
-# xgboost_ray needs an old xgboost, so it has an environment of its own. That borrows the rest from the first.
+# An environment for a few older libraries, which borrows the rest from the first.
+define borrowing
+$(BIN)/python -m venv --without-pip $1
+$(BIN)/python -c "import site; print(*site.getsitepackages())" \
+	> "$$($1/bin/python -c "import site; print(site.getsitepackages()[0])")/borrowed.pth"
+endef
+
 .venv-xgboost-ray/installed: .venv/installed
-	$(BIN)/python -m venv --without-pip .venv-xgboost-ray
-	$(BIN)/python -c "import site; print(*site.getsitepackages())" \
-		> "$$(.venv-xgboost-ray/bin/python -c "import site; print(site.getsitepackages()[0])")/borrowed.pth"
+	$(call borrowing,.venv-xgboost-ray)
 	.venv-xgboost-ray/bin/python $(INSTALL) --no-compile --editable '.[xgboost-ray]'
 	touch $@
 
@@ -41,10 +45,16 @@ format: install
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-# make benchmark NOTES=notes.parquet
-benchmark: install
+# The peers' ONNX and OpenVINO back ends need transformers 4.
+.venv-peers/installed: .venv/installed
+	$(call borrowing,.venv-peers)
+	.venv-peers/bin/python $(INSTALL) 'sentence-transformers[onnx,openvino]<5.3' 'optimum-intel<2'
+	touch $@
+
+# make benchmark DATA=folder [ONLY='fresh_text nodes']
+benchmark: .venv-peers/installed
 	$(BIN)/python $(INSTALL) --constraint constraints.txt --editable '.[bench]'
-	$(BIN)/python benchmarks/encoder.py $(NOTES)
+	$(BIN)/python -m benchmarks.speed $(DATA) runs/speed $(ONLY) --peers-python .venv-peers/bin/python
 
 # Record what is installed as the tested versions. A local tag such as +cpu would tie them to one index.
 constraints:

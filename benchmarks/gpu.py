@@ -18,12 +18,13 @@ import torch
 import transformers
 
 from longnote.encoders.attention import has_flash_attention
-from longnote.encoders.forward import DTYPES, SegmentEncoder
+from longnote.encoders.cache import SegmentCache
+from longnote.encoders.forward import DTYPES, SegmentEncoder, pool_notes
 from longnote.encoders.tokens import tokenizing
 
 _LEAST_COSINE = 0.999
 _PEER_BATCH_SIZES = (32, 128, 512)
-_CHECKED = 64
+_CHECKED, _CACHE_BYTES = 64, 512 * 10**6
 
 
 def random_texts(tokenizer, lengths: np.ndarray) -> list[str]:
@@ -46,6 +47,20 @@ def least_cosine(found: np.ndarray, exact_model, tokenizer, texts: list[str]) ->
         exact = torch.stack([states.mean(0), states.amax(0), states[0]])
         cosines.append(torch.cosine_similarity(torch.from_numpy(views), exact).min())
     return float(min(cosines))
+
+
+def as_notes(encoder: SegmentEncoder, segments: list, cache: SegmentCache | None = None) -> np.ndarray:
+    """What a worker does with a shard, for notes of eight segments each."""
+    views, _ = (cache or SegmentCache(encoder, _CACHE_BYTES))(segments)
+    return pool_notes(views, np.arange(len(segments)), np.arange(0, len(segments), 8))
+
+
+def check_cache_and_pooling(encoder: SegmentEncoder, segments: list) -> None:
+    segments, cache = list(dict.fromkeys(segments))[:8], SegmentCache(encoder, _CACHE_BYTES)
+    views = encoder(segments)
+    expected = np.concatenate([views.mean(0), views.max(0)])
+    for _ in ("encoded", "from the cache"):
+        np.testing.assert_allclose(as_notes(encoder, segments, cache)[0], expected, atol=1e-4)
 
 
 def check_no_waiting(encoder: SegmentEncoder, segments: list) -> None:
@@ -102,10 +117,7 @@ def main() -> None:
         transformers.AutoModel.from_pretrained(options.model, dtype=each).to(options.device).eval()
         for each in (torch.float32, dtype)
     )
-    encoder, tokenize = (
-        SegmentEncoder(model, tokenizer, token_budget=options.token_budget),
-        tokenizing(tokenizer),
-    )
+    encoder = SegmentEncoder(model, tokenizer, token_budget=options.token_budget)
     flash = has_flash_attention(
         model.device, dtype, model.config.hidden_size // model.config.num_attention_heads
     )
@@ -116,7 +128,7 @@ def main() -> None:
     others = peers(options)
 
     def segments_of(texts: list[str]) -> list:
-        return [tuple(ids) for ids in tokenize(texts)]
+        return [tuple(ids) for ids in tokenizing(tokenizer)(texts)]  # with no word known from a turn before
 
     sentences = (
         np.random.default_rng(0).lognormal(3.3, 0.6, max(options.tokens // 32, 1)).clip(4, 512).astype(int)
@@ -130,10 +142,11 @@ def main() -> None:
         cosine = least_cosine(encoder(segments)[:_CHECKED], exact, tokenizer, texts[:_CHECKED])
         if not cosine >= (0.99 if options.precision == "bf16" else _LEAST_COSINE):
             sys.exit(f"Wrong vectors on {name}: the least cosine to fp32 is {cosine:.5f}.")
+        check_cache_and_pooling(encoder, segments)
         check_no_waiting(encoder, segments)
         contenders = {
-            "longnote, from token ids": partial(encoder, segments),
-            "longnote, from text on one core": lambda texts=texts: encoder(segments_of(texts)),
+            "longnote, from token ids": partial(as_notes, encoder, segments),
+            "longnote, from text, by one worker": lambda texts=texts: as_notes(encoder, segments_of(texts)),
         } | {peer: partial(encode, texts) for peer, encode in others.items()}
         print(f"\n| {name}; least cosine {cosine:.5f} | Tokens/s |\n|---|---|")
         for contender, rate in rates(contenders, int(lengths.sum()), options.rounds).items():

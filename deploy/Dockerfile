@@ -15,7 +15,7 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY src src
 COPY jobs jobs
 # torch brings its own CUDA libraries, so a host needs only the driver. boto3 is for the autoscaler on AWS.
-RUN pip install --constraint constraints.txt . boto3
+RUN pip install --constraint constraints.txt '.[int8]' boto3
 
 # xgboost_ray needs an older xgboost than the one that is pinned.
 FROM base AS xgboost-ray

@@ -7,7 +7,7 @@ metadata:
 spec:
   entrypoint: >-
     python /opt/longnote/jobs/embed.py s3://YOUR_BUCKET/notes --out s3://YOUR_BUCKET/run
-    --model s3://YOUR_BUCKET/model --device gpu
+    --model s3://YOUR_BUCKET/model --device gpu --workers-per-gpu 4
   shutdownAfterJobFinishes: true
   backoffLimit: 2  # a new attempt resumes from the store
   rayClusterSpec:

@@ -2,7 +2,8 @@
 
     python -m benchmarks.speed DATA WORK [NAME]...
 
-Each result is kept in WORK/results, and is not measured again until its file is deleted.
+Each result is kept in WORK/results, and is not measured again until its file is deleted. The chart is
+WORK/speed.svg.
 """
 
 import json
@@ -10,7 +11,7 @@ import sys
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from pathlib import Path
 
-from benchmarks.speed import encoders, jobs, volume
+from benchmarks.speed import chart, encoders, jobs, volume
 from benchmarks.speed.bench import Bench
 from longnote.encoders.catalog import BERT
 
@@ -43,6 +44,7 @@ def main() -> None:
         if not (file := results / f"{name}.json").exists():
             file.write_text(json.dumps(MEASUREMENTS[name](bench), indent=2))
         print(f"{name}: {file.read_text()}", flush=True)
+    chart.draw(results, bench.work / "speed.svg")
 
 
 if __name__ == "__main__":

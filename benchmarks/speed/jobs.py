@@ -27,7 +27,7 @@ from longnote.encoders.settings import EncodingSettings
 from longnote.pipeline.runtime import ray_runtime
 from tests.support.cluster import local_cluster
 
-_LONG_RUN_PATIENTS, _SHORT_RUN_PATIENTS, _BARE_PATIENTS = 1000, 100, 20
+_LONG_RUN_PATIENTS, _SHORT_RUN_PATIENTS, _BARE_PATIENTS = 1000, 80, 16
 _STUDIES = [
     {"pooling": ["avg", "mean_max"], "features": "interaction", "classifier": ["lr", "cosine"]},
     {"pooling": "avg", "features": "concat", "classifier": "xgboost"},

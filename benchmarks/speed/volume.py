@@ -25,6 +25,9 @@ from longnote.tasks.identification.pairs import Pairs
 from longnote.tasks.identification.settings import StudySettings
 from longnote.tasks.identification.trial import System, Trial, run_trial
 
+# One thread for the tokenizer too, so that a worker's seconds are a core's. DuckDB's default cap is 2 GB.
+_LIMITS = {"TOKENIZERS_PARALLELISM": "false", "RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES": str(10**9)}
+
 _STAYS, _CHART_EVENTS = 10_000, 30_000_000
 _PAPER_NOTES, _PAPER_PATIENTS, _NOTE_WIDTH = 33_007, 6174, 4 * 768
 _CLASSIFIERS = ("xgboost", "dt", "rf", "svm", "lr")
@@ -47,8 +50,7 @@ def _rehearse(bench: Bench, name: str, divisor: int, estimate: bool = False) -> 
     )
     shutil.rmtree(out, ignore_errors=True)
     expected = longnote.embed(notes, out=out, model=model, dry_run=True) if estimate else None
-    # One thread a worker for the tokenizer too, so that a worker's seconds are a core's.
-    run = embed(notes, out, "--model", model, env=os.environ | {"TOKENIZERS_PARALLELISM": "false"})
+    run = embed(notes, out, "--model", model, env=os.environ | _LIMITS)
     run["tokens a second a core"] = run["tokens_encoded"] / run["seconds"]["workers_busy"]
     run["text bytes"] = json.loads((out / "corpus/summary.json").read_text())["text_bytes"]
     return run | (estimate_beside(run, expected, out) if expected else {})

@@ -28,6 +28,8 @@ KEYS = pa.schema([("text_hash", pa.string()), ("part", pa.string()), ("part_row"
 _ROWS_PER_GROUP = 128
 _PARTS_AT_ONCE = 64
 
+_CALIBRATION = "calibration.safetensors"
+
 
 def fingerprint(recipe: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:24]
@@ -38,6 +40,11 @@ class Shelf:
     """The parts of one kind and fingerprint. Any number of workers and runs may add to it at once."""
 
     folder: Location
+
+    @property
+    def calibration(self) -> Location:
+        """Of an int8 shelf."""
+        return self.folder / _CALIBRATION
 
     def put(self, table: pa.Table) -> None:
         """Add a part. It needs a `text_hash` column."""
@@ -91,6 +98,10 @@ class Store:
         """The precision that `auto` first chose here. It is kept, so new hardware starts no rebuild."""
         return self._header().get("automatic_precision")
 
+    @property
+    def is_new(self) -> bool:
+        return not (self.folder / "store.json").exists()
+
     def shelf(self, kind: Kind, recipe: dict[str, Any]) -> Shelf:
         return Shelf(self.folder / kind / fingerprint(recipe))
 
@@ -116,6 +127,9 @@ class Store:
                 part.delete()
         if for_real:
             self.folder.delete_drafts()
+            for calibration in (self.folder / name for name in self.folder.files(_CALIBRATION)):
+                if not calibration.parent.files(".parquet"):  # it was made from notes, and no vector needs it
+                    calibration.delete()
         return removed
 
     def _header(self) -> dict[str, Any]:

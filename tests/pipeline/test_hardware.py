@@ -5,7 +5,6 @@ from longnote.pipeline.settings import ClusterSettings
 from tests.support.cluster import CHECKOUT
 
 HEAD, GPU_NODE = {"CPU": 4}, {"CPU": 8, "GPU": 2}
-BERT_BASE = 170_000_000
 
 
 @pytest.mark.parametrize(
@@ -25,18 +24,8 @@ def test_every_gpu_is_used_and_else_every_cpu(nodes, autoscaled, options, worker
     assert Workers.choose(ClusterSettings(**options), Capacity(nodes, autoscaled)) == workers
 
 
-@pytest.mark.parametrize(
-    ("nodes", "autoscaled", "options", "flops", "per_gpu", "most"),
-    [
-        ([{"CPU": 16, "GPU": 1}], {}, {}, BERT_BASE, 4, 4),
-        ([HEAD, GPU_NODE, {"CPU": 12, "GPU": 4}], {}, {}, BERT_BASE, 3, 18),
-        ([HEAD], {"CPU": 4 + 8 * 2, "GPU": 8}, {}, BERT_BASE, 2, 16),
-        ([GPU_NODE], {}, {}, 100 * BERT_BASE, 1, 2),
-        ([GPU_NODE], {}, {"workers": 2}, BERT_BASE, 1, 2),
-        ([{"CPU": 16, "GPU": 1}], {}, {"workers_per_gpu": 6}, BERT_BASE, 6, 6),
-    ],
-)
-def test_workers_share_a_gpu_as_far_as_cpus_allow(nodes, autoscaled, options, flops, per_gpu, most):
-    workers = Workers.choose(ClusterSettings(**options), Capacity(nodes, autoscaled), flops)
-    assert (workers.per_gpu, workers.most) == (per_gpu, most)
+@pytest.mark.parametrize("per_gpu", [2, 3, 6, 7])
+def test_the_shares_of_a_gpu_fit_in_it_as_ray_counts(per_gpu):
+    workers = Workers.choose(ClusterSettings(workers_per_gpu=per_gpu), Capacity([HEAD, GPU_NODE], {}))
+    assert workers.most == 2 * per_gpu
     assert 0.999 < round(workers.resources["GPU"], 4) * per_gpu <= 1

@@ -7,6 +7,8 @@ import pytest
 import longnote
 from longnote.encoders import fidelity
 from longnote.pipeline import precision
+from longnote.storage import Location
+from longnote.store import Store
 from tests.support.files import assert_same_vectors, letter_notes, read_vectors, snapshot, write_csv
 from tests.support.reference import Reference
 
@@ -44,6 +46,28 @@ def test_the_calibration_is_made_once_and_guards_later_runs(in_int8, tmp_path):
         longnote.embed(fewer, out=out, **options)
 
 
+def test_the_calibration_is_erased_with_the_last_vector_that_needs_it(in_int8, tmp_path):
+    out = shutil.copytree(in_int8[0] / "out", tmp_path / "out")
+    first, *others = sorted({row["patient_id"] for row in ROWS})
+    longnote.erase(patient=first, out=out, confirm=True)
+    assert list(out.rglob("calibration.*"))
+    longnote.erase(patient=others, out=out, confirm=True)
+    assert not list(out.rglob("calibration.*"))
+
+
+def test_a_dry_run_takes_an_fp16_store_for_one_of_gpus_and_refuses_as_a_run_would(tiny_model, tmp_path):
+    Store(Location.parse(tmp_path / "store")).keep_precision("fp16")
+    notes, options = (
+        write_csv(tmp_path / "n.csv", ROWS),
+        {"out": tmp_path, "model": tiny_model(), "dry_run": True},
+    )
+    assert longnote.embed(notes, **options)["device"] == "gpu"
+    with pytest.raises(longnote.InputError, match="CPUs cannot add"):
+        longnote.embed(notes, device="cpu", **options)
+    with pytest.raises(longnote.InputError, match="int8 runs on CPUs"):
+        longnote.embed(notes, device="gpu", precision="int8", **options)
+
+
 def test_a_dry_run_stores_no_calibration(in_int8, tmp_path):
     folder, options, _ = in_int8
     found = longnote.embed(
@@ -61,6 +85,7 @@ def test_a_dry_run_stores_no_calibration(in_int8, tmp_path):
         (True, 9, True, {}, "fp32"),
         (True, 1, False, {}, "fp32"),
         (True, 1, True, {"least_cosine": 0.9999999}, "fp32"),
+        (True, 1, True, {"used_store": True}, "fp32"),
         (True, 1, True, {"precision": "fp32"}, "fp32"),
     ],
 )
@@ -68,6 +93,8 @@ def test_auto_takes_bf16_only_where_it_is_native_faster_accurate_and_worth_a_tri
     tiny_model, tmp_path, monkeypatch, native, bf16_seconds, is_large, options, chosen
 ):
     clock = iter([0, 10, 0, bf16_seconds])
+    if options.pop("used_store", False):
+        Store(Location.parse(tmp_path / "out/store")).register("notes", {"precision": "fp32"})
     monkeypatch.setattr(fidelity, "time", SimpleNamespace(perf_counter=lambda: next(clock)))
     monkeypatch.setattr(fidelity, "has_native_bf16", lambda: native)
     monkeypatch.setattr(precision, "ray", SimpleNamespace(is_initialized=lambda: False))

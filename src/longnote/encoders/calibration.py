@@ -35,10 +35,11 @@ class Scaling:
 class Calibration:
     scalings: dict[str, Scaling]  # by layer. One that is absent stays in float
     cosine: float  # the least to fp32, over a sample that the scalings did not see
-    centred_cosine: float  # the mean, once fp32's mean vector is taken from both
+    centred_cosine: float  # the mean, once fp32's mean vector is taken from both. NaN for a single vector
 
-    def describe(self) -> dict[str, float]:
-        return {"cosine": self.cosine, "centred_cosine": self.centred_cosine, "layers": len(self.scalings)}
+    def describe(self) -> dict[str, float | None]:
+        centred = None if np.isnan(self.centred_cosine) else self.centred_cosine
+        return {"cosine": self.cosine, "centred_cosine": centred, "layers": len(self.scalings)}
 
     def to_bytes(self) -> bytes:
         arrays = {

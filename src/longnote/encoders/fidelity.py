@@ -33,7 +33,8 @@ def cosines(found: Floats, exact: Floats) -> tuple[float, float]:
     ours, theirs = torch.from_numpy(found).double(), torch.from_numpy(exact).double()
     centre = theirs.mean(0)
     centred = torch.cosine_similarity(ours - centre, theirs - centre, dim=-1)
-    return float(torch.cosine_similarity(ours, theirs, dim=-1).min()), float(centred.mean())
+    least = float(torch.cosine_similarity(ours, theirs, dim=-1).min())
+    return least, float(centred.mean()) if len(exact) > 1 else torch.nan
 
 
 def calibrate(recipe: Recipe, notes: Sequence[str], least_cosine: float) -> Calibration:
@@ -48,6 +49,8 @@ def calibrate(recipe: Recipe, notes: Sequence[str], least_cosine: float) -> Cali
             f"'{recipe.checkpoint.name}' is none of those. Use fp32 or bf16."
         )
     log.info("Calibrating int8 on a sample of the notes, and checking it against fp32.")
+    if sum(map(len, notes)) < _SAMPLE_CHARACTERS / 4:
+        log.warning("This is little text to calibrate on. For a larger corpus, start another store.")
     segments = segmenter(_excerpts(notes[::2], recipe)).distinct
     by_harm = list(observe(model, template.batch(sorted(segments, key=len))).items())
     held_out = _excerpts(notes[1::2] or notes, recipe)

@@ -12,7 +12,7 @@ from longnote.encoders.batching import Batch, Segment, Template, batch_size
 from longnote.encoders.packed import PackedBert, can_pack
 from longnote.encoders.tensors import mean_and_max, to_device
 from longnote.errors import InputError
-from longnote.schema import SEGMENT_VIEWS, Floats
+from longnote.schema import SEGMENT_VIEWS, Floats, Indices
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
@@ -47,6 +47,13 @@ def views_of(states: Tensor, batch: Batch) -> Tensor:
     starts, cls = (to_device(rows, states.device) for rows in (first, first + batch.cls_positions))
     states, every = states.float(), torch.arange(len(states), device=states.device)
     return torch.stack([*mean_and_max(states, every, starts), states.index_select(0, cls)], dim=1)
+
+
+def pool_notes(views: Tensor, sequence: Indices, starts: Indices) -> Floats:
+    """The mean and max of each view over a note's segments, (notes, 6, width). Only this leaves a GPU."""
+    rows = views.flatten(1).double()  # a note may have a hundred thousand segments to sum
+    pooled = mean_and_max(rows, to_device(sequence, views.device), to_device(starts, views.device))
+    return torch.cat(pooled, 1).float().unflatten(1, (-1, views.shape[2])).cpu().numpy()
 
 
 def check_finite(views: Tensor) -> None:

@@ -5,15 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import torch
 from torch import Tensor
 
 from longnote.encoders.cache import SegmentCache
 from longnote.encoders.calibration import Scaling
-from longnote.encoders.forward import DTYPES, SegmentEncoder
+from longnote.encoders.forward import DTYPES, SegmentEncoder, pool_notes
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.segments import SegmentedNotes, Segmenter
-from longnote.encoders.tensors import mean_and_max, to_device
 from longnote.schema import NOTE_STATISTICS, SEGMENT_VIEWS, Floats, vector_column
 
 
@@ -28,11 +26,7 @@ class EncodedNotes:
         return self.on_device.cpu().numpy()
 
     def pooled(self) -> Floats:
-        """The mean and max of each view over a note's segments, (notes, 6, width). Only this leaves a GPU."""
-        device, notes = self.on_device.device, self.segments
-        views = self.on_device.flatten(1).double()  # a note may have a hundred thousand segments to sum
-        pooled = mean_and_max(views, to_device(notes.sequence, device), to_device(notes.starts, device))
-        return torch.cat(pooled, 1).float().unflatten(1, (len(NOTE_STATISTICS), -1)).cpu().numpy()
+        return pool_notes(self.on_device, self.segments.sequence, self.segments.starts)
 
     def statistics(self) -> pa.Table:
         """A row a note: its counts and `NOTE_STATISTICS`."""

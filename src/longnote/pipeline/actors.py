@@ -5,6 +5,7 @@ import logging
 import time
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -26,6 +27,7 @@ from longnote.storage import Location
 from longnote.store import Kind, Shelf
 
 _TRIES_PER_SHARD = 50  # lost nodes use these up. Crashes are bounded sooner, by `Attempts`
+_SHARED_GPU_MEMORY = 0.85  # the rest is for each process's CUDA context
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,9 @@ class ShardEncoder:
     @cached_property
     def encoder(self) -> NoteEncoder:
         job = self.assignment
+        if job.workers.device == "cuda" and job.workers.per_gpu > 1:
+            # A worker cannot take back memory that another holds idle, so each keeps to its share.
+            torch.cuda.set_per_process_memory_fraction(_SHARED_GPU_MEMORY / job.workers.per_gpu)
         encoder = NoteEncoder(
             job.recipe,
             job.workers.device,
@@ -76,21 +81,23 @@ class ShardEncoder:
 
     def __call__(self, row: dict[str, int]) -> dict[str, Any]:
         try:
-            with redacted():
+            with redacted(), _explaining_gpu_memory():
                 return vars(self.encode(Shard(**row)))
         except InputError as error:  # as a value, or Ray would bury it in tracebacks
             return {"refusal": str(error)}
 
     def encode(self, shard: Shard) -> ShardDone:
         job, node = self.assignment, ray.get_runtime_context().get_node_id()
+        started = time.perf_counter()
         notes = job.corpus.texts(shard.bucket, job.plan.positions(shard))
         texts, hashes = notes["text"].to_pylist(), notes["text_hash"].to_pylist()
         attempts = Attempts(job.attempts / f"{shard.bucket}-{shard.start}", node, _living_nodes)
         tokens = tokens_encoded = 0
+        reading = time.perf_counter() - started
         with attempts.sparing(
             len(texts), lambda: self.encoder, lambda i: self.encode_texts([texts[i]])
         ) as blamed:
-            started = time.perf_counter()
+            started = time.perf_counter() - reading  # all but loading the model
             if kept := [i for i in range(len(texts)) if i not in blamed]:
                 encoded = self.encode_texts([texts[i] for i in kept])
                 for kind, shelf in job.shelves.items():
@@ -102,6 +109,14 @@ class ShardEncoder:
 
     def encode_texts(self, texts: list[str]) -> EncodedNotes:
         return self.encoder(texts)
+
+
+@contextmanager
+def _explaining_gpu_memory() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise InputError("A worker ran out of GPU memory. Lower --workers-per-gpu or --cache-mb.") from None
 
 
 def _living_nodes() -> set[str]:

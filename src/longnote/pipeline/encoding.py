@@ -24,10 +24,10 @@ from longnote.store import Kind, Shelf, Store
 log = logging.getLogger(__name__)
 
 
-def encoding_workers(settings: EncodingRunSettings, capacity: Capacity, recipe: Recipe) -> Workers:
+def encoding_workers(settings: EncodingRunSettings, capacity: Capacity) -> Workers:
     if settings.precision == "int8" and settings.device == "auto":
         settings = settings.model_copy(update={"device": "cpu"})
-    return Workers.choose(settings, capacity, recipe.checkpoint.flops_per_token)
+    return Workers.choose(settings, capacity)
 
 
 def shards_of(plan: Plan, recipe: Recipe, workers: Workers) -> list[Shard]:
@@ -61,7 +61,7 @@ class EncodingJob:
     ) -> Self:
         """A study does not `try_bf16`, as its trials are named by their precision before any is run."""
         store = Store(workspace.store_folder(settings.store))
-        workers = encoding_workers(settings, Capacity.of_cluster(), recipe)
+        workers = encoding_workers(settings, Capacity.of_cluster())
         precision = (
             fastest_precision(settings, store, workers.device, corpus, recipe)
             if try_bf16
@@ -132,6 +132,10 @@ class EncodingJob:
         shelves = {kind: self.store.shelf(kind, description) for kind in kinds}
         shards = shards_of(self.plan, self.recipe, workers)
         log.info(f"Encoding with {self.recipe.checkpoint.name} in {self.precision} on {workers}.")
+        if workers.device == "cuda" and workers.per_gpu == 1:
+            log.info(
+                "A GPU waits while its one worker tokenises. With CPUs to spare, raise --workers-per-gpu."
+            )
         assignment = Assignment(
             corpus,
             self.plan,

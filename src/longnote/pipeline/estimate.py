@@ -16,7 +16,13 @@ from longnote.pipeline.encoding import encoding_workers
 from longnote.pipeline.hardware import Capacity, Workers
 from longnote.pipeline.ingest import StagedCorpus
 from longnote.pipeline.plan import Plan
-from longnote.pipeline.precision import calibration_for, fastest_precision, likely_device
+from longnote.pipeline.precision import (
+    calibration_for,
+    check_precision,
+    choose_precision,
+    fastest_precision,
+    likely_device,
+)
 from longnote.pipeline.sampling import SAMPLE_BYTES, Sample
 from longnote.pipeline.settings import EmbedSettings
 from longnote.pipeline.workspace import Workspace
@@ -35,9 +41,11 @@ def estimate_embedding(
     staged: StagedCorpus, recipe: Recipe, settings: EmbedSettings, workspace: Workspace
 ) -> Summary:
     corpus, found = staged.draft, staged.summary
-    store, workers = Store(workspace.store_folder(settings.store)), _likely_workers(settings, recipe)
+    store = Store(workspace.store_folder(settings.store))
+    workers = _likely_workers(settings, store)
     with _threads(workers.cpus_each):
         precision = fastest_precision(settings, store, workers.device, corpus, recipe)
+    check_precision(precision, workers, settings)
     whole, left = (
         Plan.make(corpus, shelf, workspace.new_scratch(), settings.memory_gb)
         for shelf in (None, store.shelf("notes", recipe.describe(precision)))
@@ -82,11 +90,13 @@ def estimate_embedding(
     }
 
 
-def _likely_workers(settings: EmbedSettings, recipe: Recipe) -> Workers:
+def _likely_workers(settings: EmbedSettings, store: Store) -> Workers:
     """Those of this machine. More `--workers` than it holds stand for a cluster of its like."""
-    on_gpus = likely_device(settings) == "cuda"
+    device = likely_device(settings)
+    needs_gpus = settings.device == "auto" and choose_precision(settings, store, device) == "fp16"
+    on_gpus = device == "cuda" or needs_gpus  # as on a cluster's head, which has none itself
     node = {"CPU": float(settings.cpus or get_num_cpus()), "GPU": max(torch.cuda.device_count(), 1) * on_gpus}
-    return encoding_workers(settings, Capacity([node], None if settings.workers else {}), recipe)
+    return encoding_workers(settings, Capacity([node], None if settings.workers else {}))
 
 
 def _seconds_to_encode(

@@ -22,9 +22,6 @@ log = logging.getLogger(__name__)
 # One thread a worker is fastest, but each worker holds a copy of the model.
 _WORKERS_PER_NODE, _MOST_THREADS = 8, 4
 
-# A larger model leaves its CPU time to spare, and several copies of it might not fit.
-_MOST_WORKERS_PER_GPU, _FLOPS_THAT_FILL_A_GPU = 4, 1e9
-
 
 @dataclass(frozen=True)
 class Capacity:
@@ -38,15 +35,6 @@ class Capacity:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         is_embedded = ray._private.worker.global_worker.node.is_head()
         return cls(nodes, {} if is_embedded else autoscaler_limits(Path.home() / "ray_bootstrap_config.yaml"))
-
-    @property
-    def gpu_nodes(self) -> list[dict[str, float]]:
-        """Those that run, or else all that may be started, as one."""
-        running = [node for node in self.nodes if node.get("GPU")]
-        if running or not (self.autoscaled or {}).get("GPU"):
-            return running
-        assert self.autoscaled is not None
-        return [self.autoscaled | {"CPU": self.autoscaled.get("CPU", 0) - self.now("CPU")}]
 
     def now(self, resource: str, each: int = 1) -> int:
         return sum(int(node.get(resource, 0) // each) for node in self.nodes)
@@ -76,12 +64,9 @@ class Workers:
     per_gpu: int = 1
 
     @classmethod
-    def choose(
-        cls, settings: ClusterSettings, capacity: Capacity, flops_per_token: int | None = None
-    ) -> Self:
-        """`flops_per_token` is that of the model which they will run, if they are to encode."""
-        if settings.device == "gpu" or (settings.device == "auto" and capacity.at_most("GPU") > 0):
-            per_gpu = _workers_per_gpu(settings, capacity, flops_per_token)
+    def choose(cls, settings: ClusterSettings, capacity: Capacity) -> Self:
+        if uses_gpus(settings, capacity):
+            per_gpu = settings.workers_per_gpu
             now, most = capacity.now("GPU") * per_gpu, capacity.at_most("GPU") * per_gpu
             return cls("cuda", 1, *_counts(settings, capacity, now, most, "GPUs"), per_gpu)
         largest = int(max(node.get("CPU", 0) for node in capacity.nodes))
@@ -106,14 +91,8 @@ class Workers:
         return "GPUs" if self.device == "cuda" else "CPUs"
 
 
-def _workers_per_gpu(settings: ClusterSettings, capacity: Capacity, flops_per_token: int | None) -> int:
-    if settings.workers_per_gpu:
-        return settings.workers_per_gpu
-    if settings.workers or flops_per_token is None or flops_per_token > _FLOPS_THAT_FILL_A_GPU:
-        return 1
-    # Ray packs shares tightly, so more workers than a node has CPUs for would leave some of its GPUs idle.
-    rooms = [node.get("CPU", 0) // node["GPU"] for node in capacity.gpu_nodes]
-    return int(min(max(min(rooms, default=1), 1), _MOST_WORKERS_PER_GPU))
+def uses_gpus(settings: ClusterSettings, capacity: Capacity) -> bool:
+    return settings.device == "gpu" or (settings.device == "auto" and capacity.at_most("GPU") > 0)
 
 
 def _counts(

@@ -8,7 +8,8 @@ from typing import Any
 from longnote.database import open_database
 from longnote.models.provenance import check_unseen
 from longnote.outputs import Summary
-from longnote.pipeline.hardware import Capacity, Workers, check_shared
+from longnote.pipeline.encoding import encoding_workers
+from longnote.pipeline.hardware import Capacity, check_shared
 from longnote.pipeline.identification.outputs import write_outputs
 from longnote.pipeline.identification.study import Study, resolve_recipes
 from longnote.pipeline.identification.trials import Sweep, unfinished
@@ -49,7 +50,7 @@ def identify(notes: PathLike | None = None, *, config: PathLike | None = None, *
         if settings.dry_run:
             return {"dry_run": True, **_describe(study, flow, grid)}
         with ray_runtime(settings.cpus):
-            device = Workers.choose(settings, Capacity.of_cluster()).device
+            device = encoding_workers(settings, Capacity.of_cluster()).device
             study = replace(study, precision=study_precision(settings, workspace, device))
             planned = _describe(study, flow, grid)
             sweep, maker = Sweep(study, grid, workspace.new_scratch()), VectorMaker(study, workspace)

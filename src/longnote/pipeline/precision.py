@@ -42,11 +42,10 @@ def study_precision(settings: EncodingRunSettings, workspace: Workspace, device:
 def fastest_precision(
     settings: EncodingRunSettings, store: Store, device: str, corpus: Corpus, recipe: Recipe
 ) -> str:
-    """As `choose_precision`, but a large first run on CPUs takes bf16 if every node gains by it."""
-    is_open = settings.precision == "auto" and store.automatic_precision is None and device == "cpu"
-    if is_open and corpus.text_bytes() / BYTES_PER_TOKEN * recipe.checkpoint.flops_per_token >= (
-        _FLOPS_WORTH_A_TRIAL
-    ):
+    """As `choose_precision`, but a new store's large first run on CPUs takes bf16 if every node gains by it."""
+    is_open = settings.precision == "auto" and device == "cpu" and store.is_new
+    least_bytes = _FLOPS_WORTH_A_TRIAL / recipe.checkpoint.flops_per_token * BYTES_PER_TOKEN
+    if is_open and corpus.text_bytes() >= least_bytes:
         trial = recipe, corpus.sample(SAMPLE_NOTES), settings.least_cosine
         if ray.is_initialized():
             wait_for({"CPU": 1}, settings.wait_seconds)
@@ -85,13 +84,12 @@ def calibration_for(
     corpus: Corpus, recipe: Recipe, settings: EncodingSettings, store: Store, keep: bool = True
 ) -> Calibration:
     """The first calibration stays with the vectors that it made, so all of a shelf's are alike."""
-    file = store.shelf("notes", recipe.describe("int8")).folder / "calibration.safetensors"
+    file = store.shelf("notes", recipe.describe("int8")).calibration
     if not file.exists():
         calibration = calibrate(recipe, corpus.sample(SAMPLE_NOTES), settings.least_cosine)
-        log.info(
-            f"int8 has a cosine to fp32 of {calibration.cosine:.4f} at least, "
-            f"and {calibration.centred_cosine:.4f} on average after centring."
-        )
+        centred = calibration.describe()["centred_cosine"]
+        after = f", and {centred:.4f} on average after centring" if centred is not None else ""
+        log.info(f"int8 has a cosine to fp32 of {calibration.cosine:.4f} at least{after}.")
         if not keep:
             return calibration
         if not file.exists():  # another run of a shared store may have been quicker

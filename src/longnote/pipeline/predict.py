@@ -14,7 +14,7 @@ from longnote.encoders.checkpoint import Checkpoint
 from longnote.errors import InputError
 from longnote.models.outcome.saved import CARD, SavedModel
 from longnote.outputs import Summary
-from longnote.pipeline.hardware import Capacity, Workers
+from longnote.pipeline.hardware import Capacity, uses_gpus
 from longnote.pipeline.ingest import stage_corpus
 from longnote.pipeline.outcomes.inputs import Inputs
 from longnote.pipeline.outcomes.outputs import with_keys
@@ -116,8 +116,11 @@ def _rows_to_score(
 
 
 def _precision(of_study: str, settings: PredictSettings) -> str:
-    has_gpus = Workers.choose(settings, Capacity.of_cluster()).device == "cuda"
-    automatic = "fp32" if of_study == "fp16" and not has_gpus else of_study
+    # int8 would be calibrated anew, so a probability would depend on who else is scored.
+    is_out_of_reach = of_study == "int8" or (
+        of_study == "fp16" and not uses_gpus(settings, Capacity.of_cluster())
+    )
+    automatic = "fp32" if is_out_of_reach else of_study
     if (precision := automatic if settings.precision == "auto" else settings.precision) != of_study:
         log.warning(
             "The study ran in %s and this runs in %s, so probabilities may differ.", of_study, precision

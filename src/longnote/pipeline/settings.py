@@ -30,9 +30,8 @@ class ClusterSettings(Settings):
     """auto takes GPUs if the cluster has or can start any, else CPUs."""
     workers: PositiveInt | None = None
     """The number of encoding workers. By default, as many as the cluster holds."""
-    workers_per_gpu: PositiveInt | None = None
-    """Encoding workers that share a GPU, so that one computes while others read, tokenise and write. By default
-    up to 4, as CPUs allow, or 1 with --workers or a model of over half a billion weights."""
+    workers_per_gpu: PositiveInt = 1
+    """Encoding workers that share a GPU, so that one computes while others read, tokenise and write."""
     cpus: PositiveInt | None = None
     """The CPUs that the embedded Ray may use. By default, all. No effect on a cluster."""
     wait_seconds: NonNegativeFloat = 900
@@ -109,7 +108,7 @@ class PredictSettings(ClusterSettings, WorkerSettings, IngestSettings):
     examples: Place | None = None
     """A table of `patient_id`, and optionally `encounter_id` and `prediction_time`. By default, every patient."""
     precision: Literal["auto", Precision] = "auto"
-    """auto is the precision of the study that fitted the model, or fp32 if that was fp16 and there is no GPU."""
+    """auto is the precision of the study that fitted the model, or fp32 after int8, or after fp16 without a GPU."""
 
 
 class ReproduceSettings(FolderSettings, MemorySettings, ClusterSettings):

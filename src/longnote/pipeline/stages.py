@@ -79,6 +79,8 @@ def plan_stages(settings: ReproduceSettings) -> list[Stage]:
         raise InputError(
             "`model` under `outcome` would replace the pretrained models too. Use `models` there."
         )
+    if study.precision == "int8" and any("xlnet" in method for method in study.method):
+        raise InputError("int8 does not serve XLNet. Give `outcome` another `precision`.")
     wanted = {"clinical_xlnet" if method == MEAN else method for method in study.method} - set(study.models)
     pretraining = [
         _pretraining(method, settings, study, tables / files["noteevents"], inputs)

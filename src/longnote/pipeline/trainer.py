@@ -18,7 +18,7 @@ from ray.train.torch import TorchTrainer, prepare_model
 from longnote.errors import InputError, RedactedError, redacted
 from longnote.models.steps import rank_and_workers
 from longnote.models.training import Hooks, State
-from longnote.pipeline.hardware import Capacity, Workers
+from longnote.pipeline.hardware import Capacity, uses_gpus
 from longnote.pipeline.settings import ClusterSettings
 from longnote.storage import Location
 
@@ -51,7 +51,7 @@ class Team:
     ) -> Self:
         """By default one worker, with as many threads as the cluster can spare."""
         capacity = Capacity.of_cluster()
-        on_gpus = Workers.choose(settings, capacity).device == "cuda"
+        on_gpus = uses_gpus(settings, capacity)
         count = count or (max(capacity.now("GPU"), 1) if on_gpus and every_gpu else 1)
         threads = threads or max(
             n for n in range(1, _MOST_THREADS + 1) if n == 1 or capacity.now("CPU", n) >= count
