@@ -28,7 +28,7 @@ def draw(results: Path, file: Path) -> None:
         axes.bar_label(
             bars, [_label(ratio, row) for ratio, (_, row) in zip(ratios, rows, strict=True)], padding=4
         )
-        axes.set(xlim=(0, max(ratios) * 1.6), xticks=[])
+        axes.set(xlim=(0, max(ratios) * 1.75), xticks=[])
         axes.set_title(
             f"{_CORPORA[name]}: {result['share repeated']:.0%} of tokens repeated", loc="left", size=10
         )

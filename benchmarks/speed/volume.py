@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -30,7 +31,7 @@ _LIMITS = {"TOKENIZERS_PARALLELISM": "false", "RAY_DEFAULT_OBJECT_STORE_MAX_MEMO
 
 _STAYS, _CHART_EVENTS = 10_000, 30_000_000
 _PAPER_NOTES, _PAPER_PATIENTS, _NOTE_WIDTH = 33_007, 6174, 4 * 768
-_CLASSIFIERS = ("xgboost", "dt", "rf", "svm", "lr")
+_CLASSIFIERS = ("xgboost", "dt", "svm", "rf", "lr")
 
 
 def tenth(bench: Bench) -> dict:
@@ -95,4 +96,6 @@ def _time_trial(classifier: str, pairs: Pairs) -> dict:
         run_trial(
             Trial(System("bert_te_sliding", "", "mean_max"), "concat", classifier, 0), pairs, vectors, True
         )
-        return {"pooling": pooled - started, "trial": time.perf_counter() - pooled}
+        seconds = {"pooling": pooled - started, "trial": time.perf_counter() - pooled}
+        print(classifier, seconds, file=sys.stderr)  # as the others may take minutes more
+        return seconds

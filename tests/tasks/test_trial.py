@@ -7,6 +7,7 @@ import pytest
 import torch
 from scipy import sparse
 from sklearn.metrics import roc_auc_score
+from sklearn.svm import SVC
 
 from longnote.models.hierarchy import Hierarchy
 from longnote.models.sentences import StoredSentences
@@ -54,6 +55,25 @@ def test_features_are_as_defined(pairs, pooling, form):
         np.testing.assert_allclose(found, np.concatenate(parts), atol=1e-6)
     cosine = history @ alike / np.linalg.norm(history) / np.linalg.norm(alike)
     assert vectors.cosine([offered], [asked]) == pytest.approx([cosine], abs=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_an_svm_on_concatenated_vectors_scores_and_ranks_as_scikit_learns(pairs, form):
+    notes = np.random.default_rng(0).random((len(pairs.cohort.note_ids), 5), np.float32)
+    dense, trial = (
+        PairVectors.pooled(notes, pairs, "mean_max"),
+        Trial(System("e", "m", "mean_max"), "concat", "svm", 0),
+    )
+    *training, labels = pairs.labelled(*dense.fit_on)
+    reference = SVC().fit(dense.features("concat", *training), labels)
+
+    def score(*pair):
+        return reference.decision_function(dense.features("concat", *pair))
+
+    found = run_trial(trial, pairs, PairVectors.pooled(form(notes), pairs, "mean_max"), rank=True)
+    tested = found[found["split"] == "test"]
+    np.testing.assert_allclose(tested["score"], score(*pairs.labelled("test")[:2]), atol=5e-3)
+    assert tested["ranked_first"].dropna().tolist() == ranks_first(score, pairs, dense).tolist()
 
 
 @pytest.mark.parametrize("levels", [5, 1000])

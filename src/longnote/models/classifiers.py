@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from longnote.errors import InputError
+from longnote.models.kernels import KernelMachine
 from longnote.models.matrices import Matrix
 from longnote.schema import Indices, Scores
 
@@ -106,7 +106,6 @@ def _fit_svm(svm: SVC, features: Matrix, labels: Indices) -> Classifier:
         return Classifier(svm.fit(features, labels).decision_function, 0)
     variance = float((features * features).mean(dtype=np.float64) - features.mean(dtype=np.float64) ** 2)
     named = {"scale": 1 / (features.shape[1] * (variance or 1)), "auto": 1 / features.shape[1]}
-    kernel = partial(rbf_kernel, gamma=named.get(svm.gamma, svm.gamma))
-    svm.set_params(kernel="precomputed").fit(kernel(features), labels)
-    support = features[svm.support_]
-    return Classifier(lambda rows: kernel(rows, support) @ svm.dual_coef_[0] + svm.intercept_[0], 0)
+    gamma = named.get(svm.gamma, svm.gamma)
+    svm.set_params(kernel="precomputed").fit(rbf_kernel(features, gamma=gamma), labels)
+    return Classifier(KernelMachine(features[svm.support_], svm.dual_coef_[0], svm.intercept_[0], gamma), 0)

@@ -33,6 +33,10 @@ class PairVectors:
             notes=notes,
         )
 
+    @property
+    def own_targets(self) -> Matrix:
+        return self.targets[:, : self.note_width]
+
     def features(self, kind: str, histories: Indices, targets: Indices) -> Matrix:
         history, target = self.histories[histories], self.targets[targets]
         if kind == "concat":

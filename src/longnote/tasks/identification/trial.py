@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.metrics.pairwise import cosine_similarity
 
 from longnote.models.classifiers import Boost, Parameters, boost_here, fit_classifier
+from longnote.models.kernels import KernelMachine
 from longnote.schema import Indices, Scores
 from longnote.tasks.identification.features import PairVectors
 from longnote.tasks.identification.fusion import fit_fusion
@@ -102,6 +103,10 @@ def _fit(trial: Trial, pairs: Pairs, vectors: PairVectors, boost: Boost) -> tupl
         return score, float(np.median(score(histories, targets)))  # half of the pairs are true
     features = vectors.features(trial.features, histories, targets)
     fitted = fit_classifier(trial.classifier, trial.parameters, features, labels, trial.seed, boost)
+    if trial.features == "concat" and isinstance(fitted.score, KernelMachine):  # or ranking would take hours
+        return _in_batches(
+            fitted.score.side_by_side(vectors.histories, vectors.own_targets)
+        ), fitted.threshold
     return _in_batches(lambda *pair: fitted.score(vectors.features(trial.features, *pair))), fitted.threshold
 
 
