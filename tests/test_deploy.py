@@ -49,7 +49,8 @@ def test_the_rayjob_runs_a_real_command_on_the_tested_ray_and_cleans_up():
     _, script, notes, *flags = shlex.split(job["entrypoint"])
     assert (CHECKOUT / Path(script).relative_to("/opt/longnote")).is_file()
     EmbedSettings.load(
-        notes=notes, **{flag[2:]: value for flag, value in zip(flags[::2], flags[1::2], strict=True)}
+        notes=notes,
+        **{flag[2:].replace("-", "_"): value for flag, value in zip(flags[::2], flags[1::2], strict=True)},
     )
     cluster = job["rayClusterSpec"]
     head = cluster["headGroupSpec"]["rayStartParams"]
@@ -89,5 +90,5 @@ def test_the_image_copies_what_its_context_holds_and_installs_real_extras():
     assert copied == let_in
     assert all((CHECKOUT / name).exists() for name in copied)
     extras = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
-    assert re.findall(r"\.\[(.*?)\]", dockerfile) == ["xgboost-ray"]
+    assert re.findall(r"\.\[(.*?)\]", dockerfile) == ["int8", "xgboost-ray"]
     assert "xgboost-ray" in extras
