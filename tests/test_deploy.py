@@ -91,4 +91,4 @@ def test_the_image_copies_what_its_context_holds_and_installs_real_extras():
     assert all((CHECKOUT / name).exists() for name in copied)
     extras = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
     assert re.findall(r"\.\[(.*?)\]", dockerfile) == ["int8", "xgboost-ray"]
-    assert "xgboost-ray" in extras
+    assert {"int8", "xgboost-ray"} <= set(extras)

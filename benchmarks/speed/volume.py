@@ -31,7 +31,7 @@ _LIMITS = {"TOKENIZERS_PARALLELISM": "false", "RAY_DEFAULT_OBJECT_STORE_MAX_MEMO
 
 _STAYS, _CHART_EVENTS = 10_000, 30_000_000
 _PAPER_NOTES, _PAPER_PATIENTS, _NOTE_WIDTH = 33_007, 6174, 4 * 768
-_CLASSIFIERS = ("xgboost", "dt", "svm", "rf", "lr")
+_CLASSIFIERS = ("xgboost", "svm", "lr", "rf", "dt")
 
 
 def tenth(bench: Bench) -> dict:

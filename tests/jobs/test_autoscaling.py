@@ -1,9 +1,11 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support.cluster import local_cluster
+from tests.support.cluster import CHECKOUT, local_cluster
 from tests.support.files import assert_same_vectors, letter_notes, read_vectors, write_csv
 from tests.support.reference import Reference
 
@@ -45,3 +47,23 @@ def test_the_pool_grows_from_zero_gpu_workers_under_rays_autoscaler(tiny_model, 
     assert_same_vectors(
         read_vectors(tmp_path / "out"), {row["note_id"]: reference.note(row["text"]) for row in rows}
     )
+
+
+@pytest.mark.slow
+def test_two_workers_share_one_gpu(tiny_model, tmp_path):
+    (at_work := tmp_path / "workers").mkdir()
+    notes, out = write_csv(tmp_path / "n.csv", letter_notes(41, 41)), tmp_path / "out"
+    flags = ["--model", tiny_model(), "--precision", "fp32", "--cpus", "2", "--workers-per-gpu", "2"]
+    command = [
+        sys.executable,
+        "-m",
+        "tests.support.autoscaling",
+        at_work,
+        "embed",
+        notes,
+        "--out",
+        out,
+        *flags,
+    ]
+    subprocess.run(command, cwd=CHECKOUT, check=True)
+    assert (len(list(at_work.iterdir())), len(read_vectors(out))) == (2, 41)

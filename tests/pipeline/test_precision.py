@@ -103,3 +103,14 @@ def test_auto_takes_bf16_only_where_it_is_native_faster_accurate_and_worth_a_tri
     notes = write_csv(tmp_path / "n.csv", ROWS)
     found = longnote.embed(notes, out=tmp_path / "out", model=tiny_model(), dry_run=True, **options)
     assert found["precision"] == chosen
+
+
+@pytest.mark.slow
+def test_the_bf16_trial_runs_on_the_nodes_and_its_choice_is_kept(
+    shared_ray, tiny_model, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(precision, "_FLOPS_WORTH_A_TRIAL", 1)
+    notes = write_csv(tmp_path / "n.csv", ROWS)
+    chosen = longnote.embed(notes, out=tmp_path, model=tiny_model(), workers=1)["precision"]
+    assert chosen in (("fp32", "bf16") if fidelity.has_native_bf16() else ("fp32",))
+    assert Store(Location.parse(tmp_path / "store")).automatic_precision == chosen

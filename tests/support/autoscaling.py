@@ -1,11 +1,14 @@
 """A driver for a cluster whose GPUs are only numbers: actors are scheduled on them, and compute on a CPU.
 
-Run it as a script, with an empty folder and then the command line's arguments.
+Run it as a script, with an empty folder and then the command line's arguments. Without a cluster,
+the embedded Ray gets one such GPU.
 """
 
+import os
 import sys
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import ray
@@ -13,7 +16,7 @@ import ray
 from longnote.cli import main
 from longnote.pipeline import actors
 
-NODES_WANTED = 2
+WORKERS_WANTED = 2
 
 
 class OnLogicalGpu:
@@ -24,13 +27,15 @@ class OnLogicalGpu:
 
     def __call__(self, row):
         """The work lasts until the pool has grown, as a real corpus's would."""
-        (nodes_at_work / ray.get_runtime_context().get_node_id()).touch()
-        while len(list(nodes_at_work.iterdir())) < NODES_WANTED and time.time() < deadline:
+        (at_work / str(os.getpid())).touch()
+        while len(list(at_work.iterdir())) < WORKERS_WANTED and time.time() < deadline:
             time.sleep(0.5)
         return self.real(row)
 
 
 if __name__ == "__main__":
-    nodes_at_work, deadline = Path(sys.argv[1]), time.time() + 300
+    at_work, deadline = Path(sys.argv[1]), time.time() + 300
     actors.ShardEncoder = OnLogicalGpu
+    if "RAY_ADDRESS" not in os.environ:
+        ray.init = partial(ray.init, num_gpus=1)
     main(sys.argv[2:])

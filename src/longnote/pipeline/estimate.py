@@ -45,11 +45,12 @@ def estimate_embedding(
     workers = _likely_workers(settings, store)
     with _threads(workers.cpus_each):
         precision = fastest_precision(settings, store, workers.device, corpus, recipe)
-    check_precision(precision, workers, settings)
     whole, left = (
         Plan.make(corpus, shelf, workspace.new_scratch(), settings.memory_gb)
         for shelf in (None, store.shelf("notes", recipe.describe(precision)))
     )
+    if left.texts_left:
+        check_precision(precision, workers, settings)
 
     def sample_of(plan: Plan) -> Sample:
         return Sample.take(

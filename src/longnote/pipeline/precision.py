@@ -25,8 +25,8 @@ _FLOPS_WORTH_A_TRIAL = 1e14  # twenty minutes of a core. A trial takes half a mi
 
 def likely_device(settings: EncodingRunSettings) -> str:
     """For a dry run, which does not ask the cluster."""
-    may = settings.device == "auto" and settings.precision != "int8"
-    return "cuda" if settings.device == "gpu" or (may and torch.cuda.is_available()) else "cpu"
+    is_open = settings.device == "auto" and settings.precision != "int8"
+    return "cuda" if settings.device == "gpu" or (is_open and torch.cuda.is_available()) else "cpu"
 
 
 def choose_precision(settings: EncodingSettings, store: Store, device: str) -> str:
