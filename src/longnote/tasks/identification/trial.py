@@ -103,7 +103,7 @@ def _fit(trial: Trial, pairs: Pairs, vectors: PairVectors, boost: Boost) -> tupl
         return score, float(np.median(score(histories, targets)))  # half of the pairs are true
     features = vectors.features(trial.features, histories, targets)
     fitted = fit_classifier(trial.classifier, trial.parameters, features, labels, trial.seed, boost)
-    if trial.features == "concat" and isinstance(fitted.score, KernelMachine):  # or ranking would take hours
+    if trial.features == "concat" and isinstance(fitted.score, KernelMachine):  # ranking is quadratic
         return _in_batches(
             fitted.score.side_by_side(vectors.histories, vectors.own_targets)
         ), fitted.threshold
