@@ -1,0 +1,128 @@
+"""What the release stored still opens, and gives what it gave. Only the public surface is used."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import longnote
+from tests.release.outputs import FIXTURES, METHODS, ONE_CPU_WORKER
+from tests.support.files import assert_same_vectors, read_rows, read_vectors, write_csv
+
+RELEASED = FIXTURES / "run"
+RESULTS = json.loads((FIXTURES / "results.json").read_text())
+CORPUS = json.loads((RELEASED / "corpus/summary.json").read_text())
+
+
+def notes_of(run):
+    return {row["note_id"]: row for row in read_rows(run / "corpus/notes")}
+
+
+def assert_holds(found, expected):
+    """Later releases may add keys."""
+    assert {key: found[key] for key in expected} == expected
+
+
+def assert_released_vectors(run, tolerance):
+    for level in ("notes", "patients"):
+        assert_same_vectors(read_vectors(run, level), read_vectors(RELEASED, level), tolerance)
+
+
+def encoding(given):
+    return {"model": given / "encoder", **ONE_CPU_WORKER}
+
+
+def test_the_corpus_keeps_its_digest_when_a_note_is_sent_again(given):
+    again = pd.read_csv(given / "notes.csv", dtype=str).head(1).to_dict("records")
+    summary = longnote.ingest(write_csv(given / "again.csv", again), out=given / "run", append=True)
+    assert (summary["notes"], summary["digest"]) == (CORPUS["notes"], CORPUS["digest"])
+
+
+def test_the_corpus_takes_an_append_and_keeps_its_notes(given):
+    summary = longnote.ingest(given / "more_notes.csv", out=given / "run", append=True)
+    found, before = notes_of(given / "run"), notes_of(RELEASED)
+    assert found.keys() - before.keys() == {"001-4", "002-4", "041-4"}
+    for note_id, note in before.items():
+        assert_holds(found[note_id], note)
+    assert summary["digest"] == RESULTS["digest_after_append"]
+
+
+def test_embed_finds_every_vector_in_the_store(shared_ray, given):
+    """The store's key holds the version of sentencex, so this needs the release's: 1.0.32."""
+    shutil.rmtree(given / "run/embed")
+    summary = longnote.embed(given / "notes.csv", out=given / "run", **encoding(given))
+    assert (summary["notes_encoded"], summary["notes_reused"]) == (0, CORPUS["notes"])
+    assert summary["corpus_digest"] == CORPUS["digest"]
+    assert_released_vectors(given / "run", 1e-6)
+
+
+def test_a_fresh_encoding_gives_the_same_vectors(shared_ray, given):
+    summary = longnote.embed(given / "notes.csv", out=given / "fresh", **encoding(given))
+    assert summary["notes_encoded"] == CORPUS["notes"]
+    assert_released_vectors(given / "fresh", 1e-4)
+
+
+def test_the_matcher_gives_the_same_scores_and_the_decisions_stand(shared_ray, given):
+    run = given / "run"
+    summary = longnote.audit(
+        given / "notes.csv", out=run, fitted=run / "audit/model", budget=5, **encoding(given)
+    )
+    assert (summary["notes_encoded"], summary["alerts_dismissed"]) == (0, 1)
+
+    found, expected = (
+        pd.read_parquet(folder / "audit/scores.parquet").set_index("note_id").sort_index()
+        for folder in (run, RELEASED)
+    )
+    assert set(found["run"]) == {3}  # scored anew, not carried over
+    same = ["patient_id", "suggested_patient_id", "status", "text_hash"]
+    pd.testing.assert_frame_equal(found[same], expected[same])
+    np.testing.assert_allclose(found["suspicion"], expected["suspicion"], rtol=1e-3)
+
+    decided = {row["decision"]: row["note_id"] for row in read_rows(RELEASED / "audit/decisions.parquet")}
+    listed, earlier = (
+        pd.read_csv(folder / "audit/review.csv", dtype=str).set_index("note_id") for folder in (run, RELEASED)
+    )
+    assert list(listed.index) == list(earlier.index)
+    assert decided["dismissed"] == found["suspicion"].idxmax() not in listed.index
+    assert listed["decision"].dropna().to_dict() == {decided["confirmed"]: "confirmed"}
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_saved_model_gives_the_same_probabilities(given, method, request):
+    if method in ("xgboost", "bert"):  # the others read no vectors
+        request.getfixturevalue("shared_ray")
+    run = given / "run"
+    fitted = run / f"outcome/models/died-{method}-seed0"
+    longnote.predict(
+        given / "notes.csv", fitted=fitted, examples=given / "labels.csv", out=run, **ONE_CPU_WORKER
+    )
+    found, expected = (
+        pd.read_parquet(path).sort_values("patient_id", ignore_index=True)
+        for path in (run / "predict/predictions.parquet", FIXTURES / f"predictions/{method}.parquet")
+    )
+    assert expected["probability"].std() > 5e-4  # far above the tolerance, or a constant would pass
+    pd.testing.assert_frame_equal(found[expected.columns], expected, rtol=0, atol=1e-5)
+
+
+def test_status_reads_the_folder(given, cli):
+    found = longnote.status(out=given / "run")
+    for command, facts in RESULTS["status"].items():
+        assert_holds(found[command], facts)
+    assert cli("status", "--out", given / "run").code == 0
+
+
+def test_erase_removes_a_patient_and_the_results_from_the_folder(given):
+    run, expected = given / "run", RESULTS["erase"]
+
+    def stored():
+        return {row["text_hash"] for part in run.glob("store/**/*.parquet") for row in read_rows(part)}
+
+    kept = {note_id: note for note_id, note in notes_of(run).items() if note["patient_id"] != "001"}
+    erased = longnote.erase(patient="001", out=run, confirm=True)
+    assert (erased["notes"], erased["vectors"]) == (expected["notes"], expected["vectors"])
+    assert notes_of(run).keys() == kept.keys()
+    assert stored() == {note["text_hash"] for note in kept.values()}
+    left = [path for folder in expected["folders"] for path in (run / folder).rglob("*") if path.is_file()]
+    assert [path for path in left if path.name != ".longnote-files.json"] == []
