@@ -83,6 +83,20 @@ def test_the_slurm_script_hands_srun_a_command_that_ray_accepts(tmp_path):
     assert not list(tmp_path.glob(".longnote-job-*"))
 
 
+def extras_by_stage(dockerfile):
+    """What each stage's pip commands ask of this package, with what the stage inherits."""
+    stages = {}
+    for line in dockerfile.replace("\\\n", " ").splitlines():
+        match shlex.split(line, comments=True):
+            case ["FROM", parent, "AS", stage]:
+                stages[stage] = set(stages.get(parent, ()))
+            case ["RUN", *words]:
+                for arguments in re.findall(r"\bpip install ([^&;|]*)", " ".join(words)):
+                    for names in re.findall(r"(?:\.|longnote)\[(.*?)\]", arguments):
+                        stages[stage] |= {name.strip() for name in names.split(",")}
+    return stages
+
+
 def test_the_image_copies_what_its_context_holds_and_installs_real_extras():
     dockerfile = (CHECKOUT / "deploy/Dockerfile").read_text()
     copied = {name for line in re.findall(r"(?m)^COPY (.*)", dockerfile) for name in line.split()[:-1]}
@@ -90,5 +104,8 @@ def test_the_image_copies_what_its_context_holds_and_installs_real_extras():
     assert copied == let_in
     assert all((CHECKOUT / name).exists() for name in copied)
     extras = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
-    assert re.findall(r"\.\[(.*?)\]", dockerfile) == ["int8", "xgboost-ray"]
-    assert {"int8", "xgboost-ray"} <= set(extras)
+    # pip only warns of an extra that does not exist, so the image would build without it.
+    installed = extras_by_stage(dockerfile)
+    assert set().union(*installed.values()) <= set(extras)
+    assert "int8" in installed["worker"] and "xgboost-ray" not in installed["worker"]
+    assert "xgboost-ray" in installed["xgboost-ray"]

@@ -1,5 +1,7 @@
+import os
 import shutil
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -77,40 +79,71 @@ def test_a_dry_run_stores_no_calibration(in_int8, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def pretended_cpu(native, bf16_seconds):
+    """Patches for `fidelity`. Time passes only in an encoder, at the pace of its precision."""
+    seconds, now = {"fp32": 10, "bf16": bf16_seconds}, [0]
+
+    class Paced(fidelity.NoteEncoder):
+        def __init__(self, recipe, precision):
+            super().__init__(recipe, precision=precision)
+            self.seconds = seconds[precision]
+
+        def __call__(self, texts):
+            now[0] += self.seconds
+            return super().__call__(texts)
+
+    clock = SimpleNamespace(perf_counter=lambda: now[0])
+    return {"NoteEncoder": Paced, "time": clock, "has_native_bf16": lambda: native}
+
+
 @pytest.mark.parametrize(
-    ("native", "bf16_seconds", "is_large", "options", "chosen"),
+    ("native", "bf16_seconds", "is_large", "is_new", "options", "chosen"),
     [
-        (True, 1, True, {}, "bf16"),
-        (False, 1, True, {}, "fp32"),
-        (True, 9, True, {}, "fp32"),
-        (True, 1, False, {}, "fp32"),
-        (True, 1, True, {"least_cosine": 0.9999999}, "fp32"),
-        (True, 1, True, {"used_store": True}, "fp32"),
-        (True, 1, True, {"precision": "fp32"}, "fp32"),
+        (True, 7, True, True, {}, "bf16"),
+        (False, 7, True, True, {}, "fp32"),
+        (True, 9, True, True, {}, "fp32"),
+        (True, 20, True, True, {}, "fp32"),
+        (True, 7, False, True, {}, "fp32"),
+        (True, 7, True, True, {"least_cosine": 0.9999999}, "fp32"),
+        (True, 7, True, False, {}, "fp32"),
+        (True, 7, True, True, {"precision": "fp32"}, "fp32"),
     ],
 )
 def test_auto_takes_bf16_only_where_it_is_native_faster_accurate_and_worth_a_trial(
-    tiny_model, tmp_path, monkeypatch, native, bf16_seconds, is_large, options, chosen
+    tiny_model, tmp_path, monkeypatch, native, bf16_seconds, is_large, is_new, options, chosen
 ):
-    clock = iter([0, 10, 0, bf16_seconds])
-    if options.pop("used_store", False):
+    if not is_new:
         Store(Location.parse(tmp_path / "out/store")).register("notes", {"precision": "fp32"})
-    monkeypatch.setattr(fidelity, "time", SimpleNamespace(perf_counter=lambda: next(clock)))
-    monkeypatch.setattr(fidelity, "has_native_bf16", lambda: native)
     monkeypatch.setattr(precision, "ray", SimpleNamespace(is_initialized=lambda: False))
     if is_large:
         monkeypatch.setattr(precision, "_FLOPS_WORTH_A_TRIAL", 1)
     notes = write_csv(tmp_path / "n.csv", ROWS)
-    found = longnote.embed(notes, out=tmp_path / "out", model=tiny_model(), dry_run=True, **options)
+    with patch.multiple(fidelity, **pretended_cpu(native, bf16_seconds)):
+        found = longnote.embed(notes, out=tmp_path / "out", model=tiny_model(), dry_run=True, **options)
     assert found["precision"] == chosen
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("bf16_seconds", "chosen"), [(1, "bf16"), (20, "fp32")])
 def test_the_bf16_trial_runs_on_the_nodes_and_its_choice_is_kept(
-    shared_ray, tiny_model, tmp_path, monkeypatch
+    shared_ray, tiny_model, tmp_path, monkeypatch, bf16_seconds, chosen
 ):
+    driver, trials, cpu = os.getpid(), tmp_path / "trials", pretended_cpu(True, bf16_seconds)
+
+    def trial(*arguments):
+        """The real trial on a pretended CPU. A worker's modules have none of the driver's patches."""
+        assert os.getpid() != driver, "The trial ran on the driver."
+        with trials.open("a") as file:
+            file.write("tried\n")
+        with patch.multiple(fidelity, **cpu):
+            return precision._bf16_pays(*arguments)
+
+    monkeypatch.setattr(precision, "_bf16_pays", trial)
     monkeypatch.setattr(precision, "_FLOPS_WORTH_A_TRIAL", 1)
     notes = write_csv(tmp_path / "n.csv", ROWS)
-    chosen = longnote.embed(notes, out=tmp_path, model=tiny_model(), workers=1)["precision"]
-    assert chosen in (("fp32", "bf16") if fidelity.has_native_bf16() else ("fp32",))
-    assert Store(Location.parse(tmp_path / "store")).automatic_precision == chosen
+    first, second = (
+        longnote.embed(notes, out=tmp_path / "out", model=tiny_model(), workers=1) for _ in range(2)
+    )
+    assert (first["precision"], second["precision"], second["notes_encoded"]) == (chosen, chosen, 0)
+    assert trials.read_text() == "tried\n"
+    assert Store(Location.parse(tmp_path / "out/store")).automatic_precision == chosen
