@@ -16,16 +16,16 @@ from longnote.pipeline.settings import FolderSettings
 from longnote.settings import read_yaml
 
 
-def matcher_folder(arguments: list[str]) -> str:
+def default_matcher(arguments: list[str]) -> list[str]:
     parser = ArgumentParser(add_help=False, allow_abbrev=False)
-    for flag in ("--out", "--config"):
+    for flag in ("--out", "--config", "--fitted"):
         parser.add_argument(flag)
     given, config = parser.parse_known_args(arguments)[0], {}
     with suppress(InputError):  # the command will say what is wrong with it
         config = read_yaml(given.config) if given.config else {}
-    return config.get("fitted") or f"{given.out or config.get('out') or FolderSettings().out}/audit/model"
+    out = given.out or config.get("out") or FolderSettings().out
+    return [] if given.fitted or config.get("fitted") else ["--fitted", f"{out}/audit/model"]
 
 
 if __name__ == "__main__":
-    # Of two --fitted, the later counts.
-    main(["audit", "--append", "--fitted", matcher_folder(sys.argv[1:]), *sys.argv[1:]])
+    main(["audit", "--append", *default_matcher(sys.argv[1:]), *sys.argv[1:]])

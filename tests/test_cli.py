@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+import longnote
 from longnote.errors import RedactedError, redacted
 from tests.support.files import letter_notes, write_csv
 
@@ -67,3 +68,17 @@ def test_an_unexpected_error_keeps_its_type_and_place_but_not_its_message():
         int(text)
     assert "confided" not in str(caught.value)
     assert caught.value.__suppress_context__
+
+
+def test_none_or_an_empty_flag_unsets_a_value_of_the_config_file(cli, notes, tmp_path):
+    (config := tmp_path / "c.yaml").write_text(f"notes: {notes}\ntext_column: body\nencoding: latin-1\n")
+    assert cli("ingest", "--config", config, "--out", tmp_path / "out").code == 2
+    assert cli("ingest", "--config", config, "--out", tmp_path / "out", "--text-column", "").code == 0
+    used = longnote.ingest(config=config, out=tmp_path / "out", text_column=None, encoding=None)["settings"]
+    assert (used["text_column"], used["encoding"]) == (None, "latin-1")  # an encoding cannot be unset
+
+
+def test_a_single_valued_flag_given_twice_says_which_counts(cli, notes, tmp_path):
+    result = cli("ingest", notes, "--out", tmp_path / "first", "--out", tmp_path / "last")
+    assert "--out was given 2 times" in result.err
+    assert [path.name for path in tmp_path.iterdir() if path.is_dir()] == ["last"]

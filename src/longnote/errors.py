@@ -51,7 +51,12 @@ def reason_of(error: Exception) -> str:
 _LABEL = re.compile(r"[\w/:-][\w/:.-]*( [\w/:-]+){0,2}")
 
 
+def is_label(value: str) -> bool:
+    """Whether a value is short and plain enough to be an id or a name, and so may be shown."""
+    return len(value) <= 64 and bool(_LABEL.fullmatch(value))
+
+
 def list_labels(values: Iterable[str], most: int = 30) -> str:
     """List ids, categories or column names from a user's file, hiding any that could be prose."""
-    shown = [value if len(value) <= 64 and _LABEL.fullmatch(value) else "(not shown)" for value in values]
+    shown = [value if is_label(value) else "(not shown)" for value in values]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")

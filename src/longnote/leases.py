@@ -6,13 +6,14 @@ the other, provided that listings show every finished write, as S3's do.
 
 import logging
 import random
+import re
 import threading
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from longnote.storage import Location
+from longnote.storage import UNIQUE_NAME, Location
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,11 @@ def leased(folder: Location) -> Iterator[Location]:
 
 def is_leased(folder: Location) -> bool:
     """By this machine's clock, since asking the store for its own would take a write."""
-    return any(time.time() - written < EXPIRY_SECONDS for written in folder.times_written().values())
+    return any(time.time() - written < EXPIRY_SECONDS for written in _leases_in(folder).values())
+
+
+def _leases_in(folder: Location) -> dict[str, float]:
+    return {name: when for name, when in folder.times_written().items() if re.fullmatch(UNIQUE_NAME, name)}
 
 
 def _acquire(folder: Location) -> Location:
@@ -50,7 +55,7 @@ def _acquire(folder: Location) -> Location:
     while True:
         own = folder / uuid.uuid4().hex
         own.write_bytes(b"")
-        others = folder.times_written()
+        others = _leases_in(folder)
         now = others.pop(own.name)  # by the store's clock, like the others
         if all(now - written > EXPIRY_SECONDS for written in others.values()):
             for name in others:
@@ -75,7 +80,7 @@ def _renew(own: Location, ended: threading.Event) -> None:
                 return
             own.write_bytes(b"")
             # After a long silence, another run may have taken over between those two requests.
-            if time.time() - renewed > EXPIRY_SECONDS / 2 and own.parent.files() != [own.name]:
+            if time.time() - renewed > EXPIRY_SECONDS / 2 and list(_leases_in(own.parent)) != [own.name]:
                 own.delete()
                 return
             renewed = time.time()

@@ -25,6 +25,11 @@ def read_summary(folder: Location) -> Summary | None:
     )
 
 
+def published_files(folder: Location) -> set[str]:
+    """The names of the files that longnote published in this folder."""
+    return {*(folder / _OWN).read_json(), SUMMARY} if (folder / _OWN).exists() else set()
+
+
 @dataclass(frozen=True)
 class Output:
     """Files are written to `draft`, then published to `folder` with the summary last."""
@@ -44,6 +49,12 @@ class Output:
             raise InputError(
                 f"Another run took over {self.folder.parent} while this one was cut off from it. Run it again."
             )
+        new = set(self.draft.files()) - published_files(self.folder)
+        if in_the_way := sorted(new.intersection(self.folder.files())):
+            raise InputError(
+                f"{self.folder / in_the_way[0]} would be replaced, and longnote did not write it. "
+                "Move it, and run the command again."
+            )
         summary = {
             **_safe_to_keep(summary),
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -60,6 +71,7 @@ class Output:
         for name in (self.folder / _OWN).read_json():
             (self.folder / name).delete()
         (self.folder / SUMMARY).delete()
+        (self.folder / _OWN).write_json([])
 
     def recover(self) -> None:
         """Finish publishing a committed draft, and discard any other."""

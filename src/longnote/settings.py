@@ -1,15 +1,16 @@
 """How settings are declared and loaded. A field is at once a flag, a YAML key and a keyword argument."""
 
 import os
+import re
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainSerializer, ValidationError
 from pydantic_core import ErrorDetails
 
-from longnote.errors import InputError, without_credentials
+from longnote.errors import InputError, is_label, without_credentials
 
 PathLike = str | os.PathLike[str]
 
@@ -22,6 +23,15 @@ def _as_text(value: object) -> object:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
+def _refuse_prose(where: str) -> str:
+    looks_like_a_path = re.fullmatch(
+        r"\S*|(\w+://|[/~]|\.\.?/)[^\n]*|[^\n]*(\.[a-z]\w{1,7}|\*)", where, re.IGNORECASE
+    )
+    if not looks_like_a_path and not os.path.exists(where):  # noqa: PTH110 - Path raises if the name is long
+        raise ValueError("no file or folder has this name. Give a path, and not the text of a note")
+    return where
+
+
 def _as_distinct_list(value: object) -> object:
     values = value if isinstance(value, list | tuple) else [value]
     return [item for i, item in enumerate(values) if item not in values[:i]]
@@ -30,6 +40,8 @@ def _as_distinct_list(value: object) -> object:
 # A path, URI or hub id. Not a `Path`, which would fold the `//` of a URI. Reports get it without keys.
 Place = Annotated[str, BeforeValidator(_as_text), PlainSerializer(without_credentials, when_used="json")]
 
+# A place that is read. Notes are sometimes passed where their file was meant, and later errors quote a path.
+Source = Annotated[Place, AfterValidator(_refuse_prose)]
 # A repeatable flag; one value stands for a list of one.
 Several = Annotated[tuple[_T, ...], BeforeValidator(_as_distinct_list)]
 
@@ -39,13 +51,22 @@ class Settings(BaseModel):
 
     @classmethod
     def load(cls, config: PathLike | None = None, **overrides: Any) -> Self:
-        """Settings from a YAML file, overridden by the arguments that are not None."""
+        """Settings from a YAML file, overridden by the arguments.
+
+        None overrides a setting that may be unset. For any other setting it means that none was given.
+        """
         values = read_yaml(config) if config is not None else {}
-        values |= {name: value for name, value in overrides.items() if value is not None}
+        values |= {
+            name: value for name, value in overrides.items() if value is not None or cls._may_be_unset(name)
+        }
         try:
             return cls.model_validate(values)
         except ValidationError as error:
             raise InputError(" ".join(cls._explain(problem) for problem in error.errors())) from None
+
+    @classmethod
+    def _may_be_unset(cls, name: str) -> bool:
+        return name != "notes" and name in cls.model_fields and cls.model_fields[name].default is None
 
     @classmethod
     def _explain(cls, problem: ErrorDetails) -> str:
@@ -56,7 +77,13 @@ class Settings(BaseModel):
         if problem["type"] == "missing":
             return f"The setting '{name}' is required: give it on the command line or in --config."
         reason = problem["msg"].removeprefix("Value error, ")
-        return f"Bad value {problem['input']!r} for '{name}': {reason}." if name else f"{reason}."
+        return f"Bad value {_shown(problem['input'])} for '{name}': {reason}." if name else f"{reason}."
+
+
+def _shown(value: object) -> str:
+    """The value if it cannot be a note, and otherwise its type."""
+    is_safe = value is None or isinstance(value, int | float) or (isinstance(value, str) and is_label(value))
+    return repr(value) if is_safe else f"(a {type(value).__name__}, not shown)"
 
 
 def read_yaml(path: PathLike) -> dict[str, Any]:

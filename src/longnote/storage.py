@@ -21,6 +21,8 @@ from longnote.errors import InputError, reason_of, without_credentials
 from longnote.schema import Indices
 
 _PIECE_BYTES = 2**24
+# The pattern of `uuid4().hex`. In the right place, such a name shows that longnote wrote the file.
+UNIQUE_NAME = "[0-9a-f]{32}"
 
 
 def is_remote(where: str) -> bool:
@@ -136,12 +138,18 @@ class Location:
         elif kind == fs.FileType.File:
             self.filesystem.delete_file(self.path)
 
+    def delete_if_empty(self) -> None:
+        if not self.is_file() and not self.filesystem.get_file_info(
+            fs.FileSelector(self.path, allow_not_found=True)
+        ):
+            self.delete()
+
     def delete_drafts(self) -> None:
         """Remove what killed writers left below this folder."""
         for info in self.filesystem.get_file_info(
             fs.FileSelector(self.path, allow_not_found=True, recursive=True)
         ):
-            if info.is_file and re.fullmatch(r"\.\w+\.draft", info.base_name):
+            if info.is_file and re.fullmatch(rf"\.{UNIQUE_NAME}\.draft", info.base_name):
                 self.filesystem.delete_file(info.path)
 
     def move_to(self, target: "Location") -> None:

@@ -3,17 +3,19 @@
 import hashlib
 import json
 import logging
+import re
 import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pyarrow as pa
 
 from longnote.errors import InputError
-from longnote.storage import Location
+from longnote.storage import UNIQUE_NAME, Location
 
 log = logging.getLogger(__name__)
 
@@ -28,11 +30,20 @@ KEYS = pa.schema([("text_hash", pa.string()), ("part", pa.string()), ("part_row"
 _ROWS_PER_GROUP = 128
 _PARTS_AT_ONCE = 64
 
-_CALIBRATION = "calibration.safetensors"
+_HEADER, _RECIPE, _CALIBRATION = "store.json", "recipe.json", "calibration.safetensors"
+FINGERPRINT = "[0-9a-f]{24}"  # the pattern of what `fingerprint` returns
+_SHELF, _PART = f"(?:notes|segments)/{FINGERPRINT}", rf"{UNIQUE_NAME}\.parquet"
 
 
 def fingerprint(recipe: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def is_store_file(file: Location) -> bool:
+    """Whether the file has a name that only a store gives, wherever that store is."""
+    return (
+        bool(re.search(f"/{_SHELF}/({_PART}|{_RECIPE}|{_CALIBRATION})$", file.path)) or file.name == _HEADER
+    )
 
 
 @dataclass(frozen=True)
@@ -45,6 +56,9 @@ class Shelf:
     def calibration(self) -> Location:
         """Of an int8 shelf."""
         return self.folder / _CALIBRATION
+
+    def parts(self) -> list[str]:
+        return [name for name in self.folder.files() if re.fullmatch(_PART, name)]
 
     def put(self, table: pa.Table) -> None:
         """Add a part. It needs a `text_hash` column."""
@@ -64,8 +78,25 @@ class Shelf:
         ]
         return pa.concat_tables(pieces).take(np.argsort(np.argsort(part_of_key, kind="stable")))
 
+    def keep_only(self, hashes: set[str], for_real: bool) -> int:
+        """Remove the vectors of every other text, and return how many there were."""
+        removed = 0
+        for part in (self.folder / name for name in self.parts()):
+            stored = part.read_table(["text_hash"])["text_hash"].to_pylist() if part.holds_table() else []
+            kept = [row for row, text_hash in enumerate(stored) if text_hash in hashes]
+            removed += len(stored) - len(kept)
+            if for_real and (len(kept) < len(stored) or not stored):
+                if kept:
+                    self.put(part.read_table().take(kept))
+                part.delete()
+        if for_real:
+            self.folder.delete_drafts()
+            if not self.parts():  # it was made from notes, and no vector needs it
+                self.calibration.delete()
+        return removed
+
     def _keys(self) -> Iterator[pa.RecordBatch]:
-        names = self.folder.files(".parquet")
+        names = self.parts()
         with ThreadPoolExecutor(8) as pool:
             for start in range(0, len(names), _PARTS_AT_ONCE):
                 for table in pool.map(self._keys_of_part, names[start : start + _PARTS_AT_ONCE]):
@@ -100,38 +131,38 @@ class Store:
 
     @property
     def is_new(self) -> bool:
-        return not (self.folder / "store.json").exists()
+        return not (self.folder / _HEADER).exists()
 
     def shelf(self, kind: Kind, recipe: dict[str, Any]) -> Shelf:
         return Shelf(self.folder / kind / fingerprint(recipe))
 
     def register(self, kind: Kind, recipe: dict[str, Any]) -> None:
         """Record what a fingerprint stands for, before its first part is written."""
-        (self.folder / "store.json").write_json(self._header())
-        (self.shelf(kind, recipe).folder / "recipe.json").write_json(recipe)
+        (self.folder / _HEADER).write_json(self._header())
+        (self.shelf(kind, recipe).folder / _RECIPE).write_json(recipe)
 
     def keep_precision(self, precision: str) -> None:
         if self.automatic_precision is None:
-            (self.folder / "store.json").write_json(self._header() | {"automatic_precision": precision})
+            (self.folder / _HEADER).write_json(self._header() | {"automatic_precision": precision})
 
-    def keep_only(self, hashes: pa.Array, for_real: bool = True) -> int:
+    def shelves(self) -> list[Shelf]:
+        found = [folder for kind in get_args(Kind) for folder in (self.folder / kind).folders()]
+        return [Shelf(folder) for folder in found if re.fullmatch(FINGERPRINT, folder.name)]
+
+    def holds_any(self, hashes: set[str]) -> bool:
+        batches = (batch for shelf in self.shelves() for batch in shelf.keys())  # noqa: SIM118
+        return any(not hashes.isdisjoint(batch["text_hash"].to_pylist()) for batch in batches)
+
+    def keep_only(self, hashes: set[str], for_real: bool = True) -> int:
         """Remove the vectors of every other text, and return how many there were."""
-        removed, wanted = 0, set(hashes.to_pylist())
-        for part in (self.folder / name for name in self.folder.files(".parquet")):
-            stored = part.read_table(["text_hash"])["text_hash"].to_pylist() if part.holds_table() else []
-            kept = [row for row, text_hash in enumerate(stored) if text_hash in wanted]
-            removed += len(stored) - len(kept)
-            if for_real and (len(kept) < len(stored) or not stored):
-                if kept:
-                    Shelf(part.parent).put(part.read_table().take(kept))
-                part.delete()
-        if for_real:
-            self.folder.delete_drafts()
-            for calibration in (self.folder / name for name in self.folder.files(_CALIBRATION)):
-                if not calibration.parent.files(".parquet"):  # it was made from notes, and no vector needs it
-                    calibration.delete()
-        return removed
+        return sum(shelf.keep_only(hashes, for_real) for shelf in self.shelves())
 
     def _header(self) -> dict[str, Any]:
-        header = self.folder / "store.json"
-        return header.read_json() if header.exists() else {"format": FORMAT}
+        if self.is_new:
+            return {"format": FORMAT}
+        with suppress(ValueError):
+            if isinstance(header := (self.folder / _HEADER).read_json(), dict) and "format" in header:
+                return header
+        raise InputError(
+            f"{self.folder / _HEADER} is damaged, or longnote did not write it. Move it, or give another --store."
+        )

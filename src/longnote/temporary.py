@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from longnote.storage import Location
 
-_PREFIX, _LOCK = "longnote-work-", ".lock"
+_PREFIX, _LOCK = "longnote-work-", ".longnote-temporary"
 _SECONDS_TO_LOCK = 60  # a younger folder may belong to a run that is about to lock it
 
 
@@ -28,9 +28,9 @@ def temporary_folder(scratch: Location | None) -> Iterator[Path]:
 
 
 def _clear_abandoned(parent: Path) -> None:
-    """Those of killed runs. A living run's is locked, and another user's cannot be opened."""
+    """Delete the folders of killed runs, which are known by a lock file that nobody holds."""
     for folder in parent.glob(f"{_PREFIX}*"):
-        with suppress(OSError):
-            if not folder.is_symlink() and time.time() - folder.stat().st_mtime > _SECONDS_TO_LOCK:
+        with suppress(OSError):  # it has no such file, is locked, or is another user's
+            if not folder.is_symlink() and time.time() - (folder / _LOCK).stat().st_mtime > _SECONDS_TO_LOCK:
                 with FileLock(folder / _LOCK, timeout=0):
                     shutil.rmtree(folder)

@@ -167,3 +167,14 @@ def test_fusion_is_a_system_of_the_study_on_the_same_pairs(audited, tiny_model):
     ]
     assert pairs.get_group("fusion").to_numpy().tolist() == pairs.get_group("cosine").to_numpy().tolist()
     assert pd.read_csv(out / "identify/comparisons.csv")["between"].tolist() == ["classifiers"]
+
+
+def test_a_note_entered_in_error_is_no_alert_and_supports_no_other_note(audited, tmp_path):
+    _, out = audited
+    retracted = {"note_id": "retracted", "patient_id": "alone", "text": ROWS[0]["text"]}
+    rows = [row | {"is_error": row["note_id"] in ("003-0", "retracted")} for row in [*ROWS, retracted]]
+    summary = longnote.audit(write_csv(tmp_path / "n.csv", rows), out=out, fitted=out / "audit/model")
+    assert set(review(out)["note_id"]) == {"040-1", f"'{FORMULA}"}
+    unchecked = scores(out).query("status != 'checked'")["status"].to_dict()
+    assert unchecked == {"alone": "only note", "003-0": "entered in error", "retracted": "entered in error"}
+    assert summary["notes_in_error"] == 2

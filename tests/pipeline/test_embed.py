@@ -1,4 +1,5 @@
 import shutil
+import uuid
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -26,9 +27,9 @@ def expected_notes(model, rows=ROWS, **options):
     return {row["note_id"]: reference.note(row["text"], **options) for row in rows if row["text"]}
 
 
-def expected_patients(notes, pooling):
+def expected_patients(notes, pooling, rows=ROWS[:-1]):
     charts = {}
-    for row in ROWS[:-1]:
+    for row in rows:
         charts.setdefault(row["patient_id"], []).append(notes[row["note_id"]])
     return {patient: pool(vectors, pooling) for patient, vectors in charts.items()}
 
@@ -167,11 +168,11 @@ def test_a_workers_refusal_reaches_the_user_as_one_message(cli, notes, out, tiny
 
 
 def test_what_a_killed_run_left_is_reported_and_cleared(notes, out):
-    (out / ".dry-run-killed").mkdir()
+    (killed := out / f".dry-run-{uuid.uuid4().hex}").mkdir()
     (out / ".runs/embed.json").write_text("{}")
     with writing(str(out), "ingest"):
         assert longnote.status(out=out)["embed"]["state"] == "interrupted"
-    assert not (out / ".dry-run-killed").exists()
+    assert not killed.exists()
 
 
 def test_only_the_corpus_holds_text(out):
@@ -184,3 +185,31 @@ def test_only_the_corpus_holds_text(out):
     assert {path.relative_to(out).parts[0] for path, content in read.items() if shared in content} == {
         "corpus"
     }
+
+
+def test_a_note_entered_in_error_keeps_its_vector_and_is_no_part_of_its_patients(out, tiny_model, tmp_path):
+    flagged = {"000": 1, "007": 1, "001": 1}
+    rows = [row | {"is_error": flagged.get(row["note_id"], 0)} for row in ROWS[:-1]]
+    rows[1]["patient_id"] = "only errors"
+    summary = longnote.embed(write_csv(tmp_path / "n.csv", rows), out=out, model=tiny_model(), pooling="avg")
+    notes = expected_notes(tiny_model(), pooling="avg")
+    assert_same_vectors(read_vectors(out), notes)
+    in_charts = [row for row in rows if not row["is_error"]]
+    assert_same_vectors(read_vectors(out, "patients"), expected_patients(notes, "avg", in_charts))
+    assert (summary["notes"], summary["notes_in_error"], summary["patients"]) == (37, 3, 7)
+    assert sum(pq.read_table(out / "embed/patients")["note_count"].to_pylist()) == 34
+
+
+def test_without_notes_the_corpus_is_used_and_a_category_selects_for_one_run(out, tiny_model, tmp_path):
+    rows = [row | {"category": "ECG" if i < 3 else "Nursing"} for i, row in enumerate(ROWS)]
+    longnote.ingest(write_csv(tmp_path / "n.csv", rows), out=out)
+    before = snapshot(out / "corpus")
+    assert longnote.embed(out=out, model=tiny_model(), category="ecg")["notes"] == 3
+    assert_same_vectors(read_vectors(out), expected_notes(tiny_model(), ROWS[:3]))
+    assert longnote.status(out=out)["embed"]["state"] == "done"
+    assert longnote.embed(out=out, model=tiny_model())["notes"] == 37
+    with pytest.raises(longnote.InputError, match="one of these: ECG, Nursing"):
+        longnote.embed(out=out, model=tiny_model(), category="Echo")
+    assert snapshot(out / "corpus") == before
+    with pytest.raises(longnote.InputError, match="holds no corpus"):
+        longnote.embed(out=tmp_path / "new", model=tiny_model())

@@ -106,6 +106,8 @@ def reproduce(summary: Summary) -> str:
 
 def erase(summary: Summary) -> str:
     what = f"{summary['notes']:,} notes and {summary['vectors']:,} stored vectors"
+    if summary["notes_set_aside"]:
+        what += f", {summary['notes_set_aside']:,} notes that were set aside"
     folders = "".join(f"\n  {folder}" for folder in summary["folders"])
     listed = what + (f", and all that longnote wrote in:{folders}" if folders else ".")
     return (

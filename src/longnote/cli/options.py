@@ -1,6 +1,7 @@
 """Make a command's flags from its settings, so that each is declared once."""
 
 import inspect
+import logging
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -8,6 +9,8 @@ import typer
 from pydantic.fields import FieldInfo
 
 from longnote.settings import Settings
+
+log = logging.getLogger(__name__)
 
 _FIRST = (
     "name",
@@ -44,13 +47,35 @@ def with_options_of(declared: type[Settings], command: Callable[..., None]) -> C
         )
         for name in names
     ]
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return command
+
+    def run(**flags: Any) -> None:
+        command(
+            **{name: _value(name, fields[name], given) for name, given in flags.items() if given is not None}
+        )
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def _value(name: str, field: FieldInfo, given: Any) -> Any:
+    if not isinstance(given, list) or _is_repeatable(field):
+        return given
+    if len(given) > 1:
+        log.warning(
+            "--%s was given %d times, and takes one value. The last counts.",
+            name.replace("_", "-"),
+            len(given),
+        )
+    return None if given[-1] == "" and field.default is None else given[-1]
+
+
+def _is_repeatable(field: FieldInfo) -> bool:
+    return "tuple[" in str(field.annotation)
 
 
 def _flag(name: str, field: FieldInfo) -> Any:
-    if field.is_required():
+    if field.is_required() or name == "notes":
         return Annotated[
             str | None, typer.Argument(help=field.description, metavar=name.upper(), show_default=False)
         ]
@@ -60,12 +85,12 @@ def _flag(name: str, field: FieldInfo) -> Any:
         return Annotated[
             bool | None, typer.Option(f"{flag}/--no-{flag[2:]}", help=help_text, show_default=False)
         ]
-    is_repeatable = get_origin(field.annotation) is tuple
-    default = ", ".join(map(str, field.default)) if is_repeatable else field.default
+    is_repeatable = _is_repeatable(field)
+    default = ", ".join(map(str, field.default or ())) if is_repeatable else field.default
     help_text = f"{field.description}" + ("" if default in (None, "") else f" Default: {default}.")
     metavar = "|".join(_choices(field.annotation)) or name.rpartition("_")[2].upper()
     option = typer.Option(flag, help=help_text, metavar=metavar, show_default=False)
-    return Annotated[list[str] | None, option] if is_repeatable else Annotated[str | None, option]
+    return Annotated[list[str] | None, option]  # a list even for one value, so that a repeat is seen
 
 
 def _choices(annotation: Any) -> Iterator[str]:

@@ -78,7 +78,7 @@ def key_of(name: str) -> str:
 
 
 def _missing(field: str, candidates: tuple[str, ...], present: list[str], path: Path) -> str:
-    wanted = " or ".join(f"'{name}'" for name in candidates)
+    wanted = " or ".join(f"'{list_labels([name])}'" for name in candidates)
     flag = f"--{field.replace('_', '-')}-column"
     known = {name for names in NAMES.values() for name in names} | set(PATIENT_NAMES)
     # Without a header, the "names" are a patient's row; in a text file they may be a line of a note.

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,9 +54,9 @@ Source = Path | TextFolder
 
 
 def find_notes(
-    database: Database, where: Path, settings: SourceSettings, outside: list[Path]
+    database: Database, where: Path, settings: SourceSettings, is_input: Callable[[Path], bool]
 ) -> list[Source]:
-    files = list_files(str(where), outside)
+    files = list(filter(is_input, list_files(str(where))))
     if not files and settings.append and where.is_dir():
         return []
     if not files:

@@ -18,8 +18,8 @@ _FORMATS_IF_NAMED = {".txt": "csv", ".json": "json"}
 SUFFIXES = ", ".join(_FORMATS) + " (or .gz)"
 
 
-def list_files(where: str, outside: list[Path]) -> list[Path]:
-    """The files that a path, folder or glob stands for. Those under `outside` are longnote's own."""
+def list_files(where: str) -> list[Path]:
+    """The files that a path, folder or glob stands for."""
     given = Path(where).expanduser()
     if given.is_file():
         return [given]
@@ -27,8 +27,7 @@ def list_files(where: str, outside: list[Path]) -> list[Path]:
         found = [path for path in given.rglob("*") if not is_hidden(path.relative_to(given))]
     else:
         found = [Path(name) for name in glob.glob(str(given), recursive=True)]  # noqa: PTH207
-    outside = [folder for folder in outside if not given.resolve().is_relative_to(folder)]
-    return sorted(f for f in found if f.is_file() and not any(f.resolve().is_relative_to(o) for o in outside))
+    return sorted(path for path in found if path.is_file())
 
 
 def name_those_left_out(files: list[Path], kept: list[Path], where: str, kind: str) -> None:

@@ -25,12 +25,8 @@ def write_corpus(
     folder: Location,
 ) -> dict[str, Any]:
     """Write `notes/` and `skipped.parquet` into the folder, and return what describes them."""
-    batches = earlier.scan(["category"]) if earlier else []
     layouts = load_rows(
-        database,
-        files,
-        settings,
-        (name for batch in batches for name in batch["category"].unique().drop_null().to_pylist()),
+        database, files, settings, earlier.categories() if earlier and settings.category else []
     )
     _merge(database, earlier)
     reasons = dict(
@@ -38,7 +34,7 @@ def write_corpus(
     )
     described = _describe(database, sum(reasons.values()))
     if not described["notes"]:
-        raise InputError(_nothing_usable(without_credentials(settings.notes), reasons))
+        raise InputError(_nothing_usable(without_credentials(str(settings.notes)), reasons))
     _check_chart_sizes(database)
 
     Corpus.write(database, "notes", folder)
@@ -53,12 +49,9 @@ def write_corpus(
     }
 
 
-def write_remainder(
-    database: Database, corpus: Corpus, patients: Sequence[str], folder: Location
-) -> dict[str, Any]:
-    """Write the corpus without these patients, and return what has changed in its description."""
-    database.from_arrow(corpus.scan()).create("notes")
-    database.execute("DELETE FROM notes WHERE list_contains(?::VARCHAR[], patient_id)", [list(patients)])
+def write_selection(database: Database, corpus: Corpus, condition: str, folder: Location) -> dict[str, Any]:
+    """Write the notes that meet an SQL condition as a corpus, and return what has changed in its description."""
+    database.from_arrow(corpus.scan()).filter(condition).create("notes")
     Corpus.write(database, "notes", folder)
     (corpus.folder / "skipped.parquet").copy_to(folder / "skipped.parquet")
     return _describe(database, len((folder / "skipped.parquet").read_table(["reason"])))
@@ -66,13 +59,13 @@ def write_remainder(
 
 def _describe(database: Database, skipped: int) -> dict[str, Any]:
     described = ", ".join(name for name in NOTES.names if name != "text")
-    notes, patients, text_bytes, digest = database.execute(f"""
-        SELECT count(*), count(DISTINCT patient_id), coalesce(sum(text_bytes), 0),
+    notes, patients, in_error, text_bytes, digest = database.execute(f"""
+        SELECT count(*), count(DISTINCT patient_id), count(*) FILTER (is_error), coalesce(sum(text_bytes), 0),
             md5(bit_xor(md5_number(to_json(row({described}))::VARCHAR))::VARCHAR)
         FROM notes
     """).fetchall()[0]
     counts = {"notes_read": notes + skipped, "notes_skipped": skipped, "notes": notes, "patients": patients}
-    return {"digest": digest, **counts, "text_bytes": text_bytes}
+    return {"digest": digest, **counts, "notes_in_error": in_error, "text_bytes": text_bytes}
 
 
 def _merge(database: Database, earlier: Corpus | None) -> None:

@@ -74,9 +74,19 @@ class Corpus:
         return self.part(bucket).read_rows(positions, ["text_hash", "text"])
 
     def patient_ids(self) -> set[str]:
+        return self.distinct("patient_id")
+
+    def categories(self) -> list[str]:
+        return sorted(self.distinct("category"))
+
+    def distinct(self, name: str) -> set[str]:
+        """The values of one column, without repeats or nulls."""
         return {
-            name for batch in self.scan(["patient_id"]) for name in batch["patient_id"].unique().to_pylist()
+            value for batch in self.scan([name]) for value in batch[name].unique().drop_null().to_pylist()
         }
+
+    def notes_in_error(self) -> int:
+        return sum(batch["is_error"].true_count for batch in self.scan(["is_error"]))
 
     def text_bytes(self) -> int:
         return sum(int(batch["text_bytes"].to_numpy().sum()) for batch in self.scan(["text_bytes"]))

@@ -8,8 +8,8 @@ from longnote.corpus.columns import NAMES
 from longnote.corpus.exports import NotesTable, Source, open_notes
 from longnote.corpus.settings import SourceSettings
 from longnote.corpus.sources import check_whole, explaining_faults
-from longnote.corpus.values import as_text, define_macros, is_nested
-from longnote.database import Database, column, identifier, literal, scalar
+from longnote.corpus.values import as_text, define_macros, in_categories, is_nested
+from longnote.database import Database, column, identifier, scalar
 from longnote.errors import InputError, list_labels
 
 log = logging.getLogger(__name__)
@@ -91,15 +91,13 @@ def _insert(database: Database, table: NotesTable, categories: tuple[str, ...]) 
             return f"stated({text})"
         return f"tidy({text})" if field.endswith("_id") else text
 
-    wanted = [literal(name.strip().lower()) for name in categories]
-    unwanted = f"coalesce(lower(tidy(category)), '') NOT IN ({', '.join(wanted)})" if wanted else "false"
     database.execute(f"""
         INSERT INTO raw BY NAME
         SELECT * EXCLUDE (own_reason), {"is_error" in table.columns} AS has_error_column, sha256(text) AS text_hash,
             CASE WHEN own_reason IS NOT NULL THEN own_reason
                  WHEN is_blank(patient_id) THEN 'no patient id'
                  WHEN is_blank(text) THEN 'no text'
-                 WHEN {unwanted} THEN 'category not selected'
+                 WHEN NOT {in_categories(categories, "tidy(category)")} THEN 'category not selected'
                  WHEN strlen(text) > {LONGEST_NOTE_BYTES} THEN 'text over {LONGEST_NOTE_BYTES / 1e6:g} MB' END AS reason
         FROM (SELECT {", ".join(f"{value(field)} AS {field}" for field in NAMES)},
                   {table.own_reason}::VARCHAR AS own_reason
@@ -152,12 +150,16 @@ def _check_ids(database: Database) -> None:
 
 
 def _check_categories(database: Database, settings: SourceSettings, earlier: Iterable[str]) -> None:
-    """One misspelt category among several would silently lose its notes, so each must match."""
+    if settings.category and scalar(database, "SELECT count(*) FROM raw"):
+        query = (
+            "SELECT DISTINCT tidy(category) AS name FROM raw WHERE name IS NOT NULL ORDER BY name LIMIT 10000"
+        )
+        check_categories(sorted({*column(database, query), *earlier}), settings)
+
+
+def check_categories(present: list[str], settings: SourceSettings) -> None:
+    """Refuse a --category that no note has: one misspelt among several would silently lose its notes."""
     wanted = settings.category
-    if not wanted or not scalar(database, "SELECT count(*) FROM raw"):
-        return
-    query = "SELECT DISTINCT tidy(category) AS name FROM raw WHERE name IS NOT NULL ORDER BY name LIMIT 10000"
-    present = sorted({*column(database, query), *earlier})
     if not present:
         raise InputError(
             "The notes have no categories to filter by. Name their column with --category-column."
@@ -165,8 +167,9 @@ def _check_categories(database: Database, settings: SourceSettings, earlier: Ite
     known = {name.lower() for name in present}
     missing = [name for name in wanted if name.strip().lower() not in known]
     if 0 < len(missing) < len(wanted) and not settings.require_categories:
-        log.warning("No note has the category %s.", " or ".join(missing))
+        log.warning("No note has the category %s.", list_labels(missing))
     elif missing:
         raise InputError(
-            f"No note has the category '{missing[0]}'. Give --category one of these: {list_labels(present)}."
+            f"No note has the category '{list_labels(missing[:1])}'. "
+            f"Give --category one of these: {list_labels(present)}."
         )

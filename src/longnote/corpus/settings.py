@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from longnote.settings import DEFAULT_MEMORY_GB, Place, Settings, Several
+from longnote.settings import DEFAULT_MEMORY_GB, Settings, Several, Source
 
 
 class MemorySettings(Settings):
@@ -13,8 +13,8 @@ class MemorySettings(Settings):
 
 
 class SourceSettings(MemorySettings):
-    notes: Place
-    """A table, a folder or glob of tables, or the folder of an export, as a path or an object-store URI."""
+    notes: Source | None = None
+    """A table, a folder or glob of tables, or the folder of an export. By default, the corpus of --out."""
     append: bool = False
     """Add these notes to the folder's corpus, replacing those of the same id."""
     category: Several[str] = ()

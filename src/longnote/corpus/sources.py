@@ -26,7 +26,6 @@ __all__ = [
     "bulk_expression",
     "check_whole",
     "explaining_faults",
-    "find_files",
     "is_empty",
     "local_files",
     "table_expression",
@@ -40,12 +39,7 @@ _NO_HIVE = "hive_partitioning = false"
 def local_files(where: str) -> Iterator[list[Path]]:
     """The tables that a file, folder or glob stands for, copied here if they are in an object store."""
     with local_copy(where) as path:
-        yield find_files(str(path), outside=[])
-
-
-def find_files(notes: str, *, outside: list[Path]) -> list[Path]:
-    """The tables that a local file, folder or glob stands for. Those under `outside` are longnote's own."""
-    return tables_among(list_files(notes, outside), notes)
+        yield tables_among(list_files(str(path)), str(path))
 
 
 def tables_among(files: list[Path], where: str) -> list[Path]:

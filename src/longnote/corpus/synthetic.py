@@ -140,6 +140,15 @@ def write_noteevents(target: Location, patients: int, seed: int = 0, misfiles: i
     return true_patients
 
 
+def is_generated(file: Location) -> bool:
+    """Whether `write_noteevents` wrote this file, which is on this machine."""
+    try:
+        with gzip.open(file.path) as stream:
+            return BANNER.encode() in stream.read(1000)
+    except (OSError, EOFError):
+        return False
+
+
 def _notes(rng: random.Random, admission: int) -> Iterator[_Note]:
     chart = _Chart.draw(rng)
     time = datetime(rng.randint(2100, 2200), rng.randint(1, 12), rng.randint(1, 28), 7)

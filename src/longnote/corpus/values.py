@@ -1,5 +1,7 @@
 """SQL macros that read ids, flags and times from text, for every table that a user gives."""
 
+from collections.abc import Sequence
+
 import duckdb
 
 from longnote.database import Database, identifier, literal
@@ -53,6 +55,12 @@ def as_text(name: str, kind: str) -> str:
             f"CASE WHEN {whole} THEN {name}::HUGEINT::VARCHAR WHEN NOT isnan({name}) THEN {name}::VARCHAR END"
         )
     return f"{name}::VARCHAR"
+
+
+def in_categories(wanted: Sequence[str], category: str = "category") -> str:
+    """SQL for whether a note has one of these categories. If none is given, every note has."""
+    names = ", ".join(literal(name.strip().lower()) for name in wanted)
+    return f"coalesce(lower({category}), '') IN ({names})" if wanted else "true"
 
 
 def is_nested(kind: str) -> bool:

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from longnote.encoders.catalog import EncoderName, Overflow, Precision, Unit
-from longnote.settings import Place, Settings
+from longnote.settings import Place, Settings, Source
 
 
 class WorkerSettings(Settings):
@@ -18,7 +18,7 @@ class WorkerSettings(Settings):
 
 
 class EncodingSettings(WorkerSettings):
-    model: Place | None = None
+    model: Source | None = None
     """A Hugging Face encoder, by id or folder. By default, the encoder's own."""
     models: dict[Literal[EncoderName, "han", "htn"], Place] = {}  # noqa: RUF012
     """A model for each encoder by name, which `model` overrides."""

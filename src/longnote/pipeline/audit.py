@@ -60,7 +60,7 @@ def audit(notes: PathLike | None = None, *, config: PathLike | None = None, **op
         if settings.excerpts:
             table = table.join(excerpts(roster, staged.draft, review.listed, matcher.rarity["words"]))
         summary = {
-            **{name: staged.summary[name] for name in ("notes_read", "notes_skipped", "notes", "patients")},
+            **staged.counts,
             **{
                 name: value
                 for name, value in choice.describe().items()
@@ -74,7 +74,7 @@ def audit(notes: PathLike | None = None, *, config: PathLike | None = None, **op
             "alerts_dismissed": review.dismissed,
             "estimate": review.estimate,
             "estimates": review.estimates,
-            "corpus_digest": staged.summary["digest"],
+            "corpus_digest": staged.corpus_digest,
             "settings": settings.model_dump(mode="json"),
         }
         scores = score_table(roster, verdicts, settings.misfile_rate, history.next_run, earlier)

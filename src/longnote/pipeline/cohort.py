@@ -63,7 +63,7 @@ def _write_cohort(
     find_episodes(database)
     flow = select_stays(database, settings)
     notes_file = find_table(tables, "noteevents")
-    load_rows(database, [notes_file] if notes_file else [], SourceSettings(notes=str(tables)))
+    load_rows(database, [notes_file] if notes_file else [], SourceSettings())
     # As in the other tables: pandas writes 123.0 once a column has a gap, and NOTEEVENTS' HADM_ID has many.
     database.execute("UPDATE raw SET encounter_id = encounter_id[:-3] WHERE encounter_id LIKE '%.0'")
     select_notes(flow, settings)

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from longnote.corpus.synthetic import write_noteevents
+from longnote.corpus.synthetic import is_generated, write_noteevents
 from longnote.corpus.synthetic_icu import write_icu_tables
 from longnote.errors import InputError
 from longnote.outputs import SUMMARY, Summary, read_summary
@@ -58,6 +58,8 @@ def demo(*, config: PathLike | None = None, **options: Any) -> Summary:
         raise InputError("The demo writes to a folder on this machine. Give one as --out.")
     if (corpus := read_summary(root / FOLDERS["ingest"])) and corpus["settings"]["notes"] != str(notes):
         raise InputError(f"The demo would replace the corpus in {root}. Give it another --out.")
+    if notes.parent.files() and not is_generated(notes):
+        raise InputError(f"{notes.parent} holds files that the demo did not write. Give it another --out.")
     (notes.parent / SUMMARY).delete()
     planted = write_noteevents(notes, settings.patients, misfiles=settings.patients // _PATIENTS_PER_MISFILE)
     write_icu_tables(Path(notes.path))

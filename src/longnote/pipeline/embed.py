@@ -39,9 +39,9 @@ def embed(notes: PathLike | None = None, *, config: PathLike | None = None, **op
         with ray_runtime(settings.cpus):
             seconds = {"ray_start": time.perf_counter() - ray_started}
             job = EncodingJob.prepare(staged.draft, recipe, settings, workspace, try_bf16=True)
-            corpus = staged.publish()
-            workspace.record("embed", shelf=str(job.shelf.folder))
-            stored, encoding = job.run(staged.published, output.draft / "skipped.parquet")
+            published, corpus = staged.publish(), staged.summary
+            workspace.records.add("embed", shelf=str(job.shelf.folder))
+            stored, encoding = job.run(published, output.draft / "skipped.parquet")
             export_started = time.perf_counter()
             counts = Export(
                 stored, encoder.readout, settings.pooling, output.draft, settings.export_notes
@@ -52,11 +52,12 @@ def embed(notes: PathLike | None = None, *, config: PathLike | None = None, **op
                 "notes_read": corpus["notes_read"],
                 "notes_skipped": corpus["notes_skipped"] + encoding["notes_crashing"],
                 "notes": corpus["notes"] - encoding["notes_crashing"],
+                "notes_in_error": corpus["notes_in_error"],
                 "patients": counts["patients"],
                 **encoding,
                 **counts,
                 **vector_widths(encoder.readout, settings.pooling, checkpoint.width),
-                "corpus_digest": corpus["digest"],
+                "corpus_digest": staged.corpus_digest,
                 "settings": settings.model_dump(mode="json"),
                 "seconds": {**seconds, **encoding["seconds"], "total": time.perf_counter() - started},
             }

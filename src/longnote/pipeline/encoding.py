@@ -60,7 +60,7 @@ class EncodingJob:
         try_bf16: bool = False,
     ) -> Self:
         """A study does not `try_bf16`, as its trials are named by their precision before any is run."""
-        store = Store(workspace.store_folder(settings.store))
+        store = workspace.store(settings.store)
         workers = encoding_workers(settings, Capacity.of_cluster())
         precision = (
             fastest_precision(settings, store, workers.device, corpus, recipe)
@@ -77,6 +77,7 @@ class EncodingJob:
             check_shared(folder)
         if plan.texts_left and (model := recipe.checkpoint.location) is not None:
             check_visible(model, f"the model folder {model}. Put it on shared storage")
+        workspace.records.remember_stores(store.folder)
         calibration = calibration_for(corpus, recipe, settings, store) if precision == "int8" else None
         return cls(settings, workspace, store, recipe, kind, precision, workers, plan, calibration)
 

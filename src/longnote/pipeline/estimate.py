@@ -41,7 +41,7 @@ def estimate_embedding(
     staged: StagedCorpus, recipe: Recipe, settings: EmbedSettings, workspace: Workspace
 ) -> Summary:
     corpus, found = staged.draft, staged.summary
-    store = Store(workspace.store_folder(settings.store))
+    store = workspace.store(settings.store)
     workers = _likely_workers(settings, store)
     with _threads(workers.cpus_each):
         precision = fastest_precision(settings, store, workers.device, corpus, recipe)
@@ -75,7 +75,7 @@ def estimate_embedding(
         }
     return {
         "dry_run": True,
-        **{name: found[name] for name in ("notes_read", "notes_skipped", "notes", "patients")},
+        **staged.counts,
         "notes_reused": left.notes_reused,
         "notes_left": left.notes_left,
         "tokens": round(counts["tokens"] * copies),

@@ -46,7 +46,8 @@ class Export:
                     table = piece.select(["note_id", "patient_id"]).append_column("vector", vectors)
                     if self.with_notes:
                         write_notes(table)
-                    yield table
+                    if len(in_chart := table.filter(pc.invert(piece["is_error"]))):
+                        yield in_chart
 
             for table in pool_patients(notes(), self.pooling):
                 write_patients(table)

@@ -58,7 +58,7 @@ def identify(notes: PathLike | None = None, *, config: PathLike | None = None, *
             check_shared(workspace.scratch)
             sweep.check()
             maker.check(needed)
-            corpus = staged.publish()
+            staged.publish()
             sources = maker.sources(needed)
             sweep_started = time.perf_counter()
             scored = sweep.run(sources)
@@ -77,7 +77,7 @@ def identify(notes: PathLike | None = None, *, config: PathLike | None = None, *
                 "model_revisions": {r.checkpoint.name: r.checkpoint.revision for r in study.recipes.values()},
                 "test_patients_seen": leaks,
                 "encodings": maker.encodings,
-                "corpus_digest": corpus["digest"],
+                "corpus_digest": staged.corpus_digest,
                 "settings": settings.model_dump(mode="json"),
                 "seconds": seconds | {"total": time.perf_counter() - started},
             }
@@ -96,9 +96,7 @@ def _design(
     log.info(f"The cohort has {len(cohort.note_ids):,} notes of {len(cohort.patient_ids):,} patients.")
     pairs = [Pairs.draw(cohort, settings, seed) for seed in range(settings.seeds)]
     precision = study_precision(settings, workspace, likely_device(settings))
-    return Study(
-        settings, pairs, resolve_recipes(settings), precision, workspace.root / "cache" / "identify"
-    ), flow
+    return Study(settings, pairs, resolve_recipes(settings), precision, workspace.cache), flow
 
 
 def _describe(study: Study, flow: list[dict[str, Any]], grid: list[list[Trial]]) -> Summary:

@@ -66,7 +66,7 @@ def outcome(notes: PathLike | None = None, *, config: PathLike | None = None, **
             sweep, left = Sweep(study, team, workspace), unfinished(study, trials)
             log.info("%d trials were done before; %d are left to run.", len(trials) - len(left), len(left))
             sweep.check(left)
-            corpus = staged.publish()
+            staged.publish()
             sweep.run(left)
         rows = study.examples.rows
         groups = pd.DataFrame({name: groups_of(rows[name]) for name in labels.subgroups})
@@ -80,7 +80,8 @@ def outcome(notes: PathLike | None = None, *, config: PathLike | None = None, **
                 "means": results.means.astype(object).where(results.means.notna(), None).to_dict("records"),
                 "test_patients_seen": leaks,
                 "model_revisions": {model.name: model.revision for model in study.checkpoints.values()},
-                "corpus_digest": corpus["digest"],
+                "notes_in_error": staged.summary["notes_in_error"],
+                "corpus_digest": staged.corpus_digest,
                 "settings": settings.model_dump(mode="json"),
                 "seconds": {"total": time.perf_counter() - started},
             }
@@ -113,9 +114,7 @@ def _design(
     }
     checkpoints = resolve_models(settings, workspace.output("pretrain").folder)
     precision = study_precision(settings, workspace, likely_device(settings))
-    return Study(
-        settings, examples, tasks, checkpoints, precision, workspace.root / "cache" / "outcome"
-    ), flow
+    return Study(settings, examples, tasks, checkpoints, precision, workspace.cache), flow
 
 
 def _limits(rows: pd.DataFrame) -> str:

@@ -100,13 +100,16 @@ class StoredCorpus:
         """`without` holds the hashes of texts to leave out."""
         buckets = []
         with open_database(folder, memory_gb) as database:
-            database.from_arrow(corpus.scan(["note_id", "patient_id", "text_hash"])).create("notes")
+            database.from_arrow(corpus.scan(["note_id", "patient_id", "is_error", "text_hash"])).create(
+                "notes"
+            )
             database.execute(
                 "DELETE FROM notes WHERE list_contains(?::VARCHAR[], text_hash)", [list(without)]
             )
             database.from_arrow(shelf.keys()).create("stored")
             query = """
-                SELECT bucket, note_id, patient_id, part, part_row FROM notes LEFT JOIN stored USING (text_hash)
+                SELECT bucket, note_id, patient_id, is_error IS true AS is_error, part, part_row
+                FROM notes LEFT JOIN stored USING (text_hash)
                 QUALIFY row_number() OVER (PARTITION BY bucket, position ORDER BY part) = 1
                 ORDER BY bucket, position
             """
@@ -120,13 +123,13 @@ class StoredCorpus:
             yield from self.read(bucket, columns, rows)
 
     def read(self, bucket: int, columns: Sequence[str], rows: int = _VECTORS_AT_ONCE) -> Iterator[pa.Table]:
-        """The bucket's notes in pieces, in the corpus's order: their ids, and these columns of the store."""
+        """The bucket's notes in pieces, in the corpus's order: their ids, `is_error`, and these stored columns."""
         with (self.folder / part_name(bucket)).open_parquet() as file:
             for batch in file.iter_batches(rows):
                 keys = pa.Table.from_batches([batch])
                 stored = self.shelf.get(keys, columns)
                 yield pa.table(
-                    {name: keys[name] for name in ("note_id", "patient_id")}
+                    {name: keys[name] for name in ("note_id", "patient_id", "is_error")}
                     | {name: stored[name] for name in columns}
                 )
 

@@ -36,7 +36,7 @@ def choose_precision(settings: EncodingSettings, store: Store, device: str) -> s
 
 
 def study_precision(settings: EncodingRunSettings, workspace: Workspace, device: str) -> str:
-    return choose_precision(settings, Store(workspace.store_folder(settings.store)), device)
+    return choose_precision(settings, workspace.store(settings.store), device)
 
 
 def fastest_precision(

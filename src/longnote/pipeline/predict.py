@@ -48,7 +48,7 @@ def predict(notes: PathLike | None = None, *, config: PathLike | None = None, **
         scored = examples.rows.assign(
             outcome=card["outcome"], probability=_score(saved, examples, settings, workspace)
         )
-        corpus = staged.publish()
+        staged.publish()
         (output.draft / "predictions.parquet").write_table(with_keys(scored.drop(columns="label")))
         left_out = table.merge(scored[KEYS.names], how="left_anti")[KEYS.names]
         (output.draft / "unscored.parquet").write_table(with_keys(left_out))
@@ -63,7 +63,8 @@ def predict(notes: PathLike | None = None, *, config: PathLike | None = None, **
                     f"{name}_without_notes": flow[0][name] - flow[-1][name]
                     for name in ("examples", "patients")
                 },
-                "corpus_digest": corpus["digest"],
+                "notes_in_error": staged.summary["notes_in_error"],
+                "corpus_digest": staged.corpus_digest,
                 "settings": settings.model_dump(mode="json"),
                 "seconds": {"total": time.perf_counter() - started},
             }

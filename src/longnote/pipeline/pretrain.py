@@ -25,7 +25,6 @@ from longnote.pipeline.workspace import Workspace, writing
 from longnote.report.tables import to_csv
 from longnote.settings import PathLike
 from longnote.storage import Location
-from longnote.store import fingerprint
 from longnote.tasks.documents import snippet_recipe
 from longnote.tasks.pretraining import Charts
 
@@ -49,8 +48,11 @@ def pretrain(notes: PathLike | None = None, *, config: PathLike | None = None, *
     with writing(settings.out, "pretrain") as workspace:
         staged = stage_corpus(settings, workspace)
         charts = Charts.select(staged.draft, load_holdout(settings, workspace), settings.clean_text)
-        name = _name(settings, given, staged.summary["digest"], charts)
-        output, folder = workspace.output("pretrain"), workspace.root / "cache" / "pretrain" / name
+        # Without the libraries' versions: an upgrade must not throw away days of training.
+        folder = workspace.cache.entry(
+            "pretrain", _describe(settings, given, staged.summary["digest"], charts)
+        )
+        output, name = workspace.output("pretrain"), folder.name
         if (earlier := read_summary(output.folder)) and earlier["run"] == name:
             staged.publish()
             log.info("The model in %s was pretrained with these notes and settings.", output.folder / "model")
@@ -59,7 +61,7 @@ def pretrain(notes: PathLike | None = None, *, config: PathLike | None = None, *
             _train(
                 given or _new_start(settings, charts, folder / "start"), charts, settings, workspace, folder
             )
-        corpus = staged.publish()
+        staged.publish()
         progress = (folder / PROGRESS).read_json()
         curve = progress.pop("curve")
         (folder / "model").copy_folder_to(output.draft / "model")
@@ -70,14 +72,15 @@ def pretrain(notes: PathLike | None = None, *, config: PathLike | None = None, *
                 "objective": objective,
                 "model": given and given.name,
                 "model_revision": given and given.revision,
-                "notes": corpus["notes"],
+                "notes": staged.summary["notes"],
                 "patients": len(charts.training),
                 "patients_held_out": len(charts.held_out),
                 "patients_in_test_set": charts.test_patients,
                 "first_perplexity": curve[0]["perplexity"],
                 "perplexity": curve[-1]["perplexity"],
                 **progress,
-                "corpus_digest": corpus["digest"],
+                "notes_in_error": staged.summary["notes_in_error"],
+                "corpus_digest": staged.corpus_digest,
                 "settings": settings.model_dump(mode="json"),
                 "seconds": {"total": time.perf_counter() - started},
             }
@@ -90,17 +93,17 @@ def pretrain(notes: PathLike | None = None, *, config: PathLike | None = None, *
     return summary
 
 
-def _name(settings: PretrainSettings, given: Checkpoint | None, corpus_digest: str, charts: Charts) -> str:
-    """A hash of all that decides the model. Workers and pieces do not, so a run may resume with others."""
-    return fingerprint(
-        {
-            "method": _METHOD,
-            "start": given and given.digest,
-            "corpus": corpus_digest,
-            "patients": [sorted(charts.training), sorted(charts.held_out)],
-            "settings": settings.model_dump(mode="json", include=_DECISIVE),
-        }
-    )
+def _describe(
+    settings: PretrainSettings, given: Checkpoint | None, corpus_digest: str, charts: Charts
+) -> Summary:
+    """All that decides the model. Workers and pieces do not, so a run may resume with others."""
+    return {
+        "method": _METHOD,
+        "start": given and given.digest,
+        "corpus": corpus_digest,
+        "patients": [sorted(charts.training), sorted(charts.held_out)],
+        "settings": settings.model_dump(mode="json", include=_DECISIVE),
+    }
 
 
 def _new_start(settings: PretrainSettings, charts: Charts, folder: Location) -> Checkpoint:

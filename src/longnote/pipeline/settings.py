@@ -10,7 +10,7 @@ from longnote.encoders.settings import EncodingSettings, WorkerSettings
 from longnote.models.language.settings import PretrainingSettings, ScratchSettings
 from longnote.models.settings import ProvenanceSettings
 from longnote.pooling import Pooling
-from longnote.settings import Place, Settings, Several
+from longnote.settings import Place, Settings, Several, Source
 from longnote.tasks.audit.settings import AuditOptions, SimilarOptions
 from longnote.tasks.identification.settings import StudySettings
 from longnote.tasks.outcome.settings import OutcomeStudySettings
@@ -76,7 +76,7 @@ class IdentifySettings(StudySettings, ProvenanceSettings, EncodingRunSettings):
 class PretrainSettings(
     PretrainingSettings, ScratchSettings, HoldoutSettings, CleaningSettings, ClusterSettings, IngestSettings
 ):
-    model: Place | None = None
+    model: Source | None = None
     """An XLNet or a masked language model to start from, by id or folder. By default, xlnet/xlnet-base-cased."""
     train_workers: PositiveInt | None = None
     """Workers that train. By default every running GPU, or one worker on CPUs."""
@@ -103,9 +103,9 @@ class OutcomeSettings(OutcomeStudySettings, EncodingRunSettings):
 
 
 class PredictSettings(ClusterSettings, WorkerSettings, IngestSettings):
-    fitted: Place | None = None
+    fitted: Source | None = None
     """A model that `outcome` saved: a folder of outcome/models. Required."""
-    examples: Place | None = None
+    examples: Source | None = None
     """A table of `patient_id`, and optionally `encounter_id` and `prediction_time`. By default, every patient."""
     precision: Literal["auto", Precision] = "auto"
     """auto is the precision of the study that fitted the model, or fp32 after int8, or after fp16 without a GPU."""
@@ -133,8 +133,8 @@ class ReproduceSettings(FolderSettings, MemorySettings, ClusterSettings):
 class EraseSettings(FolderSettings, MemorySettings):
     patient: Several[str] = ()
     """A patient to erase. Repeatable. Without one, what is left of notes that the corpus no longer has is erased."""
-    store: Place | None = None
-    """A store outside --out that holds these notes' vectors. It keeps only those of this corpus."""
+    store: Several[Place] | None = None
+    """A store outside --out that this folder has used. Repeatable. It keeps only this corpus's vectors."""
     confirm: bool = False
     """Delete. Without this, the command only says what it would delete."""
 

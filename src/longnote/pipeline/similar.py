@@ -39,6 +39,8 @@ def similar(notes: PathLike | None = None, *, config: PathLike | None = None, **
         choice, output = Choice.of(settings), workspace.output("similar")
         staged = stage_corpus(settings, workspace)
         roster = Roster.of(staged.draft)
+        if roster.notes.empty:
+            raise InputError("Every note is flagged as entered in error, so there are no charts to compare.")
         if settings.patient is not None and settings.patient not in roster.patient_ids:
             raise InputError(
                 f"No note is of the patient {list_labels([settings.patient])}. Give --patient an id as the table "
@@ -57,14 +59,14 @@ def similar(notes: PathLike | None = None, *, config: PathLike | None = None, **
         (output.draft / "neighbours.parquet").write_table(neighbours)
         if pairs is not None:
             (output.draft / "duplicates.csv").write_bytes(to_csv(pairs).encode())
-        corpus = staged.publish()
+        staged.publish()
         summary = output.publish(
             {
-                **{name: corpus[name] for name in ("notes_read", "notes_skipped", "notes", "patients")},
+                **staged.counts,
                 **encoding,
                 "nearest": None if settings.all else neighbours.drop_columns("patient_id").to_pylist(),
                 "duplicate_pairs": None if pairs is None else len(pairs),
-                "corpus_digest": corpus["digest"],
+                "corpus_digest": staged.corpus_digest,
                 "settings": settings.model_dump(mode="json", exclude={"text"}),
                 "seconds": encoding["seconds"] | {"total": time.perf_counter() - started},
             }

@@ -6,10 +6,12 @@ from typing import Any
 
 from longnote.corpus.parts import Corpus
 from longnote.errors import InputError
+from longnote.locks import is_being_written
 from longnote.outputs import Summary, read_summary
 from longnote.pipeline.plan import Plan
 from longnote.pipeline.settings import FolderSettings
-from longnote.pipeline.workspace import FOLDERS, is_being_written, last_run
+from longnote.pipeline.workspace import FOLDERS
+from longnote.records import Records
 from longnote.settings import PathLike, read_yaml
 from longnote.storage import Location
 from longnote.store import Shelf
@@ -27,7 +29,7 @@ def status(*, out: PathLike | None = None, config: PathLike | None = None) -> di
 
 
 def _command_status(root: Location, command: str) -> Summary:
-    summary, run = read_summary(root / FOLDERS[command]), last_run(root, command)
+    summary, run = read_summary(root / FOLDERS[command]), Records(root).last_run(command)
     digest = (read_summary(root / FOLDERS["ingest"]) or {}).get("digest")
     result = (
         None if summary is None else "done" if summary.get("corpus_digest", digest) == digest else "stale"

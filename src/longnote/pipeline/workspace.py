@@ -1,29 +1,28 @@
-"""The folder given as --out: its lock, its drafts, and the record of each command's last run."""
+"""The folder given as --out, as one run sees it: its scratch space, its drafts, and which files are longnote's."""
 
+import re
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from filelock import FileLock, Timeout
-
+from longnote.cache import Cache
 from longnote.errors import InputError, reason_of, redacted
-from longnote.leases import Taken, is_leased, leased
-from longnote.outputs import Output
-from longnote.storage import Location
+from longnote.locks import exclusive, is_being_written
+from longnote.outputs import Output, published_files
+from longnote.records import Records
+from longnote.storage import UNIQUE_NAME, Location
+from longnote.store import Store, is_store_file
 
 # Each command, and the folder that it writes.
 FOLDERS = {"ingest": "corpus"} | {
     command: command
     for command in ("embed", "identify", "cohort", "pretrain", "outcome", "predict", "audit", "similar")
 }
-
 # The paper's job keeps a pretraining run for each of these methods, in a folder of that name.
 PRETRAINING_RUNS = ("clinical_xlnet", "clinical_bert")
-
-_WORK, _LEASES, _DRY_RUN = ".work", ".leases", ".dry-run-"
+_WORK, _SCRATCH, _DRY_RUN = ".work", "longnote-", ".dry-run-"
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,15 @@ class Workspace:
     root: Location
     scratch: Location  # gone when the run ends
     lease: Location | None = None  # in an object store
+    _published: dict[str, set[str]] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def cache(self) -> Cache:
+        return Cache(self.root / "cache")
+
+    @property
+    def records(self) -> Records:
+        return Records(self.root)
 
     def output(self, command: str) -> Output:
         return Output(self.root / FOLDERS[command], self.scratch / "drafts" / command, self.lease)
@@ -38,70 +46,52 @@ class Workspace:
     def new_scratch(self) -> Location:
         return self.scratch / uuid.uuid4().hex
 
-    def store_folder(self, given: str | None) -> Location:
-        return Location.parse(given) if given else self.root / "store"
+    def store(self, given: str | None = None) -> Store:
+        """The store that --store names, or else the folder's own."""
+        return Store(Location.parse(given) if given else self.root / "store")
 
-    def record(self, command: str, **facts: Any) -> None:
-        """Add to what `status` knows of the command's run."""
-        _record_file(self.root, command).write_json((last_run(self.root, command) or {}) | facts)
-
-    def _is_held(self) -> bool:
-        return self.lease is None or self.lease.exists()
-
-    def _tidy(self) -> None:
-        work = self.root / _WORK
-        for scratch in [work] if self.root.is_local else work.folders():
-            for command in FOLDERS:
-                Workspace(self.root, scratch).output(command).recover()
-        work.delete()
-        for folder in self.root.folders():
-            if folder.name.startswith(_DRY_RUN) and not is_being_written(folder):
-                folder.delete()  # it was killed, and holds notes
-
-
-def last_run(root: Location, command: str) -> dict[str, Any] | None:
-    """The record of a run that has not finished: one that is going, failed or was killed."""
-    file = _record_file(root, command)
-    return file.read_json() if file.exists() else None
-
-
-def is_being_written(root: Location) -> bool:
-    if not root.is_local:
-        return is_leased(root / _LEASES)
-    if not (root / ".lock").exists():
+    def wrote(self, file: Location) -> bool:
+        """Whether this is one of the results, vectors or cached trials that longnote wrote."""
+        if is_store_file(file) or self.cache.holds(file):
+            return True
+        folder = file.parent
+        while folder.is_in(self.root):
+            if folder.path not in self._published:
+                self._published[folder.path] = published_files(folder)
+            if file.path.removeprefix(f"{folder.path}/") in self._published[folder.path]:
+                return True
+            folder = folder.parent
         return False
-    try:
-        with _lock(root):
-            return False
-    except Timeout:
-        return True
 
 
 @contextmanager
 def writing(out: str, command: str) -> Iterator[Workspace]:
     """Be the one run that writes this folder."""
     root = _create(out)
-    with _exclusive(root) as lease:
-        # A run that has lost its lease may still be writing, so in an object store each has its own scratch.
-        workspace = Workspace(root, root / _WORK if lease is None else root / _WORK / lease.name, lease)
-        workspace._tidy()
+    with exclusive(root) as lease:
+        # Each run has its own scratch, since one that has lost its lease may still be writing.
+        workspace = Workspace(root, root / _WORK / f"{_SCRATCH}{uuid.uuid4().hex}", lease)
+        records = workspace.records
+        if not records.lists_stores:
+            _upgrade(workspace)
+        _tidy(root)
         workspace.output(command).claim()
         for other in FOLDERS:
-            if last_run(root, other) is not None:
-                workspace.record(other, is_over=True)
-        _record_file(root, command).write_json({})
+            if records.last_run(other) is not None:
+                records.add(other, is_over=True)
+        records.begin(command)
         try:
             with redacted():
                 yield workspace
         except Exception as error:
             with suppress(OSError):  # the disk may be the cause
-                if workspace._is_held():
-                    workspace._tidy()
-                    workspace.record(command, error=str(error).partition("\n")[0])
+                if lease is None or lease.exists():
+                    _tidy(root)
+                    records.add(command, error=str(error).partition("\n")[0])
             raise
-        if workspace._is_held():
-            workspace._tidy()
-            _record_file(root, command).delete()
+        if lease is None or lease.exists():
+            _tidy(root)
+            records.finish(command)
 
 
 @contextmanager
@@ -112,7 +102,7 @@ def rehearsing(out: str) -> Iterator[Workspace]:
     workspace = Workspace(root, root / f"{_DRY_RUN}{uuid.uuid4().hex}")
     try:
         workspace.scratch.make_folder()
-        with _exclusive(workspace.scratch), redacted():
+        with exclusive(workspace.scratch), redacted():
             yield workspace
     finally:
         workspace.scratch.delete()
@@ -135,26 +125,36 @@ def _create(out: str) -> Location:
     return root
 
 
-@contextmanager
-def _exclusive(root: Location) -> Iterator[Location | None]:
-    """Yields the lease on an object store. A folder's lock cannot be lost, so it has none."""
-    with ExitStack() as stack:
-        try:
-            lease = None if root.is_local else stack.enter_context(leased(root / _LEASES))
-            if root.is_local:
-                stack.enter_context(_lock(root).acquire(timeout=1))  # `status` holds it for an instant
-        except (Timeout, Taken):
-            raise InputError(
-                f"Another run is writing {root}. Wait for it to end, or give another --out."
-            ) from None
-        except OSError as error:
-            raise InputError(f"Cannot write to {root}: {reason_of(error)}. Check --out.") from None
-        yield lease
+def _tidy(root: Location) -> None:
+    """Publish what ended runs had committed, and delete their scratch folders, which hold notes."""
+    if ended := _named(root / _WORK, _SCRATCH + UNIQUE_NAME):
+        for scratch in ended:
+            _recover(root, scratch)
+            scratch.delete()
+        (root / _WORK).delete_if_empty()
+    for scratch in _named(root, re.escape(_DRY_RUN) + UNIQUE_NAME):
+        if not is_being_written(scratch):
+            scratch.delete()
 
 
-def _lock(root: Location) -> FileLock:
-    return FileLock((root / ".lock").path, timeout=0, mode=0o600)
+def _upgrade(workspace: Workspace) -> None:
+    """longnote 0.1.0 kept no list of stores, and a killed run of it left its scratch directly in `.work/`."""
+    root, work = workspace.root, workspace.root / _WORK
+    if any(workspace.records.last_run(command) is not None for command in FOLDERS):
+        left = _named(work, rf"{UNIQUE_NAME}|longnote-work-\w{{8}}")
+        for scratch in [work, *left]:
+            _recover(root, scratch)
+        for scratch in left:
+            scratch.delete()
+        (work / "drafts").delete_if_empty()
+        work.delete_if_empty()
+    workspace.records.remember_stores()
 
 
-def _record_file(root: Location, command: str) -> Location:
-    return root / ".runs" / f"{command}.json"
+def _recover(root: Location, scratch: Location) -> None:
+    for command in FOLDERS:
+        Workspace(root, scratch).output(command).recover()
+
+
+def _named(parent: Location, pattern: str) -> list[Location]:
+    return [folder for folder in parent.folders() if re.fullmatch(pattern, folder.name)]

@@ -21,15 +21,20 @@ class Roster:
     notes: pd.DataFrame  # note_id, patient_id, text_hash, bucket, position
     owner: Indices
     patient_ids: NDArray[np.object_]
+    in_error: pd.DataFrame  # the notes that were entered in error, which are in no chart
 
     @classmethod
     def of(cls, corpus: Corpus) -> Self:
-        return cls.of_table(corpus.scan(["note_id", "patient_id", "text_hash"]).read_all().to_pandas())
+        return cls.of_table(
+            corpus.scan(["note_id", "patient_id", "is_error", "text_hash"]).read_all().to_pandas()
+        )
 
     @classmethod
-    def of_table(cls, notes: pd.DataFrame) -> Self:
+    def of_table(cls, table: pd.DataFrame) -> Self:
+        is_error = table.reindex(columns=["is_error"])["is_error"].eq(True)
+        notes = table[~is_error].reset_index(drop=True)
         owner, patient_ids = pd.factorize(notes["patient_id"])
-        return cls(notes, owner, np.asarray(patient_ids, object))
+        return cls(notes, owner, np.asarray(patient_ids, object), table[is_error])
 
     def filing(self, notes: Notes) -> Filing:
         return Filing(notes, self.owner, np.array([stable_hash("fold", name) for name in self.patient_ids]))

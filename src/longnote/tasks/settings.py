@@ -2,11 +2,11 @@
 
 from pydantic import Field
 
-from longnote.settings import Place, Settings
+from longnote.settings import Settings, Source
 
 
 class HoldoutSettings(Settings):
-    splits: Place | None = None
+    splits: Source | None = None
     """A table of `patient_id` and `split`: train, validation or test. It takes the place of --test-share."""
     test_share: float = Field(0.1, ge=0, lt=1)
     """The share of patients in the fixed test set, chosen by a hash of their ids."""

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
+from longnote.cache import NETWORK_LIBRARIES, TRIAL_LIBRARIES, Cache
 from longnote.encoders.catalog import ENCODERS, Encoder
 from longnote.encoders.checkpoint import Checkpoint
 from longnote.encoders.recipe import Recipe
@@ -11,7 +12,6 @@ from longnote.models import tfidf
 from longnote.models.settings import HierarchySettings
 from longnote.pipeline.settings import IdentifySettings
 from longnote.storage import Location
-from longnote.store import fingerprint
 from longnote.tasks.identification.cohort import Cohort
 from longnote.tasks.identification.pairs import Pairs
 from longnote.tasks.identification.settings import HIERARCHIES, PairSettings
@@ -45,7 +45,7 @@ class Study:
     pairs: list[Pairs]  # by seed
     recipes: dict[str, Recipe]
     precision: str
-    cache: Location
+    cache: Cache
 
     @property
     def cohort(self) -> Cohort:
@@ -61,7 +61,12 @@ class Study:
 
     def vectors_file(self, system: System, seed: int) -> Location:
         """The vectors of a trained HAN or HTN."""
-        return self.cache / "vectors" / f"{fingerprint(self._describe_vectors(system, seed))}.parquet"
+        return self.cache.entry(
+            "identify/vectors", self._describe_vectors(system, seed), NETWORK_LIBRARIES, ".parquet"
+        )
+
+    def checkpoint_folder(self, system: System) -> Location:
+        return self.cache.entry("identify/checkpoints", self._describe_vectors(system, 0), NETWORK_LIBRARIES)
 
     def predictions_file(self, trial: Trial) -> Location:
         settings = self.settings
@@ -73,7 +78,7 @@ class Study:
             if settings.distributes(trial.classifier)
             else None,
         }
-        return self.cache / "trials" / f"{fingerprint(described)}.parquet"
+        return self.cache.entry("identify/trials", described, TRIAL_LIBRARIES, ".parquet")
 
     def _describe_vectors(self, system: System, seed: int) -> dict[str, Any]:
         name = system.encoder

@@ -90,9 +90,8 @@ class VectorMaker:
         work = HierarchyFits(
             system, study.recipes[system.encoder], settings, stored, fits, self.workspace.scratch
         )
-        checkpoints = study.cache / "checkpoints" / files[0].name.removesuffix(".parquet")
         try:
-            run_training(work, team, checkpoints)
+            run_training(work, team, study.checkpoint_folder(system))
         except (InputError, RedactedError) as error:
             return FromTraining(files, str(error))
         return FromTraining(files)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from longnote.corpus.parts import Corpus
 from longnote.encoders.notes import NoteEncoder
@@ -23,7 +24,8 @@ def read_notes(job: EncodingJob, corpus: Corpus, roster: Roster) -> tuple[Notes,
     buckets = roster.notes.groupby("bucket")["position"]
     places = [(bucket, shard) for bucket, positions in buckets for shard in shards(positions.to_numpy())]
     notes = Notes.joined(list(on_ray(read_shard, corpus, places)))
-    vectors = np.vstack([vector_matrix(piece[_STATISTIC]) for piece in stored.read_all([_STATISTIC])])
+    pieces = (piece.filter(pc.invert(piece["is_error"])) for piece in stored.read_all([_STATISTIC]))
+    vectors = np.vstack([vector_matrix(piece[_STATISTIC]) for piece in pieces])
     return replace(notes, vectors=vectors), encoding
 
 

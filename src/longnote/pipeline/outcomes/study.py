@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from longnote.cache import NETWORK_LIBRARIES, TRIAL_LIBRARIES, Cache
 from longnote.encoders.catalog import BERT, ENCODERS
 from longnote.encoders.checkpoint import Checkpoint
 from longnote.errors import InputError
@@ -16,7 +17,6 @@ from longnote.outputs import read_summary
 from longnote.pipeline.outcomes.inputs import recipe_of
 from longnote.pipeline.settings import OutcomeSettings
 from longnote.storage import Location
-from longnote.store import fingerprint
 from longnote.tasks.outcome.examples import Examples
 from longnote.tasks.outcome.grid import TUNING, Trial, hyperparameters
 from longnote.tasks.outcome.methods import MEAN, SNIPPET_METHODS
@@ -67,7 +67,7 @@ class Study:
     tasks: dict[tuple[str, int], Task]  # by outcome and seed
     checkpoints: dict[str, Checkpoint]  # by method
     precision: str
-    cache: Location
+    cache: Cache
 
     def task(self, trial: Trial) -> Task:
         return self.tasks[trial.outcome, trial.seed]
@@ -77,7 +77,7 @@ class Study:
 
     def tuning_folder(self, trial: Trial) -> Location:
         """Methods that start from one model share its pre-finetuning."""
-        return self.cache / "tuned" / fingerprint(self._describe(trial, TUNING))
+        return self.cache.entry("outcome/tuned", self._describe(trial, TUNING), NETWORK_LIBRARIES)
 
     def trial_folder(self, trial: Trial) -> Location:
         described = self._describe(trial, hyperparameters(trial.method)) | {
@@ -87,7 +87,7 @@ class Study:
             "category": self.settings.category,
             "precision": self.precision if trial.method in self.checkpoints else tfidf.OPTIONS,
         }
-        return self.cache / "trials" / fingerprint(described)
+        return self.cache.entry("outcome/trials", described, TRIAL_LIBRARIES)
 
     def _describe(self, trial: Trial, fields: set[str]) -> dict[str, Any]:
         task, settings = self.task(trial), trial.settings(self.settings)

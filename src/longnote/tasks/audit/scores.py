@@ -1,5 +1,7 @@
 """scores.parquet: a row a note. It is also the record of which notes have been checked."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -10,6 +12,7 @@ from longnote.schema import Indices, Scores
 from longnote.tasks.roster import Roster
 
 CHECKED, ONLY_NOTE, ONLY_COPIES, NOT_CHECKED = "checked", "only note", "only copies", "not checked"
+IN_ERROR = "entered in error"
 
 SCORES = pa.schema(
     [
@@ -32,11 +35,12 @@ def suspicion(against: Scores, misfile_rate: float) -> Scores:
     return expit(against + logit(misfile_rate))
 
 
-def new_notes(roster: Roster, arrived: list[str], earlier: pd.DataFrame | None) -> Indices:
+def new_notes(roster: Roster, arrived: Sequence[str], earlier: pd.DataFrame | None) -> Indices:
     """Those that have just arrived, and those that reached the corpus in some other way since the last audit."""
     is_new = roster.notes["note_id"].isin(arrived).to_numpy()
     if earlier is not None:
-        is_new = is_new | roster.notes.merge(earlier, "left", _IDENTITY)["status"].isna().to_numpy()
+        status = roster.notes.merge(earlier, "left", _IDENTITY)["status"]
+        is_new = is_new | (status.isna() | (status == IN_ERROR)).to_numpy()
     return np.flatnonzero(is_new)
 
 
@@ -54,4 +58,5 @@ def score_table(
     )
     known = pd.concat([judged, earlier]).drop_duplicates(_IDENTITY)
     table = roster.notes[_IDENTITY].merge(known, "left", _IDENTITY).fillna({"status": NOT_CHECKED})
+    table = pd.concat([table, roster.in_error[_IDENTITY].assign(status=IN_ERROR)])
     return pa.Table.from_pandas(table, SCORES, preserve_index=False).replace_schema_metadata()

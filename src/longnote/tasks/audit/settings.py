@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from longnote.models.matcher.settings import Search
-from longnote.settings import Place, Settings
+from longnote.settings import Settings, Source
 
 ENGLISH_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -18,7 +18,7 @@ def _refuse_number(value: object) -> object:
 
 
 class MatcherOptions(Settings):
-    fitted: Place | None = None
+    fitted: Source | None = None
     """The audit/model folder of an earlier audit: use its matcher, and fit none."""
     search: Search = "auto"
     """How neighbours are found. auto is exact for a small corpus, and approximate where that would be slow."""
@@ -31,7 +31,7 @@ class AuditOptions(MatcherOptions):
     """The suspicion, a probability, from which a note is an alert."""
     budget: PositiveInt | None = None
     """How many notes a reviewer can read. The list then holds that many, whatever the threshold."""
-    decisions: Place | None = None
+    decisions: Source | None = None
     """A table of note_id and decision (dismissed or confirmed), such as a filled-in copy of review.csv."""
     excerpts: bool = False
     """Put excerpts and shared terms in review.csv and the report, which then hold patient text."""

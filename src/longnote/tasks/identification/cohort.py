@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from longnote.corpus.parts import CHART_ORDER, Corpus
-from longnote.database import Database, column, literal, scalar
+from longnote.corpus.values import in_categories
+from longnote.database import Database, column, scalar
 from longnote.errors import InputError, list_labels
 from longnote.schema import Indices
 from longnote.storage import Location
@@ -100,9 +101,10 @@ def _drop_notes(flow: Flow, settings: CohortSettings) -> None:
     wanted = [name.strip().lower() for name in settings.cohort_category]
     if present and (missing := set(wanted) - {name.lower() for name in present}):
         raise InputError(
-            f"No note has the category '{min(missing)}'. Give --cohort-category one of these: {list_labels(present)}."
+            f"No note has the category '{list_labels([min(missing)])}'. "
+            f"Give --cohort-category one of these: {list_labels(present)}."
         )
-    other_category = f"coalesce(lower(category), '') NOT IN ({', '.join(map(literal, wanted))})"
+    other_category = f"NOT {in_categories(wanted)}"
     rules = [
         ("Flagged as an error", settings.drop_errors, "is_error", "is_error"),
         ("No admission id", settings.require_encounter, "encounter_id", "encounter_id IS NULL"),

@@ -90,6 +90,7 @@ def _find(wanted: Sequence[str], columns: list[str], flag: str) -> list[str]:
     by_key = {key_of(name): name for name in columns}
     if missing := [name for name in wanted if key_of(name) not in by_key]:
         raise InputError(
-            f"The labels have no column '{missing[0]}' with values. Give {flag} one of: {list_labels(columns)}."
+            f"The labels have no column '{list_labels(missing[:1])}' with values. "
+            f"Give {flag} one of: {list_labels(columns)}."
         )
     return list(dict.fromkeys(by_key[key_of(name)] for name in wanted))

@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from longnote.corpus.labels import KEYS
 from longnote.corpus.parts import Corpus
-from longnote.database import Database, column, literal, scalar
+from longnote.corpus.values import in_categories
+from longnote.database import Database, column, scalar
 from longnote.errors import InputError, list_labels
 from longnote.schema import Indices
 from longnote.storage import Location
@@ -48,16 +49,14 @@ def select_examples(
     database: Database, corpus: Corpus, table: pd.DataFrame, categories: Sequence[str], folder: Location
 ) -> tuple[Examples, list[dict[str, Any]]]:
     """Also returns the flow table, which counts the rows and patients that are left without notes."""
-    wanted = ", ".join(literal(name.strip().lower()) for name in categories)
-    usable = "is_error IS NOT true" + (f" AND lower(category) IN ({wanted})" if wanted else "")
+    usable = f"is_error IS NOT true AND {in_categories(categories)}"
     keys = pa.Table.from_pandas(table[KEYS.names], KEYS, preserve_index=False)
     database.from_arrow(keys.append_column("example", pa.array(np.arange(len(table))))).create("examples")
     database.from_arrow(corpus.scan()).filter(usable).create("notes")
-    if wanted and not scalar(database, "SELECT count(*) FROM notes"):
-        present = corpus.scan(["category"]).read_all()["category"].unique().drop_null().to_pylist()
+    if categories and not scalar(database, "SELECT count(*) FROM notes"):
         raise InputError(
             f"The model reads notes of the category {list_labels(categories)}, and these have "
-            f"{list_labels(sorted(present)) or 'no category'}. Name their equivalents with --category."
+            f"{list_labels(corpus.categories()) or 'no category'}. Name their equivalents with --category."
         )
     flow = Flow(
         database, "examples", {"examples": "count(*)", "patients": "count(DISTINCT patient_id)"}, "Rows"

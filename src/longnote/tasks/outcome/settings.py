@@ -8,7 +8,7 @@ from longnote.encoders.catalog import EncoderName
 from longnote.encoders.settings import EncodingSettings
 from longnote.models.settings import PieceSettings, ProvenanceSettings, Space
 from longnote.pooling import Pooling
-from longnote.settings import Place, Settings, Several
+from longnote.settings import Place, Settings, Several, Source
 from longnote.tasks.settings import CleaningSettings, HoldoutSettings
 
 WordMethod = Literal["lstm", "lstm_attention", "han", "rcnn"]
@@ -75,7 +75,7 @@ class MethodSettings(
 
 
 class OutcomeStudySettings(MethodSettings, HoldoutSettings, ProvenanceSettings):
-    labels: Place | None = None
+    labels: Source | None = None
     """A table of `patient_id`, label columns, and optionally `encounter_id` and `prediction_time`. Required."""
     outcome: Several[str] = ()
     """A label column to predict. Repeatable. By default, every binary column."""
