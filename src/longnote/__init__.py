@@ -4,6 +4,7 @@ Each command is a function of the same name. It takes the command's flags as key
 returns its summary. They load on first use, so importing longnote loads neither torch nor Ray.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -46,5 +47,9 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        return getattr(import_module(f"longnote.pipeline.{name}"), name)
+        excepthook = sys.excepthook  # importing Ray replaces it
+        try:
+            return getattr(import_module(f"longnote.pipeline.{name}"), name)
+        finally:
+            sys.excepthook = excepthook
     raise AttributeError(f"module 'longnote' has no attribute '{name}'")

@@ -36,7 +36,10 @@ def open_database(scratch: Location, memory_gb: float = DEFAULT_MEMORY_GB) -> It
         threads = min(scalar(database, "SELECT current_setting('threads')"), max(1, int(memory_gb * 2)))
         database.execute(f"SET memory_limit = '{memory_gb}GB'; SET threads = {threads}")
         database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-        yield database
+        try:
+            yield database
+        finally:
+            database.interrupt()  # after Ctrl-C a query runs on, and closing would wait for it
 
 
 def scalar(database: Database, query: str, *parameters: object) -> int:

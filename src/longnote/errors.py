@@ -1,13 +1,23 @@
 """The errors that longnote raises, and the means to keep note text out of them."""
 
+import os
 import re
+import sys
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+SHOW_ERRORS = "LONGNOTE_SHOW_ERRORS"
+_SHOWN = "[may quote a note] "
+_INTERRUPTED = re.compile(r"^(Query interrupted|KeyboardInterrupt)$", re.MULTILINE)  # as DuckDB words it
+
 
 class InputError(Exception):
     """The user's input or settings are at fault. The message names the cause and the fix."""
+
+
+class StartError(RuntimeError):
+    """Ray did not start, through no fault of the input. The message names the cause and the fix."""
 
 
 class RedactedError(RuntimeError):
@@ -16,16 +26,43 @@ class RedactedError(RuntimeError):
 
 @contextmanager
 def redacted() -> Iterator[None]:
-    """Keep an exception's type and stack but drop its message: libraries quote the rows they reject."""
+    """Keep an exception's type and stack but drop its message: libraries quote the rows they reject.
+
+    With LONGNOTE_SHOW_ERRORS=1 the message follows the stack, in lines that `without_shown` removes.
+    An interruption that a library has turned into an error becomes a KeyboardInterrupt again.
+    """
+    earlier = sys.exception()
     try:
         yield
-    except (InputError, RedactedError, OSError, MemoryError):
-        raise
     except Exception as error:
+        if _is_interruption(error, earlier):
+            raise KeyboardInterrupt from None
+        if isinstance(error, InputError | StartError | RedactedError | OSError | MemoryError):
+            raise
         stack = "".join(traceback.format_tb(error.__traceback__))
+        shown = [_SHOWN + line for line in str(error).splitlines()] if shows_errors() else []
         raise RedactedError(
-            f"{type(error).__name__} (message withheld, as it may quote a note)\n{stack}"
+            f"{type(error).__name__} (message withheld from this line, as it may quote a note; "
+            f"{SHOW_ERRORS}=1 shows it below)\n{stack}" + "\n".join(shown)
         ) from None
+
+
+def shows_errors() -> bool:
+    """Whether the user has asked for the messages that `redacted` withholds."""
+    return os.environ.get(SHOW_ERRORS) == "1"
+
+
+def without_shown(text: str) -> str:
+    """An error's text, fit for a file: without the messages that LONGNOTE_SHOW_ERRORS added."""
+    return "\n".join(line for line in text.split("\n") if _SHOWN.strip() not in line)
+
+
+def _is_interruption(error: BaseException | None, earlier: BaseException | None) -> bool:
+    if error is None or error is earlier:
+        return False
+    if isinstance(error, KeyboardInterrupt) or _INTERRUPTED.search(str(error)):
+        return True
+    return _is_interruption(error.__context__, earlier)
 
 
 _USER_AND_KEY = re.compile(r"(?<=://)[^/:@\s]*:\S*@")

@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +13,7 @@ import pytest
 
 import longnote
 from tests.support.files import assert_same_vectors, letter_notes, read_vectors, write_csv
+from tests.support.processes import processes_marked, wait_until
 from tests.support.reference import Reference
 from tests.support.studies import themed_notes
 
@@ -21,15 +21,6 @@ from tests.support.studies import themed_notes
 def own_environment(mark):
     environment = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
     return environment | {"MARK": mark, "SPT_NOENV": "1"}  # or Ray's process titles overwrite the mark
-
-
-def processes_marked(mark):
-    found = []
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            if process.environ().get("MARK") == mark and process.status() != psutil.STATUS_ZOMBIE:
-                found.append(process)
-    return found
 
 
 def name_of(process):
@@ -45,13 +36,6 @@ def addresses_of(processes):
                 end.ip for link in process.net_connections("tcp") for end in (link.laddr, link.raddr) if end
             }
     return addresses
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 180
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def test_a_killed_run_resumes_and_ray_stays_on_loopback_and_ends_with_the_command(tiny_model, tmp_path):
@@ -117,3 +101,64 @@ def test_finished_trials_survive_a_kill(shared_ray, tmp_path):
     summary = longnote.identify(notes, out=out, seeds=8, encoder="tfidf", pooling="avg", classifier="rf")
     assert (summary["trials_run"], summary["trials_failed"]) == (16 - len(finished), 0)
     assert {path: path.stat().st_mtime_ns for path in finished} == finished
+
+
+def long_notes(folder):
+    rows = [row | {"text": row["text"] + f" {i} x" * 300} for i, row in enumerate(letter_notes(600, 30))]
+    return write_csv(folder / "n.csv", rows)
+
+
+def test_a_failed_start_and_signals_end_cleanly_and_leave_the_host_as_it_was(tiny_model, tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "tests.support.host",
+        long_notes(tmp_path),
+        tmp_path / "out",
+        tiny_model(),
+    ]
+    environment, checkout = own_environment(uuid.uuid4().hex), Path(__file__).parents[2]
+    host = subprocess.run(command, env=environment, cwd=checkout, capture_output=True, text=True)
+    assert host.returncode == 0, host.stderr
+    lines = (host.stdout + host.stderr).splitlines()
+    said = [line for line in lines if "notes" not in line and "Set ray log level" not in line]
+    assert len(said) == 2, said
+    assert said[0].startswith("Error: Ray did not start in time")
+    assert said[1] == "Stopped by SIGTERM. Run the same command again to resume."
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("number", "send"),
+    [(signal.SIGINT, os.killpg), (signal.SIGTERM, os.kill), (signal.SIGTERM, os.killpg)],
+    ids=["terminal", "kill", "scheduler"],
+)
+@pytest.mark.parametrize("name", ["embed", "identify", "pretrain"])
+def test_a_signal_stops_ray_data_tune_and_train(name, number, send, tiny_model, tmp_path):
+    out, mark = tmp_path / "out", uuid.uuid4().hex
+    options, sign_of_work = {
+        "embed": (f"--model {tiny_model()} --window 64 --stride 16", "store/notes/*/*.parquet"),
+        "identify": (
+            "--encoder tfidf --pooling avg --classifier rf --seeds 30",
+            "cache/identify/trials/[!.]*",
+        ),
+        "pretrain": (
+            f"--model {tiny_model()} --length 16 --steps 100000 --checkpoint-steps 2",
+            "**/checkpoints/checkpoint_*",
+        ),
+    }[name]
+    notes = long_notes(tmp_path) if name == "embed" else write_csv(tmp_path / "n.csv", themed_notes(60))
+    command = [sys.executable, "-m", "longnote", name, notes, "--out", out, "--cpus", "1", *options.split()]
+    with subprocess.Popen(
+        command, env=own_environment(mark), stderr=subprocess.PIPE, text=True, process_group=0
+    ) as driver:
+        try:
+            wait_until(lambda: any(out.glob(sign_of_work)) or driver.poll() is not None)
+            send(driver.pid, number)
+            said = driver.communicate(timeout=60)[1]
+        finally:
+            driver.kill()
+    assert driver.returncode == 128 + number, said
+    assert said.endswith("Run the same command again to resume.\n") and "Traceback" not in said, said
+    assert processes_marked(mark) == []
+    assert longnote.status(out=out)[name]["state"] == "interrupted"

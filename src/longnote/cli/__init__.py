@@ -10,7 +10,8 @@ import typer
 import longnote
 from longnote.cli import messages
 from longnote.cli.options import with_options_of
-from longnote.errors import InputError
+from longnote.cli.signals import stopping_on_signals
+from longnote.errors import InputError, StartError
 from longnote.pipeline import settings
 from longnote.settings import Settings
 
@@ -45,7 +46,7 @@ _COMMANDS: dict[str, tuple[str, type[Settings], Callable[[Any], str]]] = {
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Exits with 0 when done, 2 when the input or settings are at fault, and 1 otherwise."""
+    """Exits with 0 when done, 2 when the input or settings are at fault, 130 or 143 when stopped, else 1."""
     # Typer's own tracebacks can show local variables, and those hold notes.
     app = typer.Typer(
         no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -55,15 +56,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
         app.command(name, help=description)(with_options_of(declared, _runner(name, describe)))
 
     log, handler = logging.getLogger("longnote"), logging.StreamHandler()
+    level = log.level
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
-        app(arguments, prog_name="longnote")
-    except InputError as error:
+        with stopping_on_signals():
+            typer.main.get_command(app)(arguments, prog_name="longnote")  # `app()` would set sys.excepthook
+    except (InputError, StartError) as error:
         print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(2 if isinstance(error, InputError) else 1)
     finally:
         log.removeHandler(handler)
+        log.setLevel(level)
 
 
 def _runner(name: str, describe: Callable[[Any], str]) -> Callable[..., None]:

@@ -16,6 +16,7 @@ from huggingface_hub.errors import HFValidationError
 from safetensors import SafetensorError
 
 from longnote.copies import download
+from longnote.encoders.quiet import quiet_transformers
 from longnote.errors import InputError
 from longnote.storage import Location, is_remote
 
@@ -86,6 +87,7 @@ class Checkpoint:
             raise InputError(f"A worker cannot see the model folder {self.name}. Put it on shared storage.")
         return Path(self.name)
 
+    @quiet_transformers()
     def load_tokenizer(self) -> Any:
         return transformers.AutoTokenizer.from_pretrained(self.folder())
 
@@ -148,10 +150,8 @@ def _digest(folder: Path, name: str) -> str:
     return digest.hexdigest()
 
 
+@quiet_transformers()  # `_load_checked` turns what matters in the loading report into errors
 def _load(folder: Path, dtype: torch.dtype) -> tuple[Any, dict[str, Any]]:
-    # The library's loading report is noise here: `_load_checked` turns what matters in it into errors.
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     model, report = transformers.AutoModel.from_pretrained(
         folder, dtype=dtype, output_loading_info=True, ignore_mismatched_sizes=True, trust_remote_code=False
     )
@@ -160,6 +160,7 @@ def _load(folder: Path, dtype: torch.dtype) -> tuple[Any, dict[str, Any]]:
     return model.eval(), report
 
 
+@quiet_transformers()
 def _load_checked(folder: Path, name: str) -> tuple[Any, Any]:
     try:
         model, report = _load(folder, torch.float32)

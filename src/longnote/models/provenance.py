@@ -6,9 +6,8 @@ import tempfile
 from collections.abc import Iterable
 from typing import Any
 
-import transformers
-
 from longnote.encoders.checkpoint import RECORD, Checkpoint
+from longnote.encoders.quiet import quiet_transformers
 from longnote.errors import InputError
 from longnote.storage import Location
 
@@ -39,9 +38,9 @@ def seen_by(folder: Location) -> set[str]:
     return set(record["patients_seen"])
 
 
+@quiet_transformers()
 def save_encoder(model: Any, tokenizer: Any, seen: set[str], folder: Location) -> None:
     """The record comes last, so a folder that has one is whole."""
-    transformers.logging.disable_progress_bar()
     with tempfile.TemporaryDirectory() as draft:
         model.save_pretrained(draft)
         tokenizer.save_pretrained(draft)

@@ -1,7 +1,6 @@
 """Stream shards through a Ray Data pool of actors, each with one model, and into the store."""
 
 import gc
-import logging
 import time
 import warnings
 from collections.abc import Iterator
@@ -21,6 +20,7 @@ from longnote.encoders.recipe import Recipe
 from longnote.errors import InputError, redacted
 from longnote.pipeline.crashes import Attempts
 from longnote.pipeline.hardware import Workers
+from longnote.pipeline.host import quiet_libraries
 from longnote.pipeline.plan import Plan
 from longnote.pipeline.shards import Shard
 from longnote.storage import Location
@@ -81,7 +81,7 @@ class ShardEncoder:
 
     def __call__(self, row: dict[str, int]) -> dict[str, Any]:
         try:
-            with redacted(), _explaining_gpu_memory():
+            with redacted(), quiet_libraries(), _explaining_gpu_memory():
                 return vars(self.encode(Shard(**row)))
         except InputError as error:  # as a value, or Ray would bury it in tracebacks
             return {"refusal": str(error)}
@@ -128,28 +128,24 @@ def encode_shards(assignment: Assignment, shards: list[Shard]) -> Iterator[Shard
     workers = assignment.workers
     most = min(workers.most or len(shards), len(shards))
     dataset = ray.data.from_items([shard._asdict() for shard in shards], override_num_blocks=len(shards))
-    _quieten(dataset.context)
-    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # the only way to bound retries
-    results = dataset.map(
-        ShardEncoder,
-        fn_constructor_args=(assignment,),
-        compute=ray.data.ActorPoolStrategy(
-            min_size=1,
-            initial_size=min(max(workers.now, 1), most),
-            max_size=most,
-            max_tasks_in_flight_per_actor=2,
-        ),
-        num_cpus=workers.cpus_each,
-        num_gpus=workers.resources.get("GPU", 0),
-        max_task_retries=_TRIES_PER_SHARD - 1,
-    )
+    dataset.context.enable_progress_bars = False  # the dataset's own copy of the context
+    dataset.context.print_on_execution_start = False
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # the only way to bound retries
+        results = dataset.map(
+            ShardEncoder,
+            fn_constructor_args=(assignment,),
+            compute=ray.data.ActorPoolStrategy(
+                min_size=1,
+                initial_size=min(max(workers.now, 1), most),
+                max_size=most,
+                max_tasks_in_flight_per_actor=2,
+            ),
+            num_cpus=workers.cpus_each,
+            num_gpus=workers.resources.get("GPU", 0),
+            max_task_retries=_TRIES_PER_SHARD - 1,
+        )
     for row in results.iter_rows():
         if row.get("refusal"):
             raise InputError(row["refusal"])
         yield ShardDone(**row)
-
-
-def _quieten(context: Any) -> None:
-    context.enable_progress_bars = False
-    context.print_on_execution_start = False
-    logging.getLogger("ray.data").setLevel(logging.ERROR)

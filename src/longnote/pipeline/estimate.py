@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
-from ray._private.utils import get_num_cpus
 
 from longnote.encoders.calibration import Calibration
 from longnote.encoders.catalog import ENCODERS
 from longnote.encoders.notes import NoteEncoder
+from longnote.encoders.quiet import quiet_transformers
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.segments import Segmenter
 from longnote.outputs import Summary
@@ -23,6 +23,7 @@ from longnote.pipeline.precision import (
     fastest_precision,
     likely_device,
 )
+from longnote.pipeline.ray_internals import cpus_of_machine
 from longnote.pipeline.sampling import SAMPLE_BYTES, Sample
 from longnote.pipeline.settings import EmbedSettings
 from longnote.pipeline.workspace import Workspace
@@ -37,6 +38,7 @@ _SECONDS_TO_START_RAY, _SECONDS_TO_START_WORKERS = 12, 12
 _EXPORTED_BYTES_PER_SECOND = 60e6  # for each worker
 
 
+@quiet_transformers()
 def estimate_embedding(
     staged: StagedCorpus, recipe: Recipe, settings: EmbedSettings, workspace: Workspace
 ) -> Summary:
@@ -96,7 +98,10 @@ def _likely_workers(settings: EmbedSettings, store: Store) -> Workers:
     device = likely_device(settings)
     needs_gpus = settings.device == "auto" and choose_precision(settings, store, device) == "fp16"
     on_gpus = device == "cuda" or needs_gpus  # as on a cluster's head, which has none itself
-    node = {"CPU": float(settings.cpus or get_num_cpus()), "GPU": max(torch.cuda.device_count(), 1) * on_gpus}
+    node = {
+        "CPU": float(settings.cpus or cpus_of_machine()),
+        "GPU": max(torch.cuda.device_count(), 1) * on_gpus,
+    }
     return encoding_workers(settings, Capacity([node], None if settings.workers else {}))
 
 

@@ -14,6 +14,7 @@ from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from longnote.errors import InputError, reason_of
+from longnote.pipeline.ray_internals import is_embedded
 from longnote.pipeline.settings import ClusterSettings
 from longnote.storage import Location
 
@@ -33,8 +34,9 @@ class Capacity:
     @classmethod
     def of_cluster(cls) -> Self:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        is_embedded = ray._private.worker.global_worker.node.is_head()
-        return cls(nodes, {} if is_embedded else autoscaler_limits(Path.home() / "ray_bootstrap_config.yaml"))
+        return cls(
+            nodes, {} if is_embedded() else autoscaler_limits(Path.home() / "ray_bootstrap_config.yaml")
+        )
 
     def now(self, resource: str, each: int = 1) -> int:
         return sum(int(node.get(resource, 0) // each) for node in self.nodes)

@@ -14,7 +14,9 @@ from typing import Any, TypeVar
 
 from ray import tune
 
-from longnote.errors import InputError, RedactedError, redacted
+from longnote.errors import InputError, RedactedError, redacted, without_shown
+from longnote.pipeline.host import quiet_libraries
+from longnote.pipeline.ray_internals import ending_interrupted_trials
 from longnote.pipeline.runtime import environment
 from longnote.storage import Location
 
@@ -40,9 +42,13 @@ def run_sweep(
     if not trials:
         return {}
     trainable = tune.with_parameters(_run_one, run=run, trials=trials)
-    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     quiet = {"TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "TUNE_DISABLE_SIGINT_HANDLER": "1"}
-    with environment(quiet), warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
+    with (
+        environment(quiet),
+        warnings.catch_warnings(action="ignore"),
+        redirect_stdout(io.StringIO()),
+        ending_interrupted_trials(),
+    ):
         results = tune.Tuner(
             tune.with_resources(trainable, tune.PlacementGroupFactory(bundles)),
             param_space={"position": tune.grid_search(list(range(len(trials))))},
@@ -59,7 +65,10 @@ def run_sweep(
     for result in results:
         if result.error is None and "failure" in result.metrics:
             failures[result.metrics["position"]] = result.metrics["failure"]
-    return {position: reason for position, reason in failures.items() if reason}
+    for reason in dict.fromkeys(failures.values()):
+        if reason != without_shown(reason):  # the caller writes the reasons to files
+            log.warning("A trial failed: %s", reason)
+    return {position: without_shown(reason) for position, reason in failures.items() if reason}
 
 
 def log_ending(failures: int, folder: Location) -> None:
@@ -71,7 +80,7 @@ def log_ending(failures: int, folder: Location) -> None:
 def _run_one(config: dict[str, int], run: Callable[[T], None], trials: Sequence[T]) -> dict[str, Any]:
     """An exception is a result, since running again would not cure it. Tune retries crashes alone."""
     try:
-        with redacted():
+        with redacted(), quiet_libraries():
             run(trials[config["position"]])
     except (InputError, RedactedError, MemoryError, OSError) as error:
         return {"position": config["position"], "failure": str(error) or type(error).__name__}

@@ -1,6 +1,5 @@
 """Run training on Ray Train, and give the training loop its checkpoints and parallelism."""
 
-import logging
 import tempfile
 import time
 from collections.abc import Callable
@@ -19,6 +18,8 @@ from longnote.errors import InputError, RedactedError, redacted
 from longnote.models.steps import rank_and_workers
 from longnote.models.training import Hooks, State
 from longnote.pipeline.hardware import Capacity, uses_gpus
+from longnote.pipeline.host import quiet_libraries
+from longnote.pipeline.ray_internals import fit_interruptibly
 from longnote.pipeline.settings import ClusterSettings
 from longnote.storage import Location
 
@@ -77,14 +78,13 @@ def run_training(work: Callable[[], None], team: Team, folder: Location) -> None
         torch.set_num_threads(int(team.resources["CPU"]))
         if refusal.exists():  # trying again would not cure it
             return
-        with redacted():
+        with redacted(), quiet_libraries():
             try:
                 work()
             except (InputError, torch.OutOfMemoryError) as error:
                 refusal.write_bytes((str(error) if isinstance(error, InputError) else _NO_MEMORY).encode())
                 raise
 
-    logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     folder.make_folder()
     trainer = TorchTrainer(
         on_each_worker,
@@ -100,7 +100,7 @@ def run_training(work: Callable[[], None], team: Team, folder: Location) -> None
         ),
     )
     try:
-        trainer.fit()
+        fit_interruptibly(trainer)
     except ray.train.TrainingFailedError as error:
         raise RedactedError(f"Training failed. A rerun resumes from its last checkpoint.\n{error}") from None
     if refusal.exists():

@@ -1,6 +1,5 @@
 """Feed pretraining through Ray Data. A step's batch depends on its number alone, so any step can be resumed."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -32,7 +31,6 @@ class Sequences:
         ]
         if not reads:
             return
-        logging.getLogger("ray.data").setLevel(logging.ERROR)
         dataset = ray.data.from_items(reads, override_num_blocks=len(reads))
         dataset.context.execution_options.preserve_order = True
         dataset.context.enable_progress_bars = False
