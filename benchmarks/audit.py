@@ -6,7 +6,7 @@
     python benchmarks/audit.py given misfiled.parquet misfiled_truth.csv --out scratch
 
 `given` runs the command. The others call the same matcher in this process, to read the notes only once.
-Each audits all patients together, and reports apart the half on which the design was tuned.
+Each audits all patients together, and reports apart the half on which the settings was tuned.
 """
 
 import hashlib
@@ -20,19 +20,19 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import average_precision_score
 
 import longnote
-from longnote.models.matcher.evidence import FEATURES, LEXICAL
-from longnote.models.matcher.matcher import Matcher
-from longnote.models.matcher.notes import Notes
-from longnote.models.matcher.settings import Design
-from longnote.models.matcher.verdicts import Verdicts, judge
+from longnote.matcher.evidence import FEATURES, LEXICAL
+from longnote.matcher.model import MatcherModel
+from longnote.matcher.note_table import NoteTable
+from longnote.matcher.notes import Notes
+from longnote.matcher.score_table import suspicion
+from longnote.matcher.scoring import NoteScores, score_notes
+from longnote.matcher.settings import ENGLISH_MODEL, MatcherSettings
 from longnote.tasks.audit.estimates import Estimator
-from longnote.tasks.audit.scores import suspicion
-from longnote.tasks.audit.settings import ENGLISH_MODEL, AuditOptions
-from longnote.tasks.roster import Roster
-from longnote.tasks.similarity.duplicates import duplicate_charts
+from longnote.tasks.audit.settings import AuditSettings
+from longnote.tasks.similar.duplicates import duplicate_charts
 
 MOVED, REVIEWED = 0.01, 0.02
-DEFAULTS = AuditOptions()
+DEFAULTS = AuditSettings()
 
 
 def tuning_half(patients):
@@ -54,9 +54,9 @@ def read(path, options):
 
 
 def audit(table, notes, filed):
-    roster = Roster.of_table(table.assign(patient_id=filed))
-    matcher, survey, known = Matcher.fit(roster.filing(notes), Design())
-    return roster, matcher, judge(survey, matcher.fusions, np.arange(len(table)), known=known)
+    note_table = NoteTable.of_table(table.assign(patient_id=filed))
+    matcher, extractor, known = MatcherModel.fit(note_table.filing(notes), MatcherSettings())
+    return note_table, matcher, score_notes(extractor, matcher.fusions, np.arange(len(table)), known=known)
 
 
 def figures(true, filed, score, suggested, estimate):
@@ -97,15 +97,15 @@ def draws(path, seeds, **options):
             for note in rng.choice(len(table), round(MOVED * len(table)), replace=False):
                 others = twins.index.drop(true[note])
                 filed[note] = rng.choice(others) if kind == "random" else twins[true[note]]
-            roster, matcher, verdicts = audit(table, notes, filed)
-            score = suspicion(verdicts.against, DEFAULTS.misfile_rate)
+            note_table, matcher, scored = audit(table, notes, filed)
+            score = suspicion(scored.log_ratio, DEFAULTS.misfile_rate)
             estimate = {
-                "top": Estimator(np.sort(verdicts.against[~np.isnan(score)])[::-1], matcher.swaps, MOVED).at(
+                "top": Estimator(np.sort(scored.log_ratio[~np.isnan(score)])[::-1], matcher.swaps, MOVED).at(
                     round(REVIEWED * len(table))
                 )["recall"],
                 "alerts": np.mean(suspicion(matcher.swaps, DEFAULTS.misfile_rate) >= DEFAULTS.threshold),
             }
-            found = figures(true, filed, score, roster.patients_at(verdicts.charts[:, 1]), estimate)
+            found = figures(true, filed, score, note_table.patients_at(scored.charts[:, 1]), estimate)
             rows += [{"moved to": kind} | row for row in found]
         by_half = pd.DataFrame(rows).groupby(["moved to", "patients"], sort=False)
         print(by_half.agg(lambda values: f"{values.mean():.3f} ± {values.std():.3f}").loc[kind].to_string())
@@ -126,19 +126,20 @@ def each_moved_in_turn(matcher, found, true):
     """The figures expected at 1% misfiled, from moving every note alone. They vary less than a draw's."""
     row = {}
     for half in ("held out", "tuning"):
-        part = found[halves(true)[half][found.notes] & found.has_witness[:, 0]]
-        verdicts = Verdicts.of(part, matcher.fusions)
+        part = found[halves(true)[half][found.notes] & found.has_support[:, 0]]
+        scored = NoteScores.of(part, matcher.fusions)
         swaps = [
-            fusion.against_swaps(part[part.folds == fold]) for fold, fusion in enumerate(matcher.fusions)
+            fusion.log_ratio_if_swapped(part[part.folds == fold])
+            for fold, fusion in enumerate(matcher.fusions)
         ]
-        swaps, filed = np.concatenate(swaps), verdicts.against
+        swaps, filed = np.concatenate(swaps), scored.log_ratio
         score, is_moved = np.append(filed, swaps), np.arange(len(filed) + len(swaps)) >= len(filed)
         weight = np.where(is_moved, MOVED / len(swaps), (1 - MOVED) / len(filed))
         cut = np.quantile(score, 1 - REVIEWED, weights=weight, method="inverted_cdf")
         row |= {
             (half, "AP"): average_precision_score(is_moved, score, sample_weight=weight),
             (half, "top 2%"): np.mean(swaps >= cut),
-            (half, "first"): np.mean(part.own_was_found & (verdicts.scores[:, 0] > verdicts.scores[:, 1])),
+            (half, "first"): np.mean(part.own_was_found & (scored.scores[:, 0] > scored.scores[:, 1])),
             (half, "alerts in 1,000"): 1000
             * np.mean(suspicion(filed, DEFAULTS.misfile_rate) >= DEFAULTS.threshold),
         }
@@ -147,20 +148,20 @@ def each_moved_in_turn(matcher, found, true):
 
 def ablation(path, seeds, **options):
     table, notes = read(path, options)
-    roster, true = Roster.of_table(table), table["patient_id"]
-    matcher, _, found = Matcher.fit(roster.filing(notes), Design())
+    note_table, true = NoteTable.of_table(table), table["patient_id"]
+    matcher, _, found = MatcherModel.fit(note_table.filing(notes), MatcherSettings())
     rows = {"everything": each_moved_in_turn(matcher, found, true)}
     for names in [*([name] for name in dict.fromkeys(FEATURES)), list(LEXICAL)]:
         fewer = replace(found, features=found.features * ~np.isin(FEATURES, names))
-        refitted = matcher.with_fusion(fewer, len(roster.patient_ids))
+        refitted = matcher.with_fusion(fewer, len(note_table.patient_ids))
         rows[f"without {', '.join(names)}"] = each_moved_in_turn(refitted, fewer, true)
-    for name, (changed, design) in {
-        "without the encoder": (replace(notes, vectors=notes.vectors[:, :0]), Design()),
-        "without topics": (notes, Design(topics=0)),
-        "without the learned metric": (notes, Design(shrinkage=1, emphasis=0)),
-        "approximate search": (notes, Design(search="approximate")),
+    for name, (changed, settings) in {
+        "without the encoder": (replace(notes, vectors=notes.vectors[:, :0]), MatcherSettings()),
+        "without topics": (notes, MatcherSettings(topics=0)),
+        "without the learned metric": (notes, MatcherSettings(shrinkage=1, emphasis=0)),
+        "approximate search": (notes, MatcherSettings(search="approximate")),
     }.items():
-        matcher, _, found = Matcher.fit(roster.filing(changed), design)
+        matcher, _, found = MatcherModel.fit(note_table.filing(changed), settings)
         rows[name] = each_moved_in_turn(matcher, found, true)
     print(pd.DataFrame(rows).T.round(3).to_string())
 
@@ -175,8 +176,8 @@ def duplicates(path, seeds, **options):
         is_second = true.isin(split) & (
             true.sample(frac=1, random_state=seed).groupby(true).cumcount() % 2 == 1
         )
-        roster, matcher, verdicts = audit(table, notes, true.mask(is_second, true + "+"))
-        pairs = duplicate_charts(roster, verdicts, matcher)
+        note_table, matcher, scored = audit(table, notes, true.mask(is_second, true + "+"))
+        pairs = duplicate_charts(note_table, scored, matcher)
         patient = pairs["patient_id"].str.rstrip("+")
         is_right = patient == pairs["other_patient_id"].str.rstrip("+")
         for half, members in {"held out": set(true) - tuning_half(true), "tuning": tuning_half(true)}.items():

@@ -17,7 +17,7 @@ import transformers
 from sklearn.metrics import average_precision_score
 
 from benchmarks.watching import watch_longnote
-from longnote.tasks.audit.settings import ENGLISH_MODEL
+from longnote.matcher.settings import ENGLISH_MODEL
 
 NOTES_A_PATIENT, PATIENTS_A_DISEASE = 4, 25
 

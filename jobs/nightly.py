@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from longnote import InputError
 from longnote.cli import main
-from longnote.pipeline.settings import FolderSettings
+from longnote.io.settings import FolderSettings
 from longnote.settings import read_yaml
 
 

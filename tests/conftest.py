@@ -9,7 +9,7 @@ import torch
 from hypothesis import settings
 
 from longnote.cli import main
-from longnote.pipeline.runtime import environment, ray_runtime
+from longnote.engine.runtime import environment, ray_runtime
 from tests.support import s3
 from tests.support.models import save_tiny_model
 

@@ -17,7 +17,7 @@ import yaml
 from ray.scripts.scripts import start
 from ray.scripts.symmetric_run import symmetric_run
 
-from longnote.pipeline.settings import EmbedSettings
+from longnote.tasks.embed.settings import EmbedSettings
 from tests.support.cluster import CHECKOUT
 
 

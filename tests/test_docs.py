@@ -5,22 +5,30 @@ import re
 import pytest
 import yaml
 
-from longnote.pipeline import settings
+from longnote.recipes.demo.settings import DemoSettings
+from longnote.tasks.admin.settings import EraseSettings
+from longnote.tasks.audit.settings import AuditSettings
+from longnote.tasks.embed.settings import EmbedSettings
+from longnote.tasks.identify.settings import IdentifySettings
+from longnote.tasks.outcome.settings import OutcomeSettings, PredictSettings
+from longnote.tasks.pretrain.settings import PretrainSettings
+from longnote.tasks.similar.settings import SimilarSettings
+from longnote.tasks.ventilation.settings import CohortSettings
 from tests.support.cluster import CHECKOUT
 from tests.support.files import letter_notes, write_csv
 
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
 COMMANDS = [
-    settings.EmbedSettings,
-    settings.IdentifySettings,
-    settings.CohortCommandSettings,
-    settings.DemoSettings,
-    settings.AuditSettings,
-    settings.SimilarSettings,
-    settings.PretrainSettings,
-    settings.OutcomeSettings,
-    settings.PredictSettings,
-    settings.EraseSettings,
+    EmbedSettings,
+    IdentifySettings,
+    CohortSettings,
+    DemoSettings,
+    AuditSettings,
+    SimilarSettings,
+    PretrainSettings,
+    OutcomeSettings,
+    PredictSettings,
+    EraseSettings,
 ]
 OTHER_FLAGS = {"config", "help", "runtime-env", "threads", "rounds", "repeats"}
 
@@ -34,9 +42,7 @@ def test_flags_configs_and_links_exist(page):
     text = page.read_text()
     known = {name.replace("_", "-") for command in COMMANDS for name in command.model_fields}
     assert set(re.findall(r"(?<![\w-])--(?:no-)?([a-z][a-z-]+)", text)) <= known | OTHER_FLAGS
-    declared = (
-        settings.OutcomeSettings if page.name in ("outcome.md", "results.md") else settings.IdentifySettings
-    )
+    declared = OutcomeSettings if page.name in ("outcome.md", "results.md") else IdentifySettings
     for block in blocks(page, "yaml"):
         declared.load(notes="notes.csv", **yaml.safe_load(block))
     targets = [page.parent / link for link in re.findall(r"\]\(([\w./-]+)[#)]", text)]

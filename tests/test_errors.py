@@ -3,8 +3,8 @@
 import duckdb
 import pytest
 
-from longnote.database import register_rows
 from longnote.errors import SHOW_ERRORS, InputError, RedactedError, redacted, without_shown
+from longnote.io.database import register_rows
 
 
 @pytest.mark.parametrize("shown", [False, True])

@@ -11,13 +11,13 @@ import pytest
 import ray
 
 import longnote
-from longnote.cli import _COMMANDS
-from longnote.corpus.synthetic import write_noteevents
-from longnote.corpus.synthetic_icu import write_icu_tables
+from longnote.commands import COMMANDS
+from longnote.engine.encoding import actors
 from longnote.errors import RedactedError
-from longnote.pipeline import actors
-from longnote.pipeline.outcomes import trials
-from longnote.storage import Location
+from longnote.io.storage import Location
+from longnote.recipes.demo.icu_tables import write_icu_tables
+from longnote.recipes.demo.notes import write_noteevents
+from longnote.tasks.outcome import sweep as trials
 from tests.support.actors import encode_with
 
 MARKER = "zqxmarker"
@@ -67,7 +67,7 @@ def quoting_workers(monkeypatch):
             raise ValueError(texts)
 
     class Fitter(trials.Fitter):
-        def fit(self, assignment):
+        def fit(self, trial):
             raise ValueError(next(self.study.examples.documents(False)))
 
     encode_with(Encoder, monkeypatch)
@@ -123,7 +123,7 @@ def test_no_command_lets_note_text_out(shared_ray, notes, tiny_model, tmp_path, 
     fail(RedactedError, "embed", notes, window=32, workers=1, **model)
     run("status")
 
-    assert ran == set(_COMMANDS) - {"demo"}  # which makes its own notes
+    assert ran == {command.name for command in COMMANDS} - {"demo"}  # which makes its own notes
     assert MARKER not in "".join([*said, caplog.text, *capfd.readouterr()])
     logs = Path(ray._private.worker.global_worker.node.get_logs_dir_path())
     assert any("message withheld" in _readable(path) for path in logs.rglob("*") if path.is_file())

@@ -35,14 +35,12 @@ def longnote(job: dict, precision: str) -> Turn:
     from longnote.encoders.recipe import Recipe
     from longnote.encoders.settings import EncodingSettings
     from longnote.encoders.tokens import tokenizing
-    from longnote.pipeline.shards import cut_shards, tokens_per_shard
+    from longnote.engine.encoding.shards import cut_shards, tokens_per_shard
 
     settings, texts = EncodingSettings(), job["texts"]
     recipe = Recipe.of(ENCODERS["bert_te_sliding"], Checkpoint.resolve(job["model"]), settings)
-    scalings = (
-        calibrate(recipe, job["others"], settings.least_cosine).scalings if precision == "int8" else None
-    )
-    encoder = NoteEncoder(recipe, precision=precision, scalings=scalings)
+    calibration = calibrate(recipe, job["others"], settings.least_cosine) if precision == "int8" else None
+    encoder = NoteEncoder(recipe, precision=precision, calibration=calibration)
     encoder(job["others"][:2])
     table = pa.table({"patient_id": job["patients"], "text_bytes": [len(text.encode()) for text in texts]})
     full = tokens_per_shard(recipe.checkpoint.flops_per_token, "cpu", job["threads"])

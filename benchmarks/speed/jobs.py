@@ -24,7 +24,7 @@ from longnote.encoders.fidelity import cosines
 from longnote.encoders.notes import NoteEncoder
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.settings import EncodingSettings
-from longnote.pipeline.runtime import ray_runtime
+from longnote.engine.runtime import ray_runtime
 from tests.support.cluster import local_cluster
 
 _LONG_RUN_PATIENTS, _SHORT_RUN_PATIENTS, _BARE_PATIENTS = 1000, 80, 16
@@ -91,8 +91,8 @@ def _bare_rates(bench: Bench, charts: list[pd.DataFrame], calibration: Path) -> 
 def _bare(bench: Bench, texts: list[str], calibration: Path, start) -> list[float]:
     torch.set_num_threads(1)
     recipe = Recipe.of(ENCODERS["bert_te_sliding"], Checkpoint.resolve(bench.model), EncodingSettings())
-    scalings = Calibration.from_bytes(calibration.read_bytes()).scalings
-    encoder, rates = NoteEncoder(recipe, precision="int8", scalings=scalings), []
+    stored = Calibration.from_bytes(calibration.read_bytes())
+    encoder, rates = NoteEncoder(recipe, precision="int8", calibration=stored), []
     encoder(texts[:2])
     for _ in range(bench.rounds):
         start.wait()

@@ -16,15 +16,16 @@ from benchmarks.speed import hospital
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.jobs import embed, estimate_beside
 from benchmarks.watching import watch_longnote
-from longnote.corpus import synthetic, synthetic_icu
 from longnote.corpus.parts import Corpus
-from longnote.database import open_database
-from longnote.storage import Location
-from longnote.tasks.identification.cohort import select_cohort
-from longnote.tasks.identification.features import PairVectors
-from longnote.tasks.identification.pairs import Pairs
-from longnote.tasks.identification.settings import StudySettings
-from longnote.tasks.identification.trial import System, Trial, run_trial
+from longnote.io.database import open_database
+from longnote.io.storage import Location
+from longnote.recipes.demo import icu_tables as synthetic_icu
+from longnote.recipes.demo import notes as synthetic
+from longnote.tasks.identify.cohort import select_cohort
+from longnote.tasks.identify.features import PairVectors
+from longnote.tasks.identify.pairs import Pairs
+from longnote.tasks.identify.settings import StudySettings
+from longnote.tasks.identify.trial import System, Trial, run_trial
 
 # One thread for the tokenizer too, so that a worker's seconds are a core's. DuckDB's default cap is 2 GB.
 _LIMITS = {"TOKENIZERS_PARALLELISM": "false", "RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES": str(10**9)}

@@ -65,6 +65,14 @@ def _is_interruption(error: BaseException | None, earlier: BaseException | None)
     return _is_interruption(error.__context__, earlier)
 
 
+def check_format(what: str, found: object, known: int) -> None:
+    """Refuse something stored in a format that this version cannot read."""
+    if found != known:
+        raise InputError(
+            f"{what} has format {found}, and this longnote reads format {known}. Upgrade longnote."
+        )
+
+
 _USER_AND_KEY = re.compile(r"(?<=://)[^/:@\s]*:\S*@")
 _QUERY = re.compile(r"(\w://[^?\n]*)\?(\S*)")
 _OPEN_OPTIONS = ("endpoint_override", "region", "scheme", "force_virtual_addressing")

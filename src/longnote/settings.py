@@ -4,7 +4,7 @@ import os
 import re
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainSerializer, ValidationError
@@ -38,16 +38,20 @@ def _as_distinct_list(value: object) -> object:
 
 
 # A path, URI or hub id. Not a `Path`, which would fold the `//` of a URI. Reports get it without keys.
-Place = Annotated[str, BeforeValidator(_as_text), PlainSerializer(without_credentials, when_used="json")]
+PathOrUri = Annotated[str, BeforeValidator(_as_text), PlainSerializer(without_credentials, when_used="json")]
 
 # A place that is read. Notes are sometimes passed where their file was meant, and later errors quote a path.
-Source = Annotated[Place, AfterValidator(_refuse_prose)]
+InputPath = Annotated[PathOrUri, AfterValidator(_refuse_prose)]
 # A repeatable flag; one value stands for a list of one.
 Several = Annotated[tuple[_T, ...], BeforeValidator(_as_distinct_list)]
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+    panel: ClassVar[str]  # the heading in --help of the settings that this class declares
+    # Of a command's own class, whose docstring is its help:
+    arguments: ClassVar[tuple[str, ...]] = ()  # the settings that may be given by position
+    common: ClassVar[tuple[str, ...]] = ()  # those that --help lists first
 
     @classmethod
     def load(cls, config: PathLike | None = None, **overrides: Any) -> Self:

@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from longnote.corpus.sources import explaining_faults, local_files, table_expression
+from longnote.corpus.faults import explaining_faults
+from longnote.corpus.sources import table_expression
 from longnote.corpus.values import define_macros
-from longnote.database import open_database
-from longnote.storage import Location
+from longnote.io.database import open_database
+from longnote.io.storage import Location
 
 HEADER, FIRST, SECOND = "note_id,patient_id,text\n", '1,007,"café, then\r\nrest"\n', "2,8,well\n"
 CLEAN = HEADER + FIRST + SECOND
@@ -87,8 +88,7 @@ def test_any_encoding_can_be_named(database, tmp_path, encoding):
 )
 def test_the_header_of_any_table_is_found(database, tmp_path, content, columns):
     (tmp_path / "labels.csv").write_text(content)
-    with local_files(str(tmp_path)) as [path]:
-        names, rows = read(database, path)
+    names, rows = read(database, tmp_path / "labels.csv")
     assert (names, len(rows)) == (columns, 1)
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import longnote
-from longnote.pipeline.workspace import writing
+from longnote.io.workspace import writing
 from tests.support.files import letter_notes, read_rows, snapshot, write_csv
 
 TIMED = [
@@ -28,7 +28,7 @@ def test_a_users_folders_are_read_whatever_they_are_called_and_longnotes_files_a
     assert longnote.ingest(".", out=".")["notes"] == 6
     with writing(".", "similar") as workspace:
         table, output = pa.table({"text_hash": ["a"]}), workspace.output("similar")
-        workspace.store().shelf("notes", {}).put(table)
+        workspace.store().vector_set("notes", {}).put(table)
         workspace.cache.entry("identify/trials", {}, suffix=".parquet").write_table(table)
         (output.draft / "neighbours.parquet").write_table(table)
         output.publish({})

@@ -9,7 +9,7 @@ import torch
 from longnote.encoders import attention
 from longnote.encoders.forward import SegmentEncoder
 from longnote.encoders.notes import NoteEncoder
-from longnote.pooling import note_statistics, side_by_side
+from longnote.encoders.pooling import note_statistics, side_by_side
 from tests.support.models import WIDTH, recipe_for, sentence_of
 from tests.support.reference import Reference
 

@@ -3,7 +3,7 @@ import pytest
 
 from longnote.encoders.checkpoint import Checkpoint
 from longnote.encoders.notes import NoteEncoder
-from longnote.tasks.documents import snippet_recipe
+from longnote.training.documents import snippet_recipe
 from tests.support.models import FAMILIES, sentence_of
 
 

@@ -14,8 +14,8 @@ from hypothesis.extra.numpy import arrays
 from longnote.encoders.calibration import Calibration, weight_steps
 from longnote.encoders.fidelity import calibrate, cosines
 from longnote.encoders.notes import NoteEncoder
+from longnote.encoders.pooling import note_statistics, side_by_side
 from longnote.errors import InputError
-from longnote.pooling import note_statistics, side_by_side
 from tests.support.models import recipe_for, sentence_of
 from tests.support.reference import Reference
 
@@ -26,7 +26,7 @@ UNSEEN = ["\n\n".join(sentence_of(n, i + n) for n in (1, 9, 9 + i, 70)) for i in
 def int8_encoder(model, least_cosine=0.9):
     recipe = recipe_for(model, window=48)
     stored = Calibration.from_bytes(calibrate(recipe, SAMPLE, least_cosine).to_bytes())
-    return NoteEncoder(recipe, precision="int8", scalings=stored.scalings), stored
+    return NoteEncoder(recipe, precision="int8", calibration=stored), stored
 
 
 def error_of(encoder, model):
@@ -41,7 +41,12 @@ def test_vectors_are_near_a_plain_loop_and_equal_it_if_nothing_is_rounded(tiny_m
     encoder, calibration = int8_encoder(model)
     assert len(calibration.scalings) == 2 * 4
     assert 1e-4 < error_of(encoder, model) < 0.03
-    assert error_of(NoteEncoder(recipe_for(model, window=48), precision="int8", scalings={}), model) < 1e-5
+    assert (
+        error_of(
+            NoteEncoder(recipe_for(model, window=48), precision="int8", calibration=Calibration({})), model
+        )
+        < 1e-5
+    )
 
 
 def test_a_vector_is_the_same_in_any_batch(tiny_model):
@@ -81,8 +86,8 @@ def test_other_families_are_refused(tiny_model, family):
 
 def test_one_short_note_is_enough_to_calibrate(tiny_model):
     recipe = recipe_for(tiny_model(), window=48)
-    scalings = calibrate(recipe, ["a"], 0.9).scalings
-    assert error_of(NoteEncoder(recipe, precision="int8", scalings=scalings), tiny_model()) < 0.06
+    calibration = calibrate(recipe, ["a"], 0.9)
+    assert error_of(NoteEncoder(recipe, precision="int8", calibration=calibration), tiny_model()) < 0.06
 
 
 @given(arrays(np.float32, st.tuples(st.just(3), st.integers(1, 9)), elements=st.floats(-8, 8, width=32)))

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from longnote.encoders import packed
 from longnote.encoders.catalog import ENCODERS
 from longnote.encoders.notes import NoteEncoder
+from longnote.encoders.pooling import note_statistics, side_by_side
 from longnote.errors import InputError
-from longnote.pooling import note_statistics, side_by_side
 from tests.support.models import FAMILIES, WIDTH, recipe_for, sentence_of
 from tests.support.reference import Reference
 

@@ -14,7 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from longnote.pipeline.runtime import quiet_environment
+from longnote.engine.runtime import quiet_environment
 
 FAULTS = ["actor", "node", "driver", "disk", "object store", "truncated part", "second run"]
 WORKLOADS = ["embed", "sweep", "training"]

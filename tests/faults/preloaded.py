@@ -3,6 +3,6 @@
 import transformers.models.bert.modeling_bert
 import transformers.models.xlnet.modeling_xlnet  # noqa: F401
 
-import longnote.pipeline.embed
-import longnote.pipeline.identify
-import longnote.pipeline.pretrain  # noqa: F401
+import longnote.tasks.embed.command
+import longnote.tasks.identify.command
+import longnote.tasks.pretrain.command  # noqa: F401

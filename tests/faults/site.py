@@ -72,13 +72,13 @@ class Nodes:
 
 def _drive(address, command, options, out, log):
     import longnote
-    import longnote.leases
+    import longnote.io.leases
 
     with Path(log).open("a") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
     os.environ["RAY_ADDRESS"] = address
-    longnote.leases.RENEWAL_SECONDS, longnote.leases.EXPIRY_SECONDS = 1, 15
+    longnote.io.leases.RENEWAL_SECONDS, longnote.io.leases.EXPIRY_SECONDS = 1, 15
     try:
         summary = getattr(longnote, command)(out=out, **options)
     except longnote.InputError as error:

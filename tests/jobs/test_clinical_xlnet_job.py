@@ -9,9 +9,9 @@ import pytest
 import yaml
 
 import longnote
-from longnote.corpus.synthetic import write_noteevents
-from longnote.corpus.synthetic_icu import write_icu_tables
-from longnote.storage import Location
+from longnote.io.storage import Location
+from longnote.recipes.demo.icu_tables import write_icu_tables
+from longnote.recipes.demo.notes import write_noteevents
 from tests.support.cluster import CHECKOUT
 
 PAPER = CHECKOUT / "jobs/clinical_xlnet.yaml"

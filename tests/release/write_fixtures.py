@@ -15,11 +15,11 @@ from pathlib import Path
 import pandas as pd
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from longnote.pipeline.runtime import ray_runtime
 
 import longnote
 from longnote.cli import _COMMANDS
 from longnote.cli.options import _choices
-from longnote.pipeline.runtime import ray_runtime
 from tests.release.outputs import COMMANDS, FIXTURES, METHODS, ONE_CPU_WORKER, run_cheaply, shape_of
 from tests.support.files import write_csv
 from tests.support.models import save_tiny_model

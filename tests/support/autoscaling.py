@@ -14,7 +14,7 @@ from pathlib import Path
 import ray
 
 from longnote.cli import main
-from longnote.pipeline import actors
+from longnote.engine.encoding import actors
 
 WORKERS_WANTED = 2
 

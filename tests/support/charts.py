@@ -6,13 +6,13 @@ import string
 import numpy as np
 import pandas as pd
 
-from longnote.models.matcher.matcher import Matcher
-from longnote.models.matcher.notes import Notes
-from longnote.models.matcher.settings import Design
-from longnote.models.matcher.verdicts import judge
-from longnote.tasks.roster import Roster
+from longnote.matcher.model import MatcherModel
+from longnote.matcher.note_table import NoteTable
+from longnote.matcher.notes import Notes
+from longnote.matcher.scoring import score_notes
+from longnote.matcher.settings import MatcherSettings
 
-SMALL = Design(topics=24, rivals=8)
+SMALL = MatcherSettings(topics=24, candidates=8)
 
 
 def _words(name, count):
@@ -42,15 +42,15 @@ def moved(rows, moves):
 
 
 def filing_of(rows, vectors=None):
-    roster = Roster.of_table(pd.DataFrame(rows).assign(text_hash=lambda table: table["text"]))
-    return roster, roster.filing(Notes.read([row["text"] for row in rows], vectors))
+    note_table = NoteTable.of_table(pd.DataFrame(rows).assign(text_hash=lambda table: table["text"]))
+    return note_table, note_table.filing(Notes.read([row["text"] for row in rows], vectors))
 
 
-def judged(rows, matcher=None, design=SMALL, vectors=None):
-    """The roster, the matcher, and its verdicts on all the notes."""
-    roster, filing = filing_of(rows, vectors)
+def judged(rows, matcher=None, settings=SMALL, vectors=None):
+    """The note_table, the matcher, and its scored on all the notes."""
+    note_table, filing = filing_of(rows, vectors)
     if matcher is None:
-        matcher, survey, known = Matcher.fit(filing, design)
+        matcher, extractor, known = MatcherModel.fit(filing, settings)
     else:
-        survey, known = matcher.counting(filing.notes).survey(filing, design), None
-    return roster, matcher, judge(survey, matcher.fusions, np.arange(len(rows)), known=known)
+        extractor, known = matcher.counting(filing.notes).extractor(filing, settings), None
+    return note_table, matcher, score_notes(extractor, matcher.fusions, np.arange(len(rows)), known=known)

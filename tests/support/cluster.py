@@ -40,7 +40,7 @@ class RunningCluster:
 @contextmanager
 def local_cluster(*cpus_by_node, may_add_gpu_nodes=0, python=sys.executable):
     """With `may_add_gpu_nodes`, Ray's own autoscaler starts them, as processes of this machine."""
-    from longnote.pipeline.runtime import quiet_environment  # not above: the nodes may lack longnote
+    from longnote.engine.runtime import quiet_environment  # not above: the nodes may lack longnote
 
     port = free_port()
     with quiet_environment() as quiet:

@@ -5,10 +5,10 @@ import string
 
 import longnote
 from longnote.corpus.parts import Corpus
-from longnote.database import open_database
-from longnote.storage import Location
-from longnote.tasks.identification.cohort import select_cohort
-from longnote.tasks.identification.settings import CohortSettings
+from longnote.io.database import open_database
+from longnote.io.storage import Location
+from longnote.tasks.identify.cohort import select_cohort
+from longnote.tasks.identify.settings import InclusionSettings
 from tests.support.files import write_csv
 
 
@@ -36,5 +36,5 @@ def cohort_of(rows, folder, **rules):
     root = Location.parse(folder)
     with open_database(root / "scratch") as database:
         return select_cohort(
-            database, Corpus(root / "corpus"), CohortSettings(**rules), "en", root / "cohort"
+            database, Corpus(root / "corpus"), InclusionSettings(**rules), "en", root / "cohort"
         )

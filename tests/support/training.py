@@ -4,12 +4,12 @@ import numpy as np
 import torch
 
 from longnote.encoders.checkpoint import Checkpoint
-from longnote.models.language.loop import held_out_puzzles, pretrain_model
-from longnote.models.language.settings import PretrainingSettings
-from longnote.models.language.start import load_language_model
-from longnote.models.outcome.binary import Binary, Task
-from longnote.models.outcome.snippets import SnippetHead, SnippetSequence
-from longnote.models.settings import TrainingSettings
+from longnote.tasks.outcome.methods.binary import Binary, LabelledSplit
+from longnote.tasks.outcome.methods.snippet_networks import SnippetHead, SnippetSequence
+from longnote.tasks.pretrain.loop import held_out_examples, pretrain_model
+from longnote.tasks.pretrain.settings import PretrainingSettings
+from longnote.tasks.pretrain.start import load_language_model
+from longnote.training.settings import TrainingSettings
 
 SEQUENCES = [np.random.default_rng(i).integers(8, 60, 6 + 5 * i % 23) for i in range(40)]
 
@@ -25,7 +25,7 @@ def pretrained(hooks, folder, dropout=False, **options):
         size = settings.batch_size
         return (SEQUENCES[step * size : (step + 1) * size] for step in range(first, settings.steps))
 
-    curve = pretrain_model(model, batches, held_out_puzzles(model, SEQUENCES[-3:]), settings, hooks)
+    curve = pretrain_model(model, batches, held_out_examples(model, SEQUENCES[-3:]), settings, hooks)
     # Adam's step hides a gradient's scale, so the last gradients are compared too.
     gradients = {name: weights.grad for name, weights in model.named_parameters() if weights.grad is not None}
     return {"weights": model.state_dict(), "gradients": gradients, "curve": [p["perplexity"] for p in curve]}
@@ -35,11 +35,11 @@ def sequence_model(hooks, piece_size):
     """Batches of 4 of 13 examples, so that the last leaves a worker with nothing."""
     rng = np.random.default_rng(0)
     inputs = [rng.normal(size=(1 + i % 4, 6)).astype(np.float32) for i in range(20)]
-    task = Task(np.arange(20.0) % 2, np.arange(13), np.arange(13, 20), np.arange(0), 0)
+    split = LabelledSplit(np.arange(20.0) % 2, np.arange(13), np.arange(13, 20), np.arange(0), 0)
     torch.manual_seed(0)
     model = SnippetSequence(SnippetHead(6, 0), 6, 5, 0)
     settings = TrainingSettings(epochs=1, batch_size=4, learning_rate=1e-2)
-    curve = Binary(inputs, np.arange(20), task, settings, piece_size).fit(model, hooks)
+    curve = Binary(inputs, np.arange(20), split, settings, piece_size).fit(model, hooks)
     gradients = {name: weights.grad for name, weights in model.named_parameters() if weights.grad is not None}
     return {"weights": model.state_dict(), "gradients": gradients, "curve": curve}
 

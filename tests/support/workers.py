@@ -7,7 +7,7 @@ import torch
 from torch import distributed, multiprocessing
 from torch.nn.parallel import DistributedDataParallel
 
-from longnote.models.training import Hooks
+from longnote.training.loop import Hooks
 
 
 def on_two_workers(function, folder, *arguments):

@@ -7,42 +7,11 @@ from typing import Any
 
 import typer
 
-import longnote
-from longnote.cli import messages
-from longnote.cli.options import with_options_of
+from longnote.cli.options import PanelledHelp, with_options_of
 from longnote.cli.signals import stopping_on_signals
+from longnote.commands import COMMANDS, Command, run_command
 from longnote.errors import InputError, StartError
-from longnote.pipeline import settings
-from longnote.settings import Settings
-
-# A command's help, its settings, and how its result is put into words.
-_COMMANDS: dict[str, tuple[str, type[Settings], Callable[[Any], str]]] = {
-    "demo": ("Run every command on generated notes.", settings.DemoSettings, messages.demo),
-    "ingest": ("Read a notes table into a corpus.", settings.IngestSettings, messages.nothing),
-    "embed": ("Turn notes into note and patient vectors.", settings.EmbedSettings, messages.embed),
-    "identify": ("Run the patient-note identification study.", settings.IdentifySettings, messages.identify),
-    "cohort": (
-        "Build the ventilation cohort from MIMIC-III.",
-        settings.CohortCommandSettings,
-        messages.nothing,
-    ),
-    "pretrain": ("Pretrain a language model on notes.", settings.PretrainSettings, messages.nothing),
-    "outcome": ("Fit and compare models of binary outcomes.", settings.OutcomeSettings, messages.outcome),
-    "predict": ("Score patients with a saved outcome model.", settings.PredictSettings, messages.nothing),
-    "reproduce": (
-        "Run the Clinical XLNet paper, cohort to report.",
-        settings.ReproduceSettings,
-        messages.reproduce,
-    ),
-    "audit": ("Find notes that may be misfiled.", settings.AuditSettings, messages.audit),
-    "similar": ("Find similar patients.", settings.SimilarSettings, messages.similar),
-    "erase": (
-        "Remove patients, and all that was made from their notes.",
-        settings.EraseSettings,
-        messages.erase,
-    ),
-    "status": ("Show what is done, what is left and what failed.", settings.FolderSettings, messages.status),
-}
+from longnote.version import VERSION
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -52,8 +21,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
     )
     app.callback(help="Note and patient vectors from long clinical notes, on Ray.")(_common_options)
-    for name, (description, declared, describe) in _COMMANDS.items():
-        app.command(name, help=description)(with_options_of(declared, _runner(name, describe)))
+    for command in COMMANDS:
+        declared = command.settings
+        app.command(command.name, cls=PanelledHelp, help=declared.__doc__)(
+            with_options_of(declared, _runner(command))
+        )
 
     log, handler = logging.getLogger("longnote"), logging.StreamHandler()
     level = log.level
@@ -70,10 +42,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         log.setLevel(level)
 
 
-def _runner(name: str, describe: Callable[[Any], str]) -> Callable[..., None]:
+def _runner(command: Command) -> Callable[..., None]:
     def run(**options: Any) -> None:
-        result = getattr(longnote, name)(**options)
-        if text := describe(result):
+        result = run_command(command.name, **options)
+        if text := command.describe(result):
             print(text)
         if result.get("trials_failed"):
             raise typer.Exit(1)
@@ -83,7 +55,7 @@ def _runner(name: str, describe: Callable[[Any], str]) -> Callable[..., None]:
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print(longnote.__version__)
+        print(VERSION)
         raise typer.Exit
 
 

@@ -1,60 +1,64 @@
-"""Make a command's flags from its settings, so that each is declared once."""
+"""Make a command's flags and help from its settings, so that each is declared once."""
 
-import inspect
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
+from inspect import Parameter, Signature
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 from pydantic.fields import FieldInfo
+from typer.core import TyperCommand
 
 from longnote.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_FIRST = (
-    "name",
-    "paper",
-    "notes",
-    "mimic_dir",
-    "out",
-    "config",
-    "labels",
-    "fitted",
-    "examples",
-    "method",
-    "encoder",
-    "model",
-    "pooling",
-    "device",
-    "precision",
-    "dry_run",
-)
+_CONFIG = FieldInfo(annotation=str, default=None, description="A YAML file of settings. A flag overrides it.")
+_COMMON, _OTHER = "Common options", "More options"
+
+
+class PanelledHelp(TyperCommand):
+    """Help in plain text, with a heading for each panel of flags."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        panels: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            title = getattr(parameter, "rich_help_panel", None) or _COMMON
+            if record := parameter.get_help_record(ctx):
+                panels.setdefault(title, []).append(record)
+        for title, records in panels.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
 
 
 def with_options_of(declared: type[Settings], command: Callable[..., None]) -> Callable[..., None]:
-    """Values reach the settings as text, or None if not given: checks and defaults live there alone."""
-    config = FieldInfo(
-        annotation=str, default=None, description="A YAML file of settings. A flag overrides it."
-    )
-    fields = {"config": config, **declared.model_fields}
-    # Mappings can be written only in a config file.
-    names = [name for name, field in fields.items() if get_origin(field.annotation) is not dict]
-    names.sort(key=lambda name: _FIRST.index(name) if name in _FIRST else len(_FIRST))
-    parameters = [
-        inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=_flag(name, fields[name])
-        )
-        for name in names
-    ]
+    """Wrap a function so that Typer gives it the settings' flags. Checks and defaults stay with the settings."""
+    fields = {"config": _CONFIG, **declared.model_fields}
+    common = [*declared.arguments, "out", *declared.common, "config"]
+    # From the command's own settings to the most general. Mappings can be written only in a config file.
+    panels = dict.fromkeys(common, _COMMON)
+    for group in declared.__mro__:
+        for name in vars(group).get("__annotations__", {}):
+            if name in fields and get_origin(fields[name].annotation) is not dict:
+                panels.setdefault(name, vars(group).get("panel", _OTHER))
 
     def run(**flags: Any) -> None:
         command(
             **{name: _value(name, fields[name], given) for name, given in flags.items() if given is not None}
         )
 
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    run.__annotations__ = {
+        name: _argument(name, fields[name])
+        if name in declared.arguments
+        else _flag(name, fields[name], panel)
+        for name, panel in panels.items()
+    }
+    parameters = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in run.__annotations__.items()
+    ]
+    run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     return run
 
 
@@ -63,36 +67,39 @@ def _value(name: str, field: FieldInfo, given: Any) -> Any:
         return given
     if len(given) > 1:
         log.warning(
-            "--%s was given %d times, and takes one value. The last counts.",
-            name.replace("_", "-"),
-            len(given),
+            f"--{name.replace('_', '-')} was given {len(given)} times, and takes one value. The last counts."
         )
     return None if given[-1] == "" and field.default is None else given[-1]
 
 
 def _is_repeatable(field: FieldInfo) -> bool:
-    return "tuple[" in str(field.annotation)
+    return any(get_origin(part) is tuple for part in _parts(field.annotation))
 
 
-def _flag(name: str, field: FieldInfo) -> Any:
-    if field.is_required() or name == "notes":
-        return Annotated[
-            str | None, typer.Argument(help=field.description, metavar=name.upper(), show_default=False)
-        ]
-    flag = "--" + name.replace("_", "-")
+def _argument(name: str, field: FieldInfo) -> Any:
+    argument = typer.Argument(
+        help=field.description, metavar=name.upper(), show_default=False, rich_help_panel="Arguments"
+    )
+    return Annotated[str | None, argument]
+
+
+def _flag(name: str, field: FieldInfo, panel: str) -> Any:
+    flag, option = (
+        "--" + name.replace("_", "-"),
+        partial(typer.Option, show_default=False, rich_help_panel=panel),
+    )
     if field.annotation is bool:
         help_text = f"{field.description} Default: {'on' if field.default else 'off'}."
-        return Annotated[
-            bool | None, typer.Option(f"{flag}/--no-{flag[2:]}", help=help_text, show_default=False)
-        ]
-    is_repeatable = _is_repeatable(field)
-    default = ", ".join(map(str, field.default or ())) if is_repeatable else field.default
+        return Annotated[bool | None, option(f"{flag}/--no-{flag[2:]}", help=help_text)]
+    default = ", ".join(map(str, field.default or ())) if _is_repeatable(field) else field.default
     help_text = f"{field.description}" + ("" if default in (None, "") else f" Default: {default}.")
-    metavar = "|".join(_choices(field.annotation)) or name.rpartition("_")[2].upper()
-    option = typer.Option(flag, help=help_text, metavar=metavar, show_default=False)
-    return Annotated[list[str] | None, option]  # a list even for one value, so that a repeat is seen
+    choices = [
+        word for part in _parts(field.annotation) if get_origin(part) is Literal for word in get_args(part)
+    ]
+    metavar = "|".join(choices) or name.rpartition("_")[2].upper()
+    # A list even for one value, so that a repeat is seen.
+    return Annotated[list[str] | None, option(flag, help=help_text, metavar=metavar)]
 
 
-def _choices(annotation: Any) -> Iterator[str]:
-    for argument in get_args(annotation):
-        yield from [argument] if get_origin(annotation) is Literal else _choices(argument)
+def _parts(annotation: Any) -> list[Any]:
+    return [annotation, *(part for argument in get_args(annotation) for part in _parts(argument))]

@@ -12,8 +12,8 @@ from longnote.corpus.faults import explaining_faults
 from longnote.corpus.files import SUFFIXES, is_table, list_files, name_those_left_out, open_text, suffix_of
 from longnote.corpus.settings import SourceSettings
 from longnote.corpus.sources import is_empty, table_expression, tables_among
-from longnote.database import Database, identifier, register_rows
 from longnote.errors import InputError
+from longnote.io.database import Database, column_types, identifier, register_rows
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +92,7 @@ def open_notes(database: Database, source: Source, settings: SourceSettings) -> 
         return NotesTable(table, dict.fromkeys(names, "VARCHAR"), {n: n for n in names}, "FHIR", "reason")
     header_names = [settings.patient_id_column] if settings.patient_id_column else PATIENT_NAMES
     table = table_expression(database, source, settings.encoding, settings.quotes, header_names)
-    types = {name: kind for name, kind, *_ in database.execute(f"DESCRIBE FROM {table}").fetchall()}
+    types = column_types(database, table)
     layout, columns = recognise(list(types)), match_columns(list(types), settings, source)
     return NotesTable(_notes_of(table, layout, columns), types, columns, layout.name)
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import duckdb
 
-from longnote.database import refusal_in
 from longnote.errors import InputError
+from longnote.io.database import refusal_in
 
 LONGEST_ROW_BYTES = 32_000_000
 

@@ -9,10 +9,10 @@ from longnote.corpus.exports import Source, TextFolder
 from longnote.corpus.parts import FORMAT, Corpus
 from longnote.corpus.rows import load_rows
 from longnote.corpus.settings import SourceSettings
-from longnote.database import Database, column, scalar, write_query
 from longnote.errors import InputError, list_labels, without_credentials
+from longnote.io.database import Database, column, scalar, write_query
+from longnote.io.storage import Location
 from longnote.schema import NOTES, SKIPPED
-from longnote.storage import Location
 
 MOST_NOTES_A_PATIENT = 1_000_000
 

@@ -9,10 +9,9 @@ import pyarrow as pa
 
 from longnote.corpus.columns import PATIENT_NAMES, key_of
 from longnote.corpus.settings import SourceSettings
-from longnote.corpus.sources import check_whole, explaining_faults, is_empty, local_files, table_expression
-from longnote.corpus.values import as_text, define_macros
-from longnote.database import Database, identifier
+from longnote.corpus.small_tables import read_small_tables
 from longnote.errors import InputError, list_labels
+from longnote.io.database import Database, identifier
 
 log = logging.getLogger(__name__)
 
@@ -46,9 +45,8 @@ def as_binary(values: pd.Series) -> pd.Series:
 
 def read_examples(database: Database, where: str, settings: SourceSettings) -> pd.DataFrame:
     """The columns of `KEYS`, null where the table lacks one, then its other columns as text."""
-    define_macros(database, settings.date_format)
-    with local_files(where) as files:
-        tables = [table for path in files if len(table := _read_file(database, path, settings))]
+    files = read_small_tables(database, where, settings, _aliases("patient_id", settings))
+    tables = [table for path, rows in files if len(table := _examples(database, path, rows, settings))]
     if not tables:
         raise InputError(f"{where} has no rows: it is empty, or a header alone. Export it again.")
     table = pd.concat(tables, ignore_index=True)
@@ -87,33 +85,24 @@ def read_splits(database: Database, where: str, settings: SourceSettings) -> dic
     return dict(splits.first().items())
 
 
-def _read_file(database: Database, path: Path, settings: SourceSettings) -> pd.DataFrame:
-    aliases = {key: _aliases(key, settings) for key in _ALIASES}
-    with explaining_faults(path):
-        if is_empty(path):
-            return pd.DataFrame()
-        source = table_expression(database, path, settings.encoding, settings.quotes, aliases["patient_id"])
-        types = {name: kind for name, kind, *_ in database.execute(f"DESCRIBE FROM {source}").fetchall()}
-        by_key = {key_of(name): name for name in types}
-        keys = {
-            key: next((by_key[name] for name in names if name in by_key), None)
-            for key, names in aliases.items()
-        }
-        if keys["patient_id"] is None:
-            raise InputError(
-                f"{path} has no column 'patient_id' or 'subject_id'. Its first row must name the columns."
-            )
-        text = {None: "NULL::VARCHAR"} | {
-            name: f"tidy({as_text(name, kind)})" for name, kind in types.items()
-        }
-        values = [f"{text[keys[key]]} AS {key}" for key in ("patient_id", "encounter_id")]
-        values += [f"moment({text[keys['prediction_time']]}) AS prediction_time"]
-        values += [f'stated({text[keys["prediction_time"]]}) AS "(time written)"']
-        others = [name for name in types if name not in keys.values() and not _UNNAMED.fullmatch(name)]
-        values += [f"{_cell(text[name])} AS {identifier(name.strip())}" for name in others]
-        table = database.sql(f"SELECT {', '.join(values)} FROM {source}").to_arrow_table().to_pandas()
-        check_whole(database, path, settings.encoding, settings.quotes)
-    table = table.dropna(how="all")
+def _examples(database: Database, path: Path, rows: pd.DataFrame, settings: SourceSettings) -> pd.DataFrame:
+    by_key = {key_of(name): name for name in rows}
+    keys = {
+        key: next((by_key[name] for name in _aliases(key, settings) if name in by_key), None)
+        for key in _ALIASES
+    }
+    if keys["patient_id"] is None:
+        raise InputError(
+            f"{path} has no column 'patient_id' or 'subject_id'. Its first row must name the columns."
+        )
+    text = {key: identifier(name) if name else "NULL::VARCHAR" for key, name in keys.items()}
+    values = [f"{text[key]} AS {key}" for key in ("patient_id", "encounter_id")]
+    values += [f"moment({text['prediction_time']}) AS prediction_time"]
+    values += [f'stated({text["prediction_time"]}) AS "(time written)"']
+    others = [name for name in rows if name not in keys.values() and not _UNNAMED.fullmatch(name)]
+    values += [f"{_cell(identifier(name))} AS {identifier(name.strip())}" for name in others]
+    written = database.from_arrow(pa.Table.from_pandas(rows))
+    table = written.project(", ".join(values)).to_arrow_table().to_pandas().dropna(how="all")
     # Parquet's null column is how `predict` writes that there is no time. In text it is a failed export.
     if (
         keys["prediction_time"]

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from longnote.corpus.values import TO_END_OF_DAY
-from longnote.database import Database, stream_by_bucket
-from longnote.errors import InputError
-from longnote.outputs import read_summary
+from longnote.errors import check_format
+from longnote.io.database import Database, stream_by_bucket
+from longnote.io.outputs import read_summary
+from longnote.io.storage import Location
 from longnote.schema import NOTES, Indices
-from longnote.storage import Location
 
 FORMAT = 1
 
@@ -38,11 +38,7 @@ class Corpus:
         """The finished corpus in this folder, if there is one."""
         if (summary := read_summary(folder)) is None:
             return None
-        if summary["format"] != FORMAT:
-            raise InputError(
-                f"The corpus {folder} has format {summary['format']}, and this longnote reads format {FORMAT}. "
-                "Upgrade longnote, or give another --out."
-            )
+        check_format(f"The corpus {folder}", summary["format"], FORMAT)
         return cls(folder)
 
     @classmethod

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from longnote.corpus.columns import NAMES
 from longnote.corpus.exports import NotesTable, Source, open_notes
+from longnote.corpus.faults import explaining_faults
 from longnote.corpus.settings import SourceSettings
-from longnote.corpus.sources import check_whole, explaining_faults
+from longnote.corpus.sources import check_whole
 from longnote.corpus.values import as_text, define_macros, in_categories, is_nested
-from longnote.database import Database, column, identifier, scalar
 from longnote.errors import InputError, list_labels
+from longnote.io.database import Database, column, identifier, scalar
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +73,7 @@ def load_rows(
             _check_types(table, path)
             _insert(database, table, settings.category)
             if isinstance(source, Path):
-                check_whole(database, path, settings.encoding, settings.quotes)
+                check_whole(path)
         _check_values(database, path, table.columns, first_row)
         layouts.add(table.layout)
     database.execute(_IDS)

@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 from typing import Self
 
 from longnote.corpus.parts import Corpus
-from longnote.database import Database, scalar, write_query
-from longnote.outputs import read_summary
-from longnote.storage import Location
+from longnote.io.database import Database, scalar, write_query
+from longnote.io.outputs import read_summary
+from longnote.io.storage import Location
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,9 @@ class DroppedNotes:
         count = scalar(database, f"SELECT count(*) FROM earlier_keys {_DROPPED}")
         if not count or not (read_summary(earlier.folder) or {})["settings"]["append"]:
             return cls(count, [])
-        database.from_arrow(earlier.scan()).query("earlier", f"FROM earlier {_DROPPED}").create("dropped")
+        database.register("earlier", earlier.scan()).execute(
+            f"CREATE TABLE dropped AS FROM earlier {_DROPPED}"
+        )
         unused = ["text_hash", "text_bytes", "bucket", "position"]
         unused += [] if scalar(database, "SELECT count(is_error) FROM dropped") else ["is_error"]
         name, drafts = f"longnote-{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:8]}", []

@@ -4,16 +4,14 @@ from typing import Literal
 
 from pydantic import Field
 
-from longnote.settings import DEFAULT_MEMORY_GB, Settings, Several, Source
-
-
-class MemorySettings(Settings):
-    memory_gb: float = Field(default=DEFAULT_MEMORY_GB, ge=0.25)
-    """The memory that reading and sorting may use before they spill to disk."""
+from longnote.io.settings import FolderSettings, MemorySettings
+from longnote.settings import InputPath, Settings, Several
 
 
 class SourceSettings(MemorySettings):
-    notes: Source | None = None
+    panel = "Reading the notes"
+
+    notes: InputPath | None = None
     """A table, a folder or glob of tables, or the folder of an export. By default, the corpus of --out."""
     append: bool = False
     """Add these notes to the folder's corpus, replacing those of the same id."""
@@ -45,3 +43,18 @@ class SourceSettings(MemorySettings):
     """The encoding of CSV, TSV and text files, such as cp1252, latin-1 or utf-16."""
     quotes: Literal["auto", "csv", "none"] = "auto"
     """csv: a " encloses a field. none: it is plain text. auto is csv, but refuses a TSV that looks unquoted."""
+
+
+class CorpusSettings(FolderSettings, SourceSettings):
+    """What every command that takes notes has."""
+
+    arguments = ("notes",)
+
+
+class HoldoutSettings(Settings):
+    panel = "The test set"
+
+    splits: InputPath | None = None
+    """A table of `patient_id` and `split`: train, validation or test. It takes the place of --test-share."""
+    test_share: float = Field(0.1, ge=0, lt=1)
+    """The share of patients in the fixed test set, chosen by a hash of their ids."""

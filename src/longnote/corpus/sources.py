@@ -1,45 +1,26 @@
 """Find the user's tables, and give each to DuckDB. Notes, labels and MIMIC's tables all come this way."""
 
 import glob
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from pathlib import Path
 
-from longnote.copies import local_copy
 from longnote.corpus.columns import PATIENT_NAMES
 from longnote.corpus.delimited import DelimitedFile
-from longnote.corpus.faults import LONGEST_ROW_BYTES, explaining_faults
+from longnote.corpus.faults import LONGEST_ROW_BYTES
 from longnote.corpus.files import (
     SUFFIXES,
     format_of,
     is_gzip,
     is_table,
-    list_files,
     name_those_left_out,
     open_bytes,
     suffix_of,
 )
-from longnote.database import Database, column, literal, register_rows
 from longnote.errors import InputError, without_credentials
-
-__all__ = [
-    "bulk_expression",
-    "check_whole",
-    "explaining_faults",
-    "is_empty",
-    "local_files",
-    "table_expression",
-]
+from longnote.io.database import Database, column, literal, register_rows
 
 _PIECE_BYTES = 2**20
 _NO_HIVE = "hive_partitioning = false"
-
-
-@contextmanager
-def local_files(where: str) -> Iterator[list[Path]]:
-    """The tables that a file, folder or glob stands for, copied here if they are in an object store."""
-    with local_copy(where) as path:
-        yield tables_among(list_files(str(path)), str(path))
 
 
 def tables_among(files: list[Path], where: str) -> list[Path]:
@@ -97,7 +78,7 @@ def bulk_expression(database: Database, path: Path, header_names: Collection[str
         delim = {literal(file.separator)}, quote = '"', escape = '"', parallel = false)"""
 
 
-def check_whole(database: Database, path: Path, encoding: str, quotes: str) -> None:
+def check_whole(path: Path) -> None:
     """Catch what DuckDB lets pass: a gzip's bad checksum. CSV is checked as it is read."""
     if is_gzip(path) and format_of(path) != "csv":
         with open_bytes(path) as file:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import duckdb
 
-from longnote.database import Database, identifier, literal
 from longnote.errors import InputError
+from longnote.io.database import Database, identifier, literal
 
 TO_END_OF_DAY = "INTERVAL '23:59:59'"
 

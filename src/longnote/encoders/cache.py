@@ -20,12 +20,17 @@ _MOST_SEGMENTS = 2**17  # more would cost a narrow model more to search than to 
 _SHARDS_OF_GRACE = 256
 
 
+def cache_capacity(width: int, most_bytes: int) -> int:
+    """How many segments of a model of this width a cache of this size holds."""
+    return min(most_bytes // (4 * len(SEGMENT_VIEWS) * width + _BYTES_OF_A_KEY), _MOST_SEGMENTS)
+
+
 class SegmentCache:
     """An encoder behind a table of bounded size on its device."""
 
     def __init__(self, encoder: SegmentEncoder, most_bytes: int) -> None:
         shape = len(SEGMENT_VIEWS), encoder.width
-        size = min(most_bytes // (4 * shape[0] * shape[1] + _BYTES_OF_A_KEY), _MOST_SEGMENTS)
+        size = cache_capacity(encoder.width, most_bytes)
         self.encoder = encoder
         self.views = torch.empty(size, *shape, device=encoder.device)
         self.slots: dict[bytes, int] = {}
@@ -36,6 +41,9 @@ class SegmentCache:
     @torch.inference_mode()
     def __call__(self, segments: Sequence[Segment]) -> tuple[Tensor, int]:
         """The views of distinct segments, (segments, 3, width), and how many tokens had to be encoded."""
+        if not self.keys:
+            check_finite(views := self.encoder.launch(segments))
+            return views, int(self.encoder.template.lengths(segments).sum())
         self.calls += 1
         keys = [hashlib.sha256(array("I", segment)).digest() for segment in segments]
         slots = np.array([self.slots.get(key, -1) for key in keys], np.int64)

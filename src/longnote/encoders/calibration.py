@@ -34,8 +34,8 @@ class Scaling:
 @dataclass(frozen=True)
 class Calibration:
     scalings: dict[str, Scaling]  # by layer. One that is absent stays in float
-    cosine: float  # the least to fp32, over a sample that the scalings did not see
-    centred_cosine: float  # the mean, once fp32's mean vector is taken from both. NaN for a single vector
+    cosine: float = np.nan  # the least to fp32, over a sample that the scalings did not see
+    centred_cosine: float = np.nan  # the mean, once fp32's mean is taken from both. NaN for one vector
 
     def describe(self) -> dict[str, float | None]:
         centred = None if np.isnan(self.centred_cosine) else self.centred_cosine

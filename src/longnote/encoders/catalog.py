@@ -13,10 +13,11 @@ Precision = Literal["fp32", "fp16", "bf16", "int8"]
 BERT = "google-bert/bert-base-uncased"
 CAMEMBERT = "almanach/camembert-base"
 LONGFORMER = "allenai/longformer-base-4096"
+XLNET = "xlnet/xlnet-base-cased"
 
 
 @dataclass(frozen=True)
-class Encoder:
+class EncoderDesign:
     """How a note is cut into segments, and which states make a segment's vector."""
 
     unit: Unit
@@ -27,12 +28,14 @@ class Encoder:
     default_model: str = BERT
 
 
-ENCODERS: dict[str, Encoder] = {
-    "bert_te_sliding": Encoder("sentence", "slide", "tokens"),
-    "bert_cls_sliding": Encoder("sentence", "slide", "cls"),
-    "bert_te": Encoder("note", "cut", "tokens"),
-    "bert_cls": Encoder("note", "cut", "cls"),
-    "longformer": Encoder("note", "cut", "tokens", 4096, global_attention=True, default_model=LONGFORMER),
+ENCODERS: dict[str, EncoderDesign] = {
+    "bert_te_sliding": EncoderDesign("sentence", "slide", "tokens"),
+    "bert_cls_sliding": EncoderDesign("sentence", "slide", "cls"),
+    "bert_te": EncoderDesign("note", "cut", "tokens"),
+    "bert_cls": EncoderDesign("note", "cut", "cls"),
+    "longformer": EncoderDesign(
+        "note", "cut", "tokens", 4096, global_attention=True, default_model=LONGFORMER
+    ),
     # A control: sentences without windows, to tell the effect of the one from that of the other.
-    "bert_te_sentences": Encoder("sentence", "cut", "tokens"),
+    "bert_te_sentences": EncoderDesign("sentence", "cut", "tokens"),
 }

@@ -15,10 +15,12 @@ import transformers
 from huggingface_hub.errors import HFValidationError
 from safetensors import SafetensorError
 
-from longnote.copies import download
+from longnote.encoders.batching import Template
+from longnote.encoders.packed import can_pack
 from longnote.encoders.quiet import quiet_transformers
 from longnote.errors import InputError
-from longnote.storage import Location, is_remote
+from longnote.io.copies import download
+from longnote.io.storage import Location, is_remote
 
 RECORD = "longnote.json"  # of the patients that a model saw. It changes no vector, so it is in no digest
 _SETUP_FILES = [
@@ -45,6 +47,7 @@ class Checkpoint:
     special_tokens: int
     has_global_attention: bool
     flops_per_token: int
+    is_packable: bool
     remote: Location | None = field(default=None, compare=False)  # the folder, if in an object store
 
     @classmethod
@@ -70,6 +73,7 @@ class Checkpoint:
             special_tokens=tokenizer.num_special_tokens_to_add(),
             has_global_attention="global_attention_mask" in inspect.signature(model.forward).parameters,
             flops_per_token=2 * layers,
+            is_packable=can_pack(model, Template.of(tokenizer)),
             remote=remote,
         )
 

@@ -7,12 +7,10 @@ from collections.abc import Sequence
 
 import torch
 
-from longnote.encoders.batching import Template
 from longnote.encoders.calibration import Calibration, observe
+from longnote.encoders.checkpoint import Checkpoint
 from longnote.encoders.notes import NoteEncoder
-from longnote.encoders.packed import can_pack
 from longnote.encoders.recipe import Recipe
-from longnote.encoders.segments import Segmenter
 from longnote.errors import InputError
 from longnote.schema import Floats
 
@@ -37,28 +35,33 @@ def cosines(found: Floats, exact: Floats) -> tuple[float, float]:
     return least, float(centred.mean()) if len(exact) > 1 else torch.nan
 
 
-def calibrate(recipe: Recipe, notes: Sequence[str], least_cosine: float) -> Calibration:
-    """Learn from half of the notes and check on the others. Layers go back to float until the check passes."""
-    import longnote.encoders.int8  # noqa: F401 - refuses at once if the extra is missing
+def check_int8(checkpoint: Checkpoint) -> None:
+    """Refuse int8 if its extra is not installed, or it does not serve this kind of model."""
+    import longnote.encoders.int8  # noqa: F401 - which refuses if the extra is missing
 
-    model, segmenter = recipe.checkpoint.load_model(), Segmenter(recipe)
-    template = Template.of(segmenter.tokenizer)
-    if not can_pack(model) or template.types_after is not None:
+    if not checkpoint.is_packable:
         raise InputError(
             f"--precision int8 serves BERT, RoBERTa, XLM-RoBERTa and CamemBERT with GELU, and "
-            f"'{recipe.checkpoint.name}' is none of those. Use fp32 or bf16."
+            f"'{checkpoint.name}' is none of those. Use fp32 or bf16."
         )
+
+
+def calibrate(recipe: Recipe, notes: Sequence[str], least_cosine: float) -> Calibration:
+    """Learn from half of the notes and check on the others. Layers go back to float until the check passes."""
+    check_int8(recipe.checkpoint)
+    model = recipe.checkpoint.load_model()
+    in_fp32 = NoteEncoder(recipe, model=model)
     log.info("Calibrating int8 on a sample of the notes, and checking it against fp32.")
     if sum(map(len, notes)) < _SAMPLE_CHARACTERS / 4:
         log.warning("This is little text to calibrate on. For a larger corpus, start another store.")
-    segments = segmenter(_excerpts(notes[::2], recipe)).distinct
-    by_harm = list(observe(model, template.batch(sorted(segments, key=len))).items())
+    segments = in_fp32.segmenter(_excerpts(notes[::2], recipe)).distinct
+    by_harm = list(observe(model, in_fp32.encoder.template.batch(sorted(segments, key=len))).items())
     held_out = _excerpts(notes[1::2] or notes, recipe)
-    exact = NoteEncoder(recipe)(held_out).pooled()
+    exact = in_fp32(held_out).pooled()
     for share in _SHARES_IN_FLOAT:
         scalings = dict(by_harm[round(share * len(by_harm)) :])
-        found = NoteEncoder(recipe, precision="int8", scalings=scalings)(held_out).pooled()
-        calibration = Calibration(scalings, *cosines(found, exact))
+        in_int8 = NoteEncoder(recipe, precision="int8", calibration=Calibration(scalings), model=model)
+        calibration = Calibration(scalings, *cosines(in_int8(held_out).pooled(), exact))
         if calibration.cosine >= least_cosine:
             return calibration
     raise InputError(

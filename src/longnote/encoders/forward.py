@@ -82,7 +82,7 @@ class SegmentEncoder:
         self.token_budget = token_budget or (on_cpu if self.device.type == "cpu" else _GPU_BUDGET)
         self.states: States = states or (
             PackedBert(model)
-            if can_pack(model) and self.template.types_after is None
+            if can_pack(model, self.template)
             else partial(_without_padding, model, global_attention)
         )
 

@@ -1,14 +1,15 @@
 """Encode notes into the tables that the store keeps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from torch import Tensor
 
 from longnote.encoders.cache import SegmentCache
-from longnote.encoders.calibration import Scaling
+from longnote.encoders.calibration import Calibration
 from longnote.encoders.forward import DTYPES, SegmentEncoder, pool_notes
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.segments import SegmentedNotes, Segmenter
@@ -52,18 +53,22 @@ class NoteEncoder:
         precision: str = "fp32",
         token_budget: int | None = None,
         *,
-        scalings: Mapping[str, Scaling] | None = None,
+        calibration: Calibration | None = None,
+        model: Any = None,
         cache_bytes: int = 0,
     ) -> None:
-        """int8 needs the `scalings` of a calibration."""
+        """int8 needs a `calibration`. Give the `model` if it is loaded already, in the precision's type."""
         self.segmenter = Segmenter(recipe)
-        model = recipe.checkpoint.load_model(DTYPES["fp32" if precision == "int8" else precision]).to(device)
+        if model is None:
+            model = recipe.checkpoint.load_model(DTYPES["fp32" if precision == "int8" else precision]).to(
+                device
+            )
         states = None
         if precision == "int8":
             from longnote.encoders.int8 import Int8Bert  # an extra
 
-            assert scalings is not None
-            states = Int8Bert(model, scalings)
+            assert calibration is not None
+            states = Int8Bert(model, calibration.scalings)
         self.encoder = SegmentEncoder(
             model,
             self.segmenter.tokenizer,

@@ -13,15 +13,17 @@ import torch
 from torch import Tensor
 
 from longnote.encoders.attention import Attention, attention_for
-from longnote.encoders.batching import Batch
+from longnote.encoders.batching import Batch, Template
 from longnote.encoders.tensors import to_device
 
 _FAMILY = {"bert", "roberta", "xlm-roberta", "camembert"}
 
 
-def can_pack(model: Any) -> bool:
+def can_pack(model: Any, template: Template) -> bool:
+    """Whether `PackedBert`, and so int8, computes exactly what this model does."""
     config = model.config
-    return config.model_type in _FAMILY and config.hidden_act == "gelu" and not config.is_decoder
+    is_bert = config.model_type in _FAMILY and config.hidden_act == "gelu" and not config.is_decoder
+    return is_bert and template.types_after is None
 
 
 def prefers_onednn() -> bool:

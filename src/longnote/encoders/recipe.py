@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass
 from typing import Any, Self
 
-from longnote.encoders.catalog import Encoder, Overflow, Unit
+from longnote.encoders.catalog import EncoderDesign, Overflow, Unit
 from longnote.encoders.checkpoint import Checkpoint
 from longnote.encoders.sentences import SPLITTER
 from longnote.encoders.settings import EncodingSettings
@@ -24,7 +24,7 @@ class Recipe:
     global_attention: bool
 
     @classmethod
-    def of(cls, encoder: Encoder, checkpoint: Checkpoint, settings: EncodingSettings) -> Self:
+    def of(cls, encoder: EncoderDesign, checkpoint: Checkpoint, settings: EncodingSettings) -> Self:
         window, stride = settings.window, settings.stride
         limit = checkpoint.token_limit
         if window is None:

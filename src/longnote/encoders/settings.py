@@ -5,10 +5,12 @@ from typing import Literal
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from longnote.encoders.catalog import EncoderName, Overflow, Precision, Unit
-from longnote.settings import Place, Settings, Source
+from longnote.settings import InputPath, PathOrUri, Settings
 
 
 class WorkerSettings(Settings):
+    panel = "Encoding"
+
     least_cosine: float = Field(0.99, gt=0, le=1)
     """int8 is refused, and auto passes over bf16, if a sample's vectors have a lower cosine to fp32."""
     token_budget: PositiveInt | None = None
@@ -18,9 +20,11 @@ class WorkerSettings(Settings):
 
 
 class EncodingSettings(WorkerSettings):
-    model: Source | None = None
+    panel = "Encoding"
+
+    model: InputPath | None = None
     """A Hugging Face encoder, by id or folder. By default, the encoder's own."""
-    models: dict[Literal[EncoderName, "han", "htn"], Place] = {}  # noqa: RUF012
+    models: dict[Literal[EncoderName, "han", "htn"], PathOrUri] = {}  # noqa: RUF012
     """A model for each encoder by name, which `model` overrides."""
     language: str = Field("en", pattern="^[a-z]{2}$")
     """The two-letter code of the language whose sentence rules apply, such as fr."""

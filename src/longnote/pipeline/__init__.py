@@ -1,1 +1,1 @@
-"""One module a command, and the Ray runtime. Nothing outside this package imports Ray."""
+"""Kept so that programs written for longnote 0.1.0 still run. Nothing in longnote imports it."""

@@ -1,1 +1,1 @@
-"""The studies: who is in them, what is compared, and what came of it."""
+"""One folder for each feature, with its settings, command, models and report."""

@@ -7,10 +7,10 @@ import pandas as pd
 import pyarrow as pa
 
 from longnote.corpus.columns import key_of
-from longnote.corpus.sources import check_whole, explaining_faults, is_empty, local_files, table_expression
-from longnote.corpus.values import as_text
-from longnote.database import Database
+from longnote.corpus.settings import SourceSettings
+from longnote.corpus.small_tables import read_small_tables
 from longnote.errors import InputError, list_labels
+from longnote.io.database import Database
 
 log = logging.getLogger(__name__)
 
@@ -22,29 +22,22 @@ _SPELLINGS = {"dismiss": DISMISSED, "confirm": CONFIRMED} | {
 }
 
 
-def read_decisions(database: Database, where: str, encoding: str) -> pd.DataFrame:
+def read_decisions(database: Database, where: str, settings: SourceSettings) -> pd.DataFrame:
     """The rows that hold a decision, file after file. `patient_id` is missing where a file does not give it."""
-    with local_files(where) as paths:
-        return pd.concat([_read_file(database, path, encoding) for path in paths], ignore_index=True)
+    # The list is CSV as longnote writes it, however the notes are quoted.
+    files = read_small_tables(
+        database, where, settings.model_copy(update={"quotes": "auto"}), DECISIONS.names
+    )
+    tables = [_decisions(path, rows.rename(columns=key_of)) for path, rows in files]
+    return pd.concat([DECISIONS.empty_table().to_pandas(), *tables], ignore_index=True)
 
 
-def _read_file(database: Database, path: Path, encoding: str) -> pd.DataFrame:
-    with explaining_faults(path):
-        if is_empty(path):
-            return DECISIONS.empty_table().to_pandas()
-        table = table_expression(database, path, encoding, header_names=DECISIONS.names)
-        present = {
-            key_of(name): (name, kind) for name, kind, *_ in database.sql(f"DESCRIBE FROM {table}").fetchall()
-        }
-        if missing := [name for name in ("note_id", "decision") if name not in present]:
-            raise InputError(
-                f"{path} has no column '{missing[0]}'. A decisions file needs note_id and decision, as in review.csv."
-            )
-        values = [as_text(*present[name]) if name in present else "NULL::VARCHAR" for name in DECISIONS.names]
-        read = database.sql(f"SELECT {', '.join(values)} FROM {table}").to_arrow_table()
-        check_whole(database, path, encoding, "auto")
-    rows = read.rename_columns(DECISIONS.names).to_pandas().apply(lambda column: column.str.strip())
-    rows = rows.where(rows != "").dropna(subset="decision")
+def _decisions(path: Path, table: pd.DataFrame) -> pd.DataFrame:
+    if missing := [name for name in ("note_id", "decision") if name not in table]:
+        raise InputError(
+            f"{path} has no column '{missing[0]}'. A decisions file needs note_id and decision, as in review.csv."
+        )
+    rows = table.reindex(columns=DECISIONS.names).astype("str").dropna(subset="decision")
     rows["decision"] = rows["decision"].str.lower().map(_SPELLINGS)
     for name, fault in [
         ("decision", "is not dismissed, confirmed, open or blank"),

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from longnote.matcher.score_table import suspicion
 from longnote.schema import Scores
-from longnote.tasks.audit.scores import suspicion
 
 _SHARES = (0.001, 0.005, 0.01, 0.02, 0.05)
 _SMALLEST_BUDGET = 5  # below it, the cut is too much a matter of chance
@@ -13,18 +13,18 @@ _SMALLEST_BUDGET = 5  # below it, the cut is too much a matter of chance
 
 @dataclass(frozen=True)
 class Estimator:
-    against: Scores  # of each note that could be listed, the most suspect first
+    log_ratio: Scores  # of each note that could be listed, the most suspect first
     swaps: Scores  # evenly spaced quantiles of the same, for misfiled notes
     misfile_rate: float
 
     def at(self, budget: int, cut: float | None = None) -> dict[str, float | None]:
         """For reading the first `budget` notes, which are those from `cut` up. Recall needs no assumed rate."""
-        if not len(self.against):
+        if not len(self.log_ratio):
             return {"budget": 0, "recall": None, "precision": None}
-        recall = float(np.mean(self.swaps >= (self.against[budget - 1] if cut is None else cut)))
-        precision = float(suspicion(self.against[:budget], self.misfile_rate).mean()) if budget else None
+        recall = float(np.mean(self.swaps >= (self.log_ratio[budget - 1] if cut is None else cut)))
+        precision = float(suspicion(self.log_ratio[:budget], self.misfile_rate).mean()) if budget else None
         return {"budget": budget, "recall": recall, "precision": precision}
 
     def at_usual_budgets(self) -> list[dict[str, float | None]]:
-        budgets = {round(share * len(self.against)) for share in _SHARES}
+        budgets = {round(share * len(self.log_ratio)) for share in _SHARES}
         return [self.at(budget) for budget in sorted(budgets) if budget >= _SMALLEST_BUDGET]

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from longnote.outputs import Summary, read_summary
-from longnote.storage import Location
+from longnote.io.outputs import Summary, read_summary
+from longnote.io.storage import Location
 
 REVIEW, SCORES_FILE, DECISIONS_FILE = "review.csv", "scores.parquet", "decisions.parquet"
 _EARLIER = "earlier"

@@ -7,19 +7,19 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from longnote.models.matcher.evidence import CONTRADICTIONS, FEATURES, MEANING_SCALE, SIMILARITIES
-from longnote.models.matcher.verdicts import Verdicts
+from longnote.matcher.evidence import CONTRADICTIONS, FEATURES, MEANING_SCALE, SIMILARITIES
+from longnote.matcher.note_table import NoteTable
+from longnote.matcher.score_table import suspicion
+from longnote.matcher.scoring import NoteScores
 from longnote.schema import Floats, Scores
 from longnote.tasks.audit.decisions import DISMISSED
 from longnote.tasks.audit.estimates import Estimator
-from longnote.tasks.audit.scores import suspicion
-from longnote.tasks.audit.settings import AuditOptions
-from longnote.tasks.roster import Roster
+from longnote.tasks.audit.settings import AuditSettings
 
 
 @dataclass(frozen=True)
 class Review:
-    listed: Verdicts  # the most suspect first
+    listed: NoteScores  # the most suspect first
     table: pd.DataFrame
     dismissed: int  # alerts that were left out
     estimate: dict[str, float | None]
@@ -27,19 +27,24 @@ class Review:
 
     @classmethod
     def of(
-        cls, roster: Roster, verdicts: Verdicts, swaps: Scores, decisions: pd.DataFrame, options: AuditOptions
+        cls,
+        note_table: NoteTable,
+        scored: NoteScores,
+        swaps: Scores,
+        decisions: pd.DataFrame,
+        options: AuditSettings,
     ) -> Self:
-        decision = roster.notes.merge(decisions, "left", ["note_id", "patient_id"])["decision"].fillna("")
-        is_dismissed = (decision == DISMISSED).to_numpy()[verdicts.notes]
+        decision = note_table.notes.merge(decisions, "left", ["note_id", "patient_id"])["decision"].fillna("")
+        is_dismissed = (decision == DISMISSED).to_numpy()[scored.notes]
         cut = float(logit(options.threshold) - logit(options.misfile_rate))
-        ranked = verdicts[~np.isnan(verdicts.against) & ~is_dismissed]
-        ranked = ranked[np.argsort(-ranked.against, kind="stable")]
-        count = min(options.budget or int(np.sum(ranked.against >= cut)), len(ranked.notes))
-        listed, estimator = ranked[np.arange(count)], Estimator(ranked.against, swaps, options.misfile_rate)
+        ranked = scored[~np.isnan(scored.log_ratio) & ~is_dismissed]
+        ranked = ranked[np.argsort(-ranked.log_ratio, kind="stable")]
+        count = min(options.budget or int(np.sum(ranked.log_ratio >= cut)), len(ranked.notes))
+        listed, estimator = ranked[np.arange(count)], Estimator(ranked.log_ratio, swaps, options.misfile_rate)
         return cls(
             listed,
-            _table(roster, listed, decision.to_numpy()[listed.notes], options.misfile_rate),
-            int(np.sum(verdicts.against[is_dismissed] >= cut)),
+            _table(note_table, listed, decision.to_numpy()[listed.notes], options.misfile_rate),
+            int(np.sum(scored.log_ratio[is_dismissed] >= cut)),
             estimator.at(count, None if options.budget else cut),
             estimator.at_usual_budgets(),
         )
@@ -52,19 +57,21 @@ def similarities(features: Floats) -> dict[str, Scores]:
     return {name: np.round(values, 2 if name == "meaning" else 1) + 0.0 for name, values in means.items()}
 
 
-def _table(roster: Roster, listed: Verdicts, decisions: np.ndarray, misfile_rate: float) -> pd.DataFrame:
+def _table(
+    note_table: NoteTable, listed: NoteScores, decisions: np.ndarray, misfile_rate: float
+) -> pd.DataFrame:
     table = pd.DataFrame(
         {
             "rank": np.arange(1, len(listed.notes) + 1),
-            "note_id": roster.notes_at(listed.notes),
-            "patient_id": roster.patients_at(listed.charts[:, 0]),
-            "suspicion": suspicion(listed.against, misfile_rate).round(4),
-            "suggested_patient_id": roster.patients_at(listed.charts[:, 1]),
+            "note_id": note_table.notes_at(listed.notes),
+            "patient_id": note_table.patients_at(listed.charts[:, 0]),
+            "suspicion": suspicion(listed.log_ratio, misfile_rate).round(4),
+            "suggested_patient_id": note_table.patients_at(listed.charts[:, 1]),
             "decision": decisions,
             "evidence": [_in_words(*row) for row in zip(listed.features, listed.scores, strict=True)],
-            "nearest_note_filed": roster.notes_at(listed.nearest[:, 0]),
-            "nearest_note_suggested": roster.notes_at(listed.nearest[:, 1]),
-            "copy_in_patient_id": roster.patients_at(listed.copies[:, 0]),
+            "nearest_note_filed": note_table.notes_at(listed.nearest[:, 0]),
+            "nearest_note_suggested": note_table.notes_at(listed.nearest[:, 1]),
+            "copy_in_patient_id": note_table.patients_at(listed.copies[:, 0]),
         }
     )
     for name, values in similarities(listed.features).items():

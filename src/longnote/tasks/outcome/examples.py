@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from longnote.corpus.flow import Flow
 from longnote.corpus.labels import KEYS
 from longnote.corpus.parts import Corpus
 from longnote.corpus.values import in_categories
-from longnote.database import Database, column, scalar
 from longnote.errors import InputError, list_labels
+from longnote.io.database import Database, column, scalar
+from longnote.io.storage import Location
 from longnote.schema import Indices
-from longnote.storage import Location
-from longnote.tasks.documents import join_notes
-from longnote.tasks.flow import Flow
+from longnote.training.documents import join_notes
 
 # Each rule narrows the notes of the one before. A comparison with an unknown time is never true.
 _RULES = {
@@ -88,6 +88,12 @@ def select_examples(
     )
     rows = table.iloc[found["example"].to_numpy()].reset_index(drop=True)
     return Examples(rows, notes, list(found["own"].to_numpy()), digest), flow.steps
+
+
+def example_counts(flow: list[dict[str, Any]]) -> dict[str, int]:
+    """From the flow table, how many examples and patients have notes to use, and how many have none."""
+    left = {name: flow[-1][name] for name in ("examples", "patients")}
+    return left | {f"{name}_without_notes": flow[0][name] - count for name, count in left.items()}
 
 
 def _why_none(database: Database, table: pd.DataFrame, rules_applied: int) -> str:

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from longnote.corpus.labels import KEYS
+from longnote.evaluation.bootstrap import PatientBootstrap, interval, p_value
+from longnote.evaluation.metrics import probability_metrics
+from longnote.evaluation.paired import holm
 from longnote.schema import Scores
-from longnote.stats.bootstrap import PatientBootstrap, interval, p_value
-from longnote.stats.metrics import probability_metrics
-from longnote.stats.paired import holm
 from longnote.tasks.outcome.grid import Trial
 
 METRICS = ["auroc", "auprc", "brier"]
@@ -74,8 +74,7 @@ class Results:
     @property
     def search(self) -> pd.DataFrame:
         return pd.DataFrame(
-            trial.labels
-            | {"parameters": trial.parameters_text, "validation_auroc": self.validation_auroc.get(trial)}
+            trial.row | {"validation_auroc": self.validation_auroc.get(trial)}
             for cell in self.grid
             if len(cell) > 1
             for trial in cell

@@ -1,22 +1,33 @@
 """The outcome study's methods and settings. They import nothing heavy."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from longnote.encoders.catalog import EncoderName
-from longnote.encoders.settings import EncodingSettings
-from longnote.models.settings import PieceSettings, ProvenanceSettings, Space
-from longnote.pooling import Pooling
-from longnote.settings import Place, Settings, Several, Source
-from longnote.tasks.settings import CleaningSettings, HoldoutSettings
+from longnote.corpus.settings import CorpusSettings, HoldoutSettings
+from longnote.encoders.catalog import EncoderName, Precision
+from longnote.encoders.pooling import Pooling
+from longnote.encoders.settings import EncodingSettings, WorkerSettings
+from longnote.engine.settings import ClusterSettings, EncodingRunSettings
+from longnote.settings import InputPath, PathOrUri, Settings, Several
+from longnote.tasks.outcome.methods import METHODS
+from longnote.training.settings import (
+    CleaningSettings,
+    PieceSettings,
+    ProvenanceSettings,
+    Space,
+    TrainingSettings,
+)
 
-WordMethod = Literal["lstm", "lstm_attention", "han", "rcnn"]
-SnippetMethod = Literal["bert", "xlnet", "clinical_bert", "clinical_xlnet", "clinical_xlnet_mean"]
-MethodName = Literal["tfidf", "xgboost", WordMethod, SnippetMethod]
+if TYPE_CHECKING:
+    MethodName = str
+else:
+    MethodName = Literal[tuple(METHODS)]
 
 
 class SnippetTuningSettings(Settings):
+    panel = "Training"
+
     snippet_epochs: NonNegativeInt = 4
     """The most epochs of pre-finetuning on single snippets."""
     snippet_batch_size: PositiveInt = 32
@@ -25,7 +36,13 @@ class SnippetTuningSettings(Settings):
     """Adam's learning rate in pre-finetuning."""
 
 
+# The settings that decide pre-finetuning, apart from how text is cut.
+TUNING = {*SnippetTuningSettings.model_fields, "patience", "dropout"}
+
+
 class EpochSettings(Settings):
+    panel = "Training"
+
     epochs: NonNegativeInt = 30
     """The most epochs of the BiLSTM over snippets, and of the word networks."""
     patience: PositiveInt = 5
@@ -35,6 +52,8 @@ class EpochSettings(Settings):
 
 
 class SequenceSettings(EpochSettings):
+    panel = "Training"
+
     batch_size: PositiveInt = 128
     """Examples in a step of the BiLSTM, over all workers together."""
     learning_rate: PositiveFloat = 1e-4
@@ -44,6 +63,8 @@ class SequenceSettings(EpochSettings):
 
 
 class WordSettings(EpochSettings):
+    panel = "Training"
+
     word_width: PositiveInt = 128
     """The width of the word networks' embeddings, and of each direction of their LSTMs."""
     word_batch_size: PositiveInt = 32
@@ -59,6 +80,8 @@ class MethodSettings(
 ):
     """What a model is saved with."""
 
+    panel = "What the methods read"
+
     snippet_tokens: int = Field(512, ge=4)
     """Tokens in a snippet, special tokens included; the model's limit if that is lower."""
     max_snippets: PositiveInt = 32
@@ -70,12 +93,20 @@ class MethodSettings(
     pooling: Pooling = "mean_max"
     """The pooling under the xgboost method."""
 
+    def schedule(self, epochs: int, batch_size: int, learning_rate: float) -> TrainingSettings:
+        """The settings of the training loop for one stage."""
+        return TrainingSettings.model_construct(
+            epochs=epochs, patience=self.patience, batch_size=batch_size, learning_rate=learning_rate
+        )
+
     def kept(self, most: int) -> slice:
         return slice(most) if self.keep == "first" else slice(-most, None)
 
 
 class OutcomeStudySettings(MethodSettings, HoldoutSettings, ProvenanceSettings):
-    labels: Source | None = None
+    panel = "The sweep"
+
+    labels: InputPath | None = None
     """A table of `patient_id`, label columns, and optionally `encounter_id` and `prediction_time`. Required."""
     outcome: Several[str] = ()
     """A label column to predict. Repeatable. By default, every binary column."""
@@ -83,7 +114,7 @@ class OutcomeStudySettings(MethodSettings, HoldoutSettings, ProvenanceSettings):
     """A column of the labels to break results down by. Repeatable. By default, numbers and short categories."""
     method: Several[MethodName] = Field(("tfidf", "xgboost"), min_length=1)
     """Repeatable."""
-    models: dict[Literal["xgboost", SnippetMethod], Place] = {}  # type: ignore[assignment]  # noqa: RUF012
+    models: dict[MethodName, PathOrUri] = {}  # type: ignore[assignment]  # noqa: RUF012
     """A model for each method by name, which `model` overrides."""
     seeds: PositiveInt = 3
     """How many times to draw the training and validation patients."""
@@ -93,3 +124,35 @@ class OutcomeStudySettings(MethodSettings, HoldoutSettings, ProvenanceSettings):
     """How many candidates to draw from a search space that holds a range."""
     published: bool = False
     """Show the Clinical XLNet paper's tables beside the results."""
+
+
+class OutcomeSettings(OutcomeStudySettings, EncodingRunSettings):
+    """Fit and compare models of binary outcomes."""
+
+    panel = "The sweep"
+
+    common = ("labels", "outcome", "method", "model", "seeds", "dry_run")
+
+    trial_cpus: PositiveInt = 1
+    """CPUs for each trial, or for each of its training workers."""
+    train_workers: PositiveInt = 1
+    """Ray Train workers for each trial. As many trials run at once as the cluster holds."""
+    checkpoint_seconds: NonNegativeFloat = 60
+    """An epoch ends with a checkpoint if the last one is at least this old."""
+    dry_run: bool = False
+    """Report the examples, the splits and the planned trials, and change nothing."""
+
+
+class PredictSettings(ClusterSettings, WorkerSettings, CorpusSettings):
+    """Score patients with a saved outcome model."""
+
+    panel = "Encoding"
+
+    common = ("fitted", "examples")
+
+    fitted: InputPath | None = None
+    """A model that `outcome` saved: a folder of outcome/models. Required."""
+    examples: InputPath | None = None
+    """A table of `patient_id`, and optionally `encounter_id` and `prediction_time`. By default, every patient."""
+    precision: Literal["auto", Precision] = "auto"
+    """auto is the precision of the study that fitted the model, or fp32 after int8, or after fp16 without a GPU."""

@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 
+from longnote.corpus.splits import Holdout, split_patients
 from longnote.errors import InputError
-from longnote.models.outcome.binary import Task
-from longnote.tasks.splits import Holdout, split_patients
+from longnote.tasks.outcome.methods.binary import LabelledSplit
 
 _VALIDATION_SHARE = 1 / 9
 
 
-def draw_task(rows: pd.DataFrame, outcome: str, holdout: Holdout, seed: int) -> Task:
+def draw_split(rows: pd.DataFrame, outcome: str, holdout: Holdout, seed: int) -> LabelledSplit:
     """Always by patient. A splits file that lists validation patients fixes those too."""
     labels, patients = rows[outcome].to_numpy(float), rows["patient_id"]
     is_labelled, is_test = ~np.isnan(labels), patients.map(holdout.is_test).to_numpy(bool)
@@ -26,7 +26,7 @@ def draw_task(rows: pd.DataFrame, outcome: str, holdout: Holdout, seed: int) -> 
                 f"For '{outcome}', the {name} split has {len(chosen):,} examples, {int(labels[chosen].sum()):,} of "
                 "them positive, and it needs both classes. Add examples, or change --test-share or --splits."
             )
-    return Task(labels, seed=seed, **numbers)
+    return LabelledSplit(labels, seed=seed, **numbers)
 
 
 def _validation(rows: pd.DataFrame, outcome: str, seed: int) -> set[str]:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from longnote.database import Database
-from longnote.tasks.flow import Flow
+from longnote.corpus.flow import Flow
+from longnote.io.database import Database
 from longnote.tasks.ventilation.settings import VentilationSettings
 
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from longnote.database import Database
+from longnote.io.database import Database
 
 _GROUPS = {
     "All": "true",

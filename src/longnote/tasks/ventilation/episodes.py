@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from longnote.database import Database, literal
+from longnote.io.database import Database, literal
 
 # fmt: off
 _VENTILATOR_SETTINGS = (

@@ -5,9 +5,10 @@ from pathlib import Path
 import duckdb
 
 from longnote.corpus.columns import key_of
-from longnote.corpus.sources import bulk_expression, explaining_faults, table_expression
-from longnote.database import Database, column, identifier
+from longnote.corpus.faults import explaining_faults
+from longnote.corpus.sources import bulk_expression, table_expression
 from longnote.errors import InputError
+from longnote.io.database import Database, column, identifier
 
 _SUFFIXES = (".csv.gz", ".csv", ".parquet")
 _READERS = {

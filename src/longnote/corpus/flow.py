@@ -1,0 +1,27 @@
+"""A cohort's flow table: apply rules to a table one at a time, and count what each removes."""
+
+from typing import Any
+
+from longnote.io.database import Database
+
+
+class Flow:
+    def __init__(self, database: Database, table: str, counts: dict[str, str], start: str) -> None:
+        """`counts` maps what is counted, such as patients, to the SQL aggregate that counts it."""
+        self.database, self.table, self.counts = database, table, counts
+        self.steps: list[dict[str, Any]] = []
+        self.record(start, "")
+
+    def remove(self, rule: str, condition: str, *, is_on: bool = True) -> None:
+        if is_on:
+            self.database.execute(f"DELETE FROM {self.table} WHERE {condition}")
+        self.record(rule, "applied" if is_on else "off")
+
+    def record(self, rule: str, status: str) -> None:
+        values = self.database.execute(
+            f"SELECT {', '.join(self.counts.values())} FROM {self.table}"
+        ).fetchall()[0]
+        left = dict(zip(self.counts, values, strict=True))
+        before = self.steps[-1] if self.steps else left
+        removed = {f"{name}_removed": before[name] - count for name, count in left.items()}
+        self.steps.append({"rule": rule, "status": status, **removed, **left})

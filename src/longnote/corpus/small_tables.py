@@ -1,0 +1,37 @@
+"""Read a table that fits in memory, such as labels, splits or decisions, as text."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from longnote.corpus.faults import explaining_faults
+from longnote.corpus.files import list_files
+from longnote.corpus.settings import SourceSettings
+from longnote.corpus.sources import check_whole, is_empty, table_expression, tables_among
+from longnote.corpus.values import as_text, define_macros
+from longnote.io.copies import local_copy
+from longnote.io.database import Database, column_types, identifier
+
+
+def read_small_tables(
+    database: Database, where: str, settings: SourceSettings, header_names: Collection[str]
+) -> Iterator[tuple[Path, pd.DataFrame]]:
+    """Each file that is not empty, with its rows. Values lose their outer blanks, and a blank is missing.
+
+    The header, which a title may precede, is known by holding one of `header_names`.
+    """
+    define_macros(database, settings.date_format)
+    with local_copy(where) as local:
+        for path in tables_among(list_files(str(local)), str(local)):
+            with explaining_faults(path):
+                if is_empty(path):
+                    continue
+                source = table_expression(database, path, settings.encoding, settings.quotes, header_names)
+                values = [
+                    f"tidy({as_text(name, kind)}) AS {identifier(name)}"
+                    for name, kind in column_types(database, source).items()
+                ]
+                table = database.sql(f"SELECT {', '.join(values)} FROM {source}").to_arrow_table()
+                check_whole(path)
+            yield path, table.to_pandas()

@@ -1,0 +1,112 @@
+"""The first step of every command that takes notes: read them into a draft of the corpus."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from longnote.corpus.exports import find_notes
+from longnote.corpus.ingest import write_corpus, write_selection
+from longnote.corpus.parts import Corpus
+from longnote.corpus.rows import check_categories
+from longnote.corpus.set_aside import DroppedNotes, is_set_aside
+from longnote.corpus.settings import CorpusSettings
+from longnote.corpus.values import in_categories
+from longnote.errors import InputError
+from longnote.io.copies import local_copy
+from longnote.io.database import column, open_database
+from longnote.io.outputs import Output, Summary, read_summary
+from longnote.io.storage import Location
+from longnote.io.store import is_store_file
+from longnote.io.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class StagedCorpus:
+    """The notes of one run. They replace the folder's corpus only at `publish`, so a command can still refuse."""
+
+    draft: Corpus
+    summary: Summary  # of the draft
+    corpus_digest: str  # of the folder's corpus once this is published
+    arrived: Sequence[str] = ()  # with --append, the ids of the notes given, even those that were sent before
+    output: Output | None = None  # None if the folder's corpus stays as it is
+    dropped: DroppedNotes | None = None
+
+    @property
+    def counts(self) -> Summary:
+        """What a command's summary says of its notes."""
+        names = ("notes_read", "notes_skipped", "notes", "notes_in_error", "patients")
+        return {name: self.summary[name] for name in names} | {"corpus_digest": self.corpus_digest}
+
+    def publish(self) -> Corpus:
+        """Make these notes the folder's corpus if they were read from files, and return where they now are."""
+        if self.output is None:
+            return self.draft
+        if self.dropped is not None:
+            self.dropped.set_aside(self.output.folder.parent)
+        self.output.publish(self.summary)
+        return Corpus(self.output.folder)
+
+
+def stage_corpus(settings: CorpusSettings, workspace: Workspace) -> StagedCorpus:
+    """Read the notes that the settings name. Without any, take the folder's corpus."""
+    started = time.perf_counter()
+    output = workspace.output("ingest")
+    earlier = Corpus.open(output.folder)
+    if settings.notes is not None:
+        staged = _read(settings.notes, earlier, settings, workspace)
+    elif earlier is not None:
+        staged = _select(earlier, settings, workspace)
+    else:
+        raise InputError(f"{workspace.root} holds no corpus. Give NOTES, or the --out of an earlier command.")
+    if in_error := staged.summary["notes_in_error"]:
+        log.info(f"{in_error:,} notes are flagged as entered in error, and count as no part of a chart.")
+    return replace(staged, summary=staged.summary | {"seconds": {"total": time.perf_counter() - started}})
+
+
+def _read(notes: str, earlier: Corpus | None, settings: CorpusSettings, workspace: Workspace) -> StagedCorpus:
+    output, is_input = workspace.output("ingest"), partial(_is_input, Location.parse(notes), workspace)
+    output.claim()
+    with (
+        local_copy(notes, workspace.scratch, is_input) as where,
+        open_database(workspace.scratch, settings.memory_gb) as database,
+    ):
+        files = find_notes(database, where, settings, lambda path: is_input(Location.parse(path)))
+        found = write_corpus(database, files, settings, earlier if settings.append else None, output.draft)
+        arrived = column(database, "SELECT id FROM ids") if settings.append else []
+        dropped = None
+        if earlier is not None and not settings.append:
+            dropped = DroppedNotes.find(database, earlier, workspace.scratch)
+    skipped = ", ".join(f"{count:,} with {reason}" for reason, count in found["skipped_by_reason"].items())
+    log.info(f"Read {found['notes']:,} notes of {found['patients']:,} patients; skipped {skipped or 'none'}.")
+    used = settings.model_dump(mode="json", include=set(CorpusSettings.model_fields))
+    return StagedCorpus(
+        Corpus(output.draft), found | {"settings": used}, found["digest"], arrived, output, dropped
+    )
+
+
+def _select(corpus: Corpus, settings: CorpusSettings, workspace: Workspace) -> StagedCorpus:
+    """The folder's corpus, or a copy of its notes of --category that lasts for this run."""
+    whole = read_summary(corpus.folder) or {}
+    found = whole | {"notes_in_error": corpus.notes_in_error()}
+    if not whole["notes"]:
+        raise InputError(f"The corpus in {workspace.root} has no notes left. Give NOTES.")
+    if settings.category:
+        check_categories(corpus.categories(), settings)
+        with open_database(workspace.scratch, settings.memory_gb) as database:
+            folder = workspace.new_scratch()
+            found |= write_selection(database, corpus, in_categories(settings.category), folder)
+        corpus = Corpus(folder)
+    log.info(f"Using {found['notes']:,} notes of {found['patients']:,} patients from the corpus.")
+    return StagedCorpus(corpus, found, whole["digest"])
+
+
+def _is_input(notes: Location, workspace: Workspace, file: Location) -> bool:
+    """--out may lie among the notes. A file that longnote wrote counts only if its folder was asked for."""
+    if not file.is_in(workspace.root):
+        return not is_store_file(file)
+    top = workspace.root / file.path.removeprefix(f"{workspace.root.path}/").partition("/")[0]
+    return notes.path == top.path or notes.is_in(top) or not (workspace.wrote(file) or is_set_aside(file))

@@ -1,0 +1,1 @@
+"""The encoding job, which brings the vectors of a corpus into the store."""

@@ -1,0 +1,115 @@
+"""Choose a run's precision, refuse one that the hardware cannot serve, and calibrate int8 once a vector_set."""
+
+import logging
+
+import ray
+import torch
+
+from longnote.corpus.parts import Corpus
+from longnote.encoders.calibration import Calibration
+from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.fidelity import SAMPLE_NOTES, bf16_pays, calibrate, check_int8, has_native_bf16
+from longnote.encoders.recipe import Recipe
+from longnote.encoders.settings import EncodingSettings
+from longnote.engine.encoding.shards import BYTES_PER_TOKEN
+from longnote.engine.hardware import Workers, on_every_node, wait_for
+from longnote.engine.settings import EncodingRunSettings
+from longnote.errors import InputError, redacted
+from longnote.io.storage import Location
+from longnote.io.store import Store
+from longnote.io.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+_FLOPS_WORTH_A_TRIAL = 1e14  # twenty minutes of a core. A trial takes half a minute
+
+
+def likely_device(settings: EncodingRunSettings) -> str:
+    """For a dry run, which does not ask the cluster."""
+    wanted = settings.wanted_device
+    return "cuda" if wanted == "gpu" or (wanted == "auto" and torch.cuda.is_available()) else "cpu"
+
+
+def choose_precision(settings: EncodingSettings, store: Store, device: str) -> str:
+    if settings.precision != "auto":
+        return settings.precision
+    return store.automatic_precision or ("fp16" if device == "cuda" else "fp32")
+
+
+def study_precision(settings: EncodingRunSettings, workspace: Workspace, device: str) -> str:
+    return choose_precision(settings, workspace.store(settings.store), device)
+
+
+def fastest_precision(
+    settings: EncodingRunSettings, store: Store, device: str, corpus: Corpus, recipe: Recipe
+) -> str:
+    """As `choose_precision`, but a new store's large first run on CPUs takes bf16 if every node gains by it."""
+    is_open = settings.precision == "auto" and device == "cpu" and store.is_new
+    least_bytes = _FLOPS_WORTH_A_TRIAL / recipe.checkpoint.flops_per_token * BYTES_PER_TOKEN
+    if is_open and corpus.text_bytes() >= least_bytes:
+        trial = recipe, corpus.sample(SAMPLE_NOTES), settings.least_cosine
+        if ray.is_initialized():
+            wait_for({"CPU": 1}, settings.wait_seconds)
+        if all(on_every_node(_bf16_pays, *trial).values() if ray.is_initialized() else [_bf16_pays(*trial)]):
+            log.info(
+                "These CPUs measure faster in bf16, so the store takes that. --precision fp32 overrides it."
+            )
+            return "bf16"
+    return choose_precision(settings, store, device)
+
+
+def _bf16_pays(recipe: Recipe, notes: list[str], least_cosine: float) -> bool:
+    try:
+        with redacted():
+            return bf16_pays(recipe, notes, least_cosine)
+    except InputError:  # the run itself will say why, without Ray's traceback
+        return False
+
+
+def check_precision(
+    checkpoint: Checkpoint, precision: str, workers: Workers, settings: EncodingSettings
+) -> None:
+    if workers.device == "cuda":
+        if precision == "int8":
+            raise InputError("int8 runs on CPUs. Give --device cpu, or use fp16 or bf16 on GPUs.")
+    elif precision == "fp16" and settings.precision == "auto":
+        raise InputError(
+            "This store holds fp16 vectors, made on GPUs, and CPUs cannot add to them. "
+            "Run on GPUs, or give --precision fp32 to encode every note again."
+        )
+    elif precision == "fp16":
+        raise InputError("--precision fp16 needs a GPU. On CPUs, use fp32, bf16 or int8.")
+    elif precision == "int8":
+        check_int8(checkpoint)
+    elif precision == "bf16" and not has_native_bf16():
+        log.warning("This machine's CPU has no bf16 instructions. Without them, bf16 is slower than fp32.")
+
+
+def calibration_for(
+    corpus: Corpus, recipe: Recipe, settings: EncodingSettings, store: Store, keep: bool = True
+) -> Calibration:
+    """The first calibration stays with the vectors that it made, so all of a vector_set's are alike."""
+    file = store.vector_set("notes", recipe.describe("int8")).calibration
+    if not file.exists():
+        calibration = calibrate(recipe, corpus.sample(SAMPLE_NOTES), settings.least_cosine)
+        centred = calibration.describe()["centred_cosine"]
+        after = f", and {centred:.4f} on average after centring" if centred is not None else ""
+        log.info(f"int8 has a cosine to fp32 of {calibration.cosine:.4f} at least{after}.")
+        if not keep:
+            return calibration
+        if not file.exists():  # another run of a shared store may have been quicker
+            store.register("notes", recipe.describe("int8"))
+            file.write_bytes(calibration.to_bytes())
+    return _stored(file, settings.least_cosine)
+
+
+def _stored(file: Location, least_cosine: float) -> Calibration:
+    again = f"delete {file.parent} to calibrate and encode again"
+    if (calibration := Calibration.from_bytes(file.read_bytes())) is None:
+        raise InputError(f"The int8 calibration {file} is damaged. Restore it, or {again}.")
+    if calibration.cosine < least_cosine:
+        raise InputError(
+            f"This store's int8 vectors have a cosine to fp32 of {calibration.cosine:.5f}, which is under "
+            f"--least-cosine {least_cosine}. Lower that, use fp32, or {again}."
+        )
+    return calibration

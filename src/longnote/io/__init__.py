@@ -1,0 +1,1 @@
+"""Storage on disks and object stores: the vector store, the cache, publishing, locks and DuckDB."""

@@ -1,0 +1,97 @@
+"""Replace a command's output folder so that a kill at any moment loses neither the old nor the new."""
+
+import platform
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+from longnote.errors import InputError, without_credentials
+from longnote.io.storage import Location
+from longnote.version import VERSION
+
+Summary = dict[str, Any]
+
+SUMMARY = "summary.json"
+_MANIFEST = "manifest.json"
+_OWN = ".longnote-files.json"  # what was published here; nothing else is ever deleted
+_LIBRARIES = ("duckdb", "pyarrow", "ray", "scikit-learn", "sentencex", "torch", "transformers", "xgboost")
+
+
+def read_summary(folder: Location) -> Summary | None:
+    """The folder's summary, or None if it is unfinished or not longnote's."""
+    return (
+        (folder / SUMMARY).read_json() if (folder / SUMMARY).exists() and (folder / _OWN).exists() else None
+    )
+
+
+def published_files(folder: Location) -> set[str]:
+    """The names of the files that longnote published in this folder."""
+    return {*(folder / _OWN).read_json(), SUMMARY} if (folder / _OWN).exists() else set()
+
+
+@dataclass(frozen=True)
+class Output:
+    """Files are written to `draft`, then published to `folder` with the summary last."""
+
+    folder: Location
+    draft: Location
+    lease: Location | None = None  # in an object store: gone once another run has taken over
+
+    def claim(self) -> None:
+        if not (self.folder / _OWN).exists() and self.folder.files():
+            raise InputError(
+                f"{self.folder} holds files that longnote did not write. Move them, or give another --out."
+            )
+
+    def publish(self, summary: Summary) -> Summary:
+        if self.lease is not None and not self.lease.exists():
+            raise InputError(
+                f"Another run took over {self.folder.parent} while this one was cut off from it. Run it again."
+            )
+        new = set(self.draft.files()) - published_files(self.folder)
+        if in_the_way := sorted(new.intersection(self.folder.files())):
+            raise InputError(
+                f"{self.folder / in_the_way[0]} would be replaced, and longnote did not write it. "
+                "Move it, and run the command again."
+            )
+        summary = {
+            **_safe_to_keep(summary),
+            "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+            "versions": {"longnote": VERSION, "python": platform.python_version()}
+            | {name: version(name) for name in _LIBRARIES},
+        }
+        # Once the manifest exists the draft is committed, and `recover` can finish the move.
+        (self.draft / _MANIFEST).write_json({"files": self.draft.files(), "summary": summary})
+        self.recover()
+        return summary
+
+    def withdraw(self) -> None:
+        """Delete what was published. The summary goes last, so that a killed run is finished by the next."""
+        for name in (self.folder / _OWN).read_json():
+            (self.folder / name).delete()
+        (self.folder / SUMMARY).delete()
+        (self.folder / _OWN).write_json([])
+
+    def recover(self) -> None:
+        """Finish publishing a committed draft, and discard any other."""
+        if (self.draft / _MANIFEST).exists():
+            manifest = (self.draft / _MANIFEST).read_json()
+            (self.folder / SUMMARY).delete()
+            own = self.folder / _OWN
+            for name in set(own.read_json() if own.exists() else []) - set(manifest["files"]):
+                (self.folder / name).delete()
+            own.write_json(manifest["files"])
+            for name in set(self.draft.files()) & set(manifest["files"]):
+                (self.draft / name).move_to(self.folder / name)
+            (self.folder / SUMMARY).write_json(manifest["summary"])
+        self.draft.delete()
+
+
+def _safe_to_keep(value: Any) -> Any:
+    """The value, without the credentials of any URI in it."""
+    if isinstance(value, dict):
+        return {_safe_to_keep(key): _safe_to_keep(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_safe_to_keep(item) for item in value]
+    return without_credentials(value) if isinstance(value, str) else value

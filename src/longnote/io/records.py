@@ -1,0 +1,58 @@
+"""What an output folder remembers in `.runs/`: its unfinished runs, and every store that it has used."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from longnote.io.outputs import read_summary
+from longnote.io.storage import Location, is_remote
+from longnote.io.store import FINGERPRINT
+
+
+@dataclass(frozen=True)
+class Records:
+    root: Location
+
+    def last_run(self, command: str) -> dict[str, Any] | None:
+        """The record of a run that has not finished: one that is going, failed or was killed."""
+        file = self._file(command)
+        return file.read_json() if file.exists() else None
+
+    def begin(self, command: str) -> None:
+        self._file(command).write_json({})
+
+    def add(self, command: str, **facts: Any) -> None:
+        """Add to what `status` knows of the command's run."""
+        self._file(command).write_json((self.last_run(command) or {}) | facts)
+
+    def finish(self, command: str) -> None:
+        self._file(command).delete()
+
+    @property
+    def lists_stores(self) -> bool:
+        """False in a folder that only longnote 0.1.0 has written."""
+        return self._file("stores").exists()
+
+    def stores(self) -> list[str]:
+        """The stores that hold vectors of this folder's notes, apart from its own. Keys are not recorded."""
+        return self._file("stores").read_json() if self.lists_stores else self._stores_in_summaries()
+
+    def remember_stores(self, *folders: Location) -> None:
+        others = {*self.stores(), *map(str, folders)} - {str(self.root / "store")}
+        self._file("stores").write_json(sorted(others))
+
+    def _stores_in_summaries(self) -> list[str]:
+        """longnote 0.1.0 recorded only the store of each command's last run."""
+        summaries = [read_summary(folder) or {} for folder in self.root.folders()]
+        named = [summary for summary in summaries if summary.get("settings", {}).get("store")]
+        found = set()
+        for facts in [*named, self.last_run("embed") or {}]:
+            if "shelf" in facts:  # better than the setting, which may be a relative path
+                found.add(re.sub(f"/notes/{FINGERPRINT}", "", facts["shelf"]))
+            elif "settings" in facts:
+                given = facts["settings"]["store"]
+                found.add(given if is_remote(given) else str(Location.parse(given)))
+        return sorted(found - {str(self.root / "store")})
+
+    def _file(self, name: str) -> Location:
+        return self.root / ".runs" / f"{name}.json"

@@ -1,0 +1,165 @@
+"""The content-addressed store: (kind, fingerprint, text hash) to vectors, in immutable parts."""
+
+import hashlib
+import json
+import logging
+import re
+import uuid
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+import pyarrow as pa
+
+from longnote.errors import InputError, check_format
+from longnote.io.storage import UNIQUE_NAME, Location
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+
+# "notes" holds six statistics a note; "segments" holds each of its segments' vectors, in order.
+Kind = Literal["notes", "segments"]
+
+KEYS = pa.schema([("text_hash", pa.string()), ("part", pa.string()), ("part_row", pa.int64())])
+
+# Small, because a text that several patients share is fetched from another bucket's part.
+_ROWS_PER_GROUP = 128
+_PARTS_AT_ONCE = 64
+
+_HEADER, _RECIPE, _CALIBRATION = "store.json", "recipe.json", "calibration.safetensors"
+FINGERPRINT = "[0-9a-f]{24}"  # the pattern of what `fingerprint` returns
+_VECTOR_SET, _PART = f"(?:notes|segments)/{FINGERPRINT}", rf"{UNIQUE_NAME}\.parquet"
+
+
+def fingerprint(recipe: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def is_store_file(file: Location) -> bool:
+    """Whether the file has a name that only a store gives, wherever that store is."""
+    return (
+        bool(re.search(f"/{_VECTOR_SET}/({_PART}|{_RECIPE}|{_CALIBRATION})$", file.path))
+        or file.name == _HEADER
+    )
+
+
+@dataclass(frozen=True)
+class VectorSet:
+    """The parts of one kind and fingerprint. Any number of workers and runs may add to it at once."""
+
+    folder: Location
+
+    @property
+    def calibration(self) -> Location:
+        """Of an int8 vector_set."""
+        return self.folder / _CALIBRATION
+
+    def parts(self) -> list[str]:
+        return [name for name in self.folder.files() if re.fullmatch(_PART, name)]
+
+    def put(self, table: pa.Table) -> None:
+        """Add a part. It needs a `text_hash` column."""
+        (self.folder / f"{uuid.uuid4().hex}.parquet").write_table(table, _ROWS_PER_GROUP)
+
+    def keys(self) -> pa.RecordBatchReader:
+        """Where each stored text is, as a stream. No vector is read."""
+        return pa.RecordBatchReader.from_batches(KEYS, self._keys())
+
+    def get(self, keys: pa.Table, columns: Sequence[str]) -> pa.Table:
+        """The rows that `keys` points to by `part` and `part_row`, in its order."""
+        parts = keys["part"].combine_chunks().dictionary_encode()
+        part_of_key, rows = parts.indices.to_numpy(), keys["part_row"].to_numpy()
+        pieces = [
+            (self.folder / name).read_rows(rows[part_of_key == index], columns)
+            for index, name in enumerate(parts.dictionary.to_pylist())
+        ]
+        return pa.concat_tables(pieces).take(np.argsort(np.argsort(part_of_key, kind="stable")))
+
+    def keep_only(self, hashes: set[str], for_real: bool) -> int:
+        """Remove the vectors of every other text, and return how many there were."""
+        removed = 0
+        for part in (self.folder / name for name in self.parts()):
+            stored = part.read_table(["text_hash"])["text_hash"].to_pylist() if part.holds_table() else []
+            kept = [row for row, text_hash in enumerate(stored) if text_hash in hashes]
+            removed += len(stored) - len(kept)
+            if for_real and (len(kept) < len(stored) or not stored):
+                if kept:
+                    self.put(part.read_table().take(kept))
+                part.delete()
+        if for_real:
+            self.folder.delete_drafts()
+            if not self.parts():  # it was made from notes, and no vector needs it
+                self.calibration.delete()
+        return removed
+
+    def _keys(self) -> Iterator[pa.RecordBatch]:
+        names = self.parts()
+        with ThreadPoolExecutor(8) as pool:
+            for start in range(0, len(names), _PARTS_AT_ONCE):
+                for table in pool.map(self._keys_of_part, names[start : start + _PARTS_AT_ONCE]):
+                    yield from table.to_batches()
+
+    def _keys_of_part(self, name: str) -> pa.Table:
+        try:
+            hashes = (self.folder / name).read_table(["text_hash"])["text_hash"]
+        except pa.ArrowInvalid:
+            log.warning("Ignoring the damaged part %s; delete it to silence this.", self.folder / name)
+            return KEYS.empty_table()
+        return pa.table([hashes, pa.repeat(name, len(hashes)), np.arange(len(hashes))], KEYS)
+
+
+@dataclass(frozen=True)
+class Store:
+    """Holds hashes and numbers only, and can be shared between corpora."""
+
+    folder: Location
+
+    def __post_init__(self) -> None:
+        check_format(f"The store {self.folder}", self._header()["format"], FORMAT)
+
+    @property
+    def automatic_precision(self) -> str | None:
+        """The precision that `auto` first chose here. It is kept, so new hardware starts no rebuild."""
+        return self._header().get("automatic_precision")
+
+    @property
+    def is_new(self) -> bool:
+        return not (self.folder / _HEADER).exists()
+
+    def vector_set(self, kind: Kind, recipe: dict[str, Any]) -> VectorSet:
+        return VectorSet(self.folder / kind / fingerprint(recipe))
+
+    def register(self, kind: Kind, recipe: dict[str, Any]) -> None:
+        """Record what a fingerprint stands for, before its first part is written."""
+        (self.folder / _HEADER).write_json(self._header())
+        (self.vector_set(kind, recipe).folder / _RECIPE).write_json(recipe)
+
+    def keep_precision(self, precision: str) -> None:
+        if self.automatic_precision is None:
+            (self.folder / _HEADER).write_json(self._header() | {"automatic_precision": precision})
+
+    def vector_sets(self) -> list[VectorSet]:
+        found = [folder for kind in get_args(Kind) for folder in (self.folder / kind).folders()]
+        return [VectorSet(folder) for folder in found if re.fullmatch(FINGERPRINT, folder.name)]
+
+    def holds_any(self, hashes: set[str]) -> bool:
+        batches = (batch for vector_set in self.vector_sets() for batch in vector_set.keys())  # noqa: SIM118
+        return any(not hashes.isdisjoint(batch["text_hash"].to_pylist()) for batch in batches)
+
+    def keep_only(self, hashes: set[str], for_real: bool = True) -> int:
+        """Remove the vectors of every other text, and return how many there were."""
+        return sum(vector_set.keep_only(hashes, for_real) for vector_set in self.vector_sets())
+
+    def _header(self) -> dict[str, Any]:
+        if self.is_new:
+            return {"format": FORMAT}
+        with suppress(ValueError):
+            if isinstance(header := (self.folder / _HEADER).read_json(), dict) and "format" in header:
+                return header
+        raise InputError(
+            f"{self.folder / _HEADER} is damaged, or longnote did not write it. Move it, or give another --store."
+        )

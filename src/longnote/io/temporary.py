@@ -1,0 +1,36 @@
+"""Folders on this machine for patient text that is needed only while a command runs."""
+
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from longnote.io.storage import Location
+
+_PREFIX, _LOCK = "longnote-work-", ".longnote-temporary"
+_SECONDS_TO_LOCK = 60  # a younger folder may belong to a run that is about to lock it
+
+
+@contextmanager
+def temporary_folder(scratch: Location | None) -> Iterator[Path]:
+    """For its owner only. In `scratch` if that is local, as its disk is meant for patient text."""
+    if scratch is not None and scratch.is_local:
+        scratch.make_folder()
+        parent = Path(scratch.path)
+    else:
+        _clear_abandoned(parent := Path(tempfile.gettempdir()))
+    with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=parent) as folder, FileLock(Path(folder, _LOCK)):
+        yield Path(folder).resolve()
+
+
+def _clear_abandoned(parent: Path) -> None:
+    """Delete the folders of killed runs, which are known by a lock file that nobody holds."""
+    for folder in parent.glob(f"{_PREFIX}*"):
+        with suppress(OSError):  # it has no such file, is locked, or is another user's
+            if not folder.is_symlink() and time.time() - (folder / _LOCK).stat().st_mtime > _SECONDS_TO_LOCK:
+                with FileLock(folder / _LOCK, timeout=0):
+                    shutil.rmtree(folder)

@@ -1,0 +1,182 @@
+"""Fit the matcher, which scores how well notes fit the charts that they are filed in.
+
+Patients fall into folds, and each fold has a metric and a fusion fitted on the others. So a note is always
+judged by a model that has never seen its chart, also when a saved matcher meets its own corpus again.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
+
+from longnote.errors import InputError
+from longnote.matcher.candidates import CandidateIndex
+from longnote.matcher.evidence import FEATURES, LEXICAL, PreparedNotes
+from longnote.matcher.features import OWN, ChartFeatures, FeatureExtractor
+from longnote.matcher.fusion import Fusion
+from longnote.matcher.lexical import DocumentFrequency
+from longnote.matcher.notes import Charts, Notes
+from longnote.matcher.semantic import Basis, learn_metric, pieces, unit
+from longnote.matcher.settings import MatcherSettings
+from longnote.schema import Floats, Indices, Scores
+
+FOLDS = 4
+FEWEST_CHARTS = 10
+
+_TRAINING_NOTES, _TRAINING_NOTES_PER_CHART = 12_000, 16
+_NOTES_PER_SHARD = 2048
+_QUANTILES = np.linspace(0, 1, 1001)
+
+T = TypeVar("T")
+
+
+class ShardMap(Protocol):
+    """Gives `work(shared, shard)` for each shard, in order, wherever it computes them."""
+
+    def __call__(self, work: Callable[[Any, Any], T], shared: Any, shards: Sequence[Any]) -> Iterable[T]: ...
+
+
+def in_process(work: Callable[[Any, Any], T], shared: Any, shards: Sequence[Any]) -> Iterator[T]:
+    return (work(shared, shard) for shard in shards)
+
+
+@dataclass(frozen=True)
+class FiledNotes:
+    """Notes, and where they are filed."""
+
+    notes: Notes
+    owner: Indices  # each note's chart
+    keys: Indices  # a stable random number for each chart
+
+    @property
+    def folds(self) -> Indices:
+        return self.keys % FOLDS
+
+    def distinct(self) -> Indices:
+        """Each chart's notes without repeats, in an order that depends on their text alone."""
+        return np.unique(np.column_stack([self.owner, self.notes.text_key]), axis=0, return_index=True)[1]
+
+    def sample(self) -> Indices:
+        """The notes to learn from: chart by chart, and charts of several notes first."""
+        distinct = self.distinct()
+        charts = Charts(distinct, Charts.of_owners(self.owner[distinct]).starts)
+        order = np.lexsort((self.keys, np.diff(charts.starts) < 2))
+        return np.sort(charts.notes_of(order, _TRAINING_NOTES_PER_CHART)[0][:_TRAINING_NOTES])
+
+
+class TooFewChartsError(InputError):
+    pass
+
+
+@dataclass(frozen=True)
+class MatcherModel:
+    basis: Basis
+    metrics: Floats  # by fold
+    variances: Floats  # by fold: of unit vectors along each direction of its metric
+    frequencies: dict[str, DocumentFrequency]
+    fusions: tuple[Fusion, ...] = ()  # by fold
+    # Quantiles of `Fusion.log_ratio_if_swapped`, each swap judged by a fusion that never saw its note.
+    swaps: Scores = field(default_factory=lambda: np.empty(0))
+    # The median features of a note in its own chart.
+    typical: Floats = field(default_factory=lambda: np.empty(0, np.float32))
+
+    @classmethod
+    def fit(
+        cls, filing: FiledNotes, settings: MatcherSettings, shard_map: ShardMap = in_process
+    ) -> tuple[Self, FeatureExtractor, ChartFeatures]:
+        """Fit a model to notes as they are filed.
+
+        It also returns the feature extractor that it built and the features of its training notes, so that
+        scoring the same notes need not compute them again.
+        """
+        sample = filing.sample()
+        check_enough(int(np.sum(np.bincount(filing.owner[sample]) > 1)))
+        matcher = cls.without_fusion(filing, settings)
+        extractor = matcher.extractor(filing, settings)
+        found = ChartFeatures.joined(list(shard_map(_with_negatives, extractor, shards(sample))))
+        return matcher.with_fusion(found, len(filing.keys)), extractor, found
+
+    @classmethod
+    def without_fusion(cls, filing: FiledNotes, settings: MatcherSettings) -> Self:
+        sample = filing.sample()
+        notes, owner = filing.notes[sample], filing.owner[sample]
+        basis = Basis.fit(notes, settings.topics)
+        vectors = basis(notes)
+        metrics = [
+            learn_metric(vectors[others], owner[others], settings.shrinkage, settings.emphasis)
+            for others in _training_sets(filing.folds[owner])
+        ]
+        variances = np.stack([np.mean(unit(vectors @ metric) ** 2, axis=0) for metric in metrics])
+        return cls(
+            basis,
+            np.stack(metrics),
+            variances,
+            {kind: DocumentFrequency.of(filing.notes.terms[kind]) for kind in LEXICAL},
+        )
+
+    @classmethod
+    def indifferent(cls, filing: FiledNotes, settings: MatcherSettings) -> Self:
+        """For a corpus that teaches nothing: a matcher that favours no chart, and serves to find copies."""
+        zeros = np.zeros(len(FEATURES))
+        fusions = (Fusion(zeros, 0, np.append(zeros, [0, 0])),) * FOLDS
+        return replace(
+            cls.without_fusion(filing, settings), fusions=fusions, typical=zeros.astype(np.float32)
+        )
+
+    def with_fusion(self, found: ChartFeatures, charts: int) -> Self:
+        found = found[found.has_support[:, OWN]]
+        check_enough(len(np.unique(found.charts[:, OWN])))
+        fusions = tuple(Fusion.fit(found[others], charts) for others in _training_sets(found.folds))
+        swaps = np.concatenate(
+            [fusion.log_ratio_if_swapped(found[found.folds == i]) for i, fusion in enumerate(fusions)]
+        )
+        if not len(swaps):
+            check_enough(0)
+        typical = np.median(found.features[:, OWN], axis=0)
+        return replace(self, fusions=fusions, swaps=np.quantile(swaps, _QUANTILES), typical=typical)
+
+    def counting(self, notes: Notes) -> Self:
+        """The same matcher, knowing which terms have become common since it was fitted."""
+        return replace(
+            self,
+            frequencies={
+                kind: DocumentFrequency.of(notes.terms[kind], self.frequencies[kind]) for kind in LEXICAL
+            },
+        )
+
+    def prepared(self, notes: Notes) -> PreparedNotes:
+        return PreparedNotes.of(notes, self.basis(notes), self.metrics, self.variances, self.frequencies)
+
+    def extractor(self, filing: FiledNotes, settings: MatcherSettings) -> FeatureExtractor:
+        prepared = self.prepared(filing.notes)
+        candidates = CandidateIndex.of(prepared, settings.search)
+        return FeatureExtractor(
+            prepared,
+            candidates,
+            filing.owner,
+            Charts.of_owners(filing.owner),
+            filing.folds,
+            settings.candidates,
+        )
+
+
+def shards(notes: Indices) -> list[Indices]:
+    return [notes[rows] for rows in pieces(len(notes), _NOTES_PER_SHARD)]
+
+
+def _with_negatives(extractor: FeatureExtractor, notes: Indices) -> ChartFeatures:
+    return extractor.extract(notes, with_negatives=True)
+
+
+def _training_sets(folds: Indices) -> list[np.ndarray]:
+    """For each fold, the rows of the others. A corpus so small that it is all in one fold has no others."""
+    return [folds != fold if (folds != fold).any() else folds == fold for fold in range(FOLDS)]
+
+
+def check_enough(charts: int) -> None:
+    if charts < FEWEST_CHARTS:
+        raise TooFewChartsError(
+            f"The matcher learns from patients who have two different notes or more. It needs {FEWEST_CHARTS} "
+            f"such patients, and found {charts}. Add notes, or check the patient ids."
+        )

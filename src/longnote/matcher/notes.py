@@ -1,0 +1,84 @@
+"""What the matcher knows of notes and charts. Ids and times are no part of it."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from longnote.matcher.terms import KINDS, count_terms
+from longnote.matcher.traits import stated_age, stated_sex, stated_side
+from longnote.schema import Floats, Indices
+
+_ARRAYS = ("vectors", "sex", "age", "side", "text_key")
+
+
+@dataclass(frozen=True)
+class Notes:
+    """A row a note."""
+
+    terms: dict[str, sparse.csr_array]  # counts, by kind
+    vectors: Floats  # an encoder's; they may have no width
+    sex: Floats
+    age: Floats
+    side: Floats
+    text_key: Indices  # equal where the texts are, case and blanks aside
+
+    @classmethod
+    def read(cls, texts: Sequence[str], vectors: Floats | None = None) -> Self:
+        plain = (" ".join(text.lower().split()).encode() for text in texts)
+        return cls(
+            {kind: count_terms(texts, kind) for kind in KINDS},
+            np.empty((len(texts), 0), np.float32) if vectors is None else vectors,
+            np.array([stated_sex(text) for text in texts], np.float32),
+            np.array([stated_age(text) for text in texts], np.float32),
+            np.array([stated_side(text) for text in texts], np.float32),
+            np.array([int.from_bytes(hashlib.sha256(text).digest()[:7]) for text in plain]),
+        )
+
+    @classmethod
+    def joined(cls, pieces: Sequence["Notes"]) -> Self:
+        return cls(
+            {kind: sparse.vstack([piece.terms[kind] for piece in pieces], format="csr") for kind in KINDS},
+            *(np.concatenate([getattr(piece, name) for piece in pieces]) for name in _ARRAYS),
+        )
+
+    def __len__(self) -> int:
+        return len(self.text_key)
+
+    def __getitem__(self, rows: Indices) -> Self:
+        terms = {kind: counts[rows] for kind, counts in self.terms.items()}
+        return type(self)(terms, *(getattr(self, name)[rows] for name in _ARRAYS))
+
+
+@dataclass(frozen=True)
+class Charts:
+    """Groups of notes."""
+
+    members: Indices  # chart by chart
+    starts: Indices  # of each chart in `members`, then the end
+
+    @classmethod
+    def of_owners(cls, owner: Indices) -> Self:
+        return cls(np.argsort(owner, kind="stable"), np.append(0, np.bincount(owner).cumsum()))
+
+    @classmethod
+    def of_groups(cls, groups: Sequence[Indices]) -> Self:
+        return cls(np.concatenate(groups), np.cumsum([0, *map(len, groups)]))
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def notes_of(self, charts: Indices, most: int) -> tuple[Indices, Indices]:
+        """Their notes, and for each the place of its chart in `charts`. A larger chart is sampled evenly."""
+        sizes = self.starts[charts + 1] - self.starts[charts]
+        taken = np.minimum(sizes, most)
+        group = np.arange(len(charts)).repeat(taken)
+        return self.members[self.starts[charts][group] + ranks(group) * sizes[group] // taken[group]], group
+
+
+def ranks(group: Indices) -> Indices:
+    """Each element's place within its group, given the groups in order."""
+    return np.arange(len(group)) - np.searchsorted(group, group)

@@ -1,0 +1,23 @@
+"""A table whose columns are arrays, each with one row a note."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from longnote.schema import Indices
+
+
+@dataclass(frozen=True)
+class NoteRows:
+    @classmethod
+    def joined(cls, pieces: Sequence[Self]) -> Self:
+        """The rows of these tables, one after another."""
+        return cls(
+            *(np.concatenate([getattr(piece, field.name) for piece in pieces]) for field in fields(cls))
+        )
+
+    def __getitem__(self, rows: Indices | NDArray[np.bool_]) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))

@@ -1,0 +1,89 @@
+"""Dense evidence: the encoder's vector beside the corpus's own topics, under a learned metric."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import linalg, sparse
+from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import randomized_svd
+
+from longnote.matcher.lexical import document_frequency
+from longnote.matcher.notes import Notes
+from longnote.schema import Floats, Indices
+
+_MOST_STEMS, _FEWEST_DOCUMENTS = 16_384, 4
+_NOTES_FOR_SOUND_TOPICS = 200  # with fewer, the encoder counts for more
+_WIDEST = 384
+_ROWS_AT_ONCE = 8192
+
+
+def unit(vectors: Floats) -> Floats:
+    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + np.float32(1e-9))
+
+
+@dataclass(frozen=True)
+class Basis:
+    """From a note to one centred vector. It is fitted without patient ids."""
+
+    stems: Indices
+    stem_weights: Floats
+    topics: Floats  # (stems, topics): latent semantic analysis
+    axes: Floats  # (encoder's width, axes): principal components
+    centre: Floats
+
+    @classmethod
+    def fit(cls, notes: Notes, topics: int) -> Self:
+        documents = document_frequency(notes.terms["stems"])
+        stems = np.flatnonzero(documents >= _FEWEST_DOCUMENTS)
+        stems = np.sort(stems[np.argsort(-documents[stems], kind="stable")[:_MOST_STEMS]])
+        weights = np.log((len(notes) + 1) / (documents[stems] + 0.5))
+        terms, vectors = _tfidf(notes, stems, weights), unit(notes.vectors)
+        # Fewer for a small corpus, whose every note would otherwise get a topic of its own.
+        count = min(topics, len(notes) // 4, len(stems))
+        by_topic = (
+            randomized_svd(terms, count, n_iter=2, random_state=0)[2].T if count else terms[:0].T.toarray()
+        )
+        centred = vectors - vectors.mean(axis=0)
+        by_axis = np.linalg.eigh(centred.T @ centred)[1][:, -_WIDEST:]
+        by_topic, by_axis = by_topic / _spread(terms @ by_topic), by_axis / _spread(vectors @ by_axis)
+        by_topic *= min(len(notes) / _NOTES_FOR_SOUND_TOPICS, 1)
+        centre = np.hstack([terms @ by_topic, vectors @ by_axis]).mean(axis=0)
+        return cls(stems, weights, np.ascontiguousarray(by_topic), np.ascontiguousarray(by_axis), centre)
+
+    def __call__(self, notes: Notes) -> Floats:
+        placed = np.empty((len(notes), len(self.centre)), np.float32)
+        for rows in pieces(len(notes)):
+            piece = notes[rows]
+            terms = _tfidf(piece, self.stems, self.stem_weights)
+            placed[rows] = np.hstack([terms @ self.topics, unit(piece.vectors) @ self.axes]) - self.centre
+        return placed
+
+
+def learn_metric(vectors: Floats, owner: Indices, shrinkage: float, emphasis: float) -> Floats:
+    """A projection that shrinks what varies within a chart, and stretches what tells charts apart.
+
+    This is linear discriminant analysis. The most telling direction comes first.
+    """
+    _, chart, sizes = np.unique(owner, return_inverse=True, return_counts=True)
+    sums = sparse.csr_array((np.ones(len(chart), np.float32), (chart, np.arange(len(chart))))) @ vectors
+    residuals = vectors - (sums / sizes[:, None].astype(np.float32))[chart]
+    identity = np.eye(vectors.shape[1])
+    within = residuals.T @ residuals / max(len(vectors) - len(sizes), 1)
+    within = (1 - shrinkage) * within + (shrinkage * np.trace(within) / len(identity) + 1e-9) * identity
+    ratios, directions = linalg.eigh(vectors.T @ vectors / len(vectors), within)
+    return (directions * np.maximum(ratios, 1e-6) ** emphasis)[:, ::-1].astype(np.float32, order="C")
+
+
+def pieces(count: int, size: int = _ROWS_AT_ONCE) -> list[Indices]:
+    return [np.arange(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def _tfidf(notes: Notes, stems: Indices, weights: Floats) -> sparse.csr_array:
+    terms = notes.terms["stems"][:, stems].astype(np.float32)
+    terms.data = (1 + np.log(terms.data)) * weights[terms.indices]
+    return normalize(terms) if len(stems) else terms
+
+
+def _spread(vectors: Floats) -> float:
+    return float(np.sqrt(vectors.var(axis=0).sum())) + 1e-6

@@ -1,0 +1,29 @@
+"""The matcher's settings. They import nothing heavy."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from longnote.encoders.settings import EncodingSettings
+from longnote.settings import InputPath
+
+Search = Literal["auto", "exact", "approximate"]
+ENGLISH_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+
+@dataclass(frozen=True)
+class MatcherSettings:
+    topics: int = 384
+    shrinkage: float = 0.5  # of the covariance within charts; 1 leaves it unused
+    emphasis: float = 0.3  # on the directions that tell charts apart
+    candidates: int = 32  # the most other charts that a note is compared with
+    search: Search = "auto"
+
+
+class MatcherOptions(EncodingSettings):
+    panel = "The matcher"
+
+    fitted: InputPath | None = None
+    """The audit/model folder of an earlier audit: use its matcher, and fit none."""
+    search: Search = "auto"
+    """How neighbours are found. auto is exact for a small corpus, and approximate where that would be slow."""

@@ -1,1 +1,0 @@
-"""What is fitted on a split. Nothing here needs Ray."""

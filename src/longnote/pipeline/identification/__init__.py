@@ -1,1 +1,0 @@
-"""The parts of `longnote identify` that run on Ray."""

@@ -1,1 +1,0 @@
-"""What `longnote audit` and `longnote similar` share."""

@@ -1,1 +1,0 @@
-"""The parts of `longnote outcome` and `longnote predict` that run on Ray."""

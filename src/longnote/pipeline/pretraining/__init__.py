@@ -1,1 +1,0 @@
-"""The parts of `longnote pretrain` that run on Ray."""

@@ -1,0 +1,21 @@
+"""The settings of `demo`."""
+
+from pydantic import Field
+
+from longnote.engine.settings import ClusterSettings
+from longnote.settings import PathOrUri
+
+
+class DemoSettings(ClusterSettings):
+    """Run the commands on generated notes."""
+
+    common = ("patients", "model", "pretrain")
+
+    out: PathOrUri = "longnote-demo"
+    """The folder for the generated notes and all results."""
+    patients: int = Field(80, ge=20)
+    """How many patients to generate."""
+    pretrain: bool = True
+    """Also pretrain a tiny XLNet, which takes about half a minute."""
+    model: PathOrUri = "sentence-transformers/all-MiniLM-L6-v2"
+    """A Hugging Face encoder, by id or folder."""

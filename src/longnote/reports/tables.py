@@ -1,0 +1,54 @@
+"""Tables as CSV and LaTeX, and their numbers as text."""
+
+from typing import Any
+
+import pandas as pd
+
+_LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": "$<$",
+    ">": "$>$",
+    "±": r"$\pm$",
+}
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    """Text that a spreadsheet would take for a formula gets an apostrophe."""
+    inert = table.map(
+        lambda v: f"'{v}" if isinstance(v, str) and v.startswith(("=", "+", "-", "@", "\t", "\r")) else v
+    )
+    return str(inert.to_csv(index=False))
+
+
+def to_latex(table: pd.DataFrame) -> str:
+    """A `tabular` for the booktabs package, from a table of text."""
+
+    def escape(text: Any) -> str:
+        return str(text).translate(str.maketrans(_LATEX))
+
+    return str(table.map(escape).rename(columns=escape).style.hide(axis="index").to_latex(hrules=True))
+
+
+def number(value: Any, digits: int = 3) -> str:
+    return "" if pd.isna(value) else f"{value:,.{digits}f}"
+
+
+def mean_and_spread(table: pd.DataFrame, name: str, digits: int = 3) -> list[str]:
+    """The column `name` with `name_std`, as mean ± std. One seed has no spread."""
+    pairs = zip(table[name], table[f"{name}_std"], strict=True)
+    return [" ± ".join(filter(None, [number(mean, digits), number(std, digits)])) for mean, std in pairs]
+
+
+def intervals(lows: pd.Series, highs: pd.Series) -> list[str]:
+    return ["" if pd.isna(low) else f"{low:.3f} to {high:.3f}" for low, high in zip(lows, highs, strict=True)]
+
+
+def p_value(value: float) -> str:
+    return "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def as_records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """The rows as dictionaries, with None for a missing value, as JSON and templates need."""
+    return table.astype(object).where(table.notna(), None).to_dict("records")

@@ -1,0 +1,1 @@
+"""`ingest`, `status` and `erase`, which look after an output folder and need no Ray."""

@@ -1,0 +1,44 @@
+"""The settings of `ingest`, `erase` and `status`."""
+
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from longnote.corpus.settings import CorpusSettings
+from longnote.io.settings import FolderSettings, MemorySettings
+from longnote.settings import PathLike, PathOrUri, Several, read_yaml
+
+
+class IngestSettings(CorpusSettings):
+    """Read a notes table into a corpus."""
+
+    common = ("append", "category")
+
+    @model_validator(mode="after")
+    def _has_notes(self) -> Self:
+        if self.notes is None:
+            raise ValueError("The setting 'notes' is required: give it on the command line or in --config")
+        return self
+
+
+class EraseSettings(FolderSettings, MemorySettings):
+    """Remove patients, and all that was made from their notes."""
+
+    common = ("patient", "store", "confirm")
+
+    patient: Several[str] = ()
+    """A patient to erase. Repeatable. Without one, what is left of notes that the corpus no longer has is erased."""
+    store: Several[PathOrUri] | None = None
+    """A store outside --out that this folder has used. Repeatable. It keeps only this corpus's vectors."""
+    confirm: bool = False
+    """Delete. Without this, the command only says what it would delete."""
+
+
+class StatusSettings(FolderSettings):
+    """Show what is done, what is left and what failed."""
+
+    @classmethod
+    def load(cls, config: PathLike | None = None, **overrides: Any) -> Self:
+        """The config file may be any command's, so only `out` is read from it."""
+        out = overrides.pop("out", None) or (read_yaml(config).get("out") if config else None)
+        return super().load(out=out, **overrides)

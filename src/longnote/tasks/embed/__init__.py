@@ -1,0 +1,1 @@
+"""Turn notes into note and patient vectors."""

@@ -1,0 +1,96 @@
+"""`longnote embed`: from a notes table to note and patient vectors."""
+
+import logging
+import time
+from datetime import timedelta
+
+from rich.filesize import decimal
+
+from longnote.corpus.staging import stage_corpus
+from longnote.encoders.catalog import ENCODERS
+from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.pooling import vector_widths
+from longnote.encoders.recipe import Recipe
+from longnote.engine.encoding.job import EncodingJob
+from longnote.engine.runtime import ray_runtime
+from longnote.io.outputs import Summary
+from longnote.io.workspace import dry_running, writing
+from longnote.reports.terminal import text_pairs
+from longnote.tasks.embed.estimate import estimate_embedding
+from longnote.tasks.embed.export import Export
+from longnote.tasks.embed.settings import EmbedSettings
+
+log = logging.getLogger(__name__)
+
+
+def embed(settings: EmbedSettings) -> Summary:
+    """Write note and patient vectors, encoding only what the store lacks."""
+    started = time.perf_counter()
+    encoder = ENCODERS[settings.encoder]
+    checkpoint = Checkpoint.resolve(settings.model_for(settings.encoder, encoder.default_model))
+    recipe = Recipe.of(encoder, checkpoint, settings)
+    if settings.dry_run:
+        with dry_running(settings.out) as workspace:
+            return estimate_embedding(stage_corpus(settings, workspace), recipe, settings, workspace)
+
+    with writing(settings.out, "embed") as workspace:
+        staged = stage_corpus(settings, workspace)
+        output = workspace.output("embed")
+        ray_started = time.perf_counter()
+        with ray_runtime(settings.cpus):
+            seconds = {"ray_start": time.perf_counter() - ray_started}
+            job = EncodingJob.prepare(staged.draft, recipe, settings, workspace, try_bf16=True)
+            published, corpus = staged.publish(), staged.summary
+            workspace.records.add("embed", shelf=str(job.vector_set.folder))
+            stored, encoding = job.run(published, output.draft / "skipped.parquet")
+            export_started = time.perf_counter()
+            counts = Export(
+                stored, encoder.readout, settings.pooling, output.draft, settings.export_notes
+            ).run()
+            seconds |= {"ingest": corpus["seconds"]["total"], "export": time.perf_counter() - export_started}
+        facts = {
+            "notes_skipped": corpus["notes_skipped"] + encoding["notes_crashing"],
+            "notes": corpus["notes"] - encoding["notes_crashing"],
+            "patients": counts["patients"],
+            **encoding,
+            **counts,
+            **vector_widths(encoder.readout, settings.pooling, checkpoint.width),
+            "seconds": {**seconds, **encoding["seconds"], "total": time.perf_counter() - started},
+        }
+        summary = workspace.publish("embed", settings, staged.counts | facts)
+    _report(summary, str(output.folder))
+    return summary
+
+
+def _report(summary: Summary, folder: str) -> None:
+    if lost := summary["tokens_truncated"]:
+        log.info(f"{lost:,} of {summary['tokens']:,} tokens were cut off; a sliding encoder keeps them all.")
+    notes = f"{summary['notes']:,} note vectors and " if summary["settings"]["export_notes"] else ""
+    log.info(f"Wrote {notes}{summary['patients']:,} patient vectors to {folder}.")
+
+
+def describe(summary: Summary) -> str:
+    """The result in words, for the terminal."""
+    if not summary.get("dry_run"):
+        return ""
+    disk = {name: decimal(size) for name, size in summary["disk_bytes"].items()}
+    about = "about " if summary["is_sampled"] else ""
+    return text_pairs(
+        {
+            "Notes": f"{summary['notes']:,} of {summary['patients']:,} patients; {summary['notes_skipped']:,} skipped",
+            "Tokens": f"{about}{summary['tokens']:,}; {summary['tokens_truncated']:,} would be cut off",
+            "Repeated": f"{about}{summary['share_repeated']:.1%} of tokens, which are encoded once",
+            "Work left": f"{summary['notes_left']:,} notes, {about}{summary['tokens_left']:,} tokens, "
+            f"in {summary['precision']}; {summary['notes_reused']:,} notes are in the store",
+            "Disk needed": "{total}: corpus {corpus}, store {store}, export {export}".format(**disk),
+            "Time needed": _time_needed(summary),
+        }
+    )
+
+
+def _time_needed(summary: Summary) -> str:
+    if (seconds := summary["estimated_seconds"]) is None:
+        return "unknown: a dry run can time only a GPU of its own machine"
+    times = {name: timedelta(seconds=round(value)) for name, value in seconds.items()}
+    workers = f"{summary['workers']:,} {summary['device'].upper()} worker{'s' * (summary['workers'] > 1)}"
+    return f"about {times['total']} with {workers} like this machine's, of which encoding {times['encode']}"

@@ -1,0 +1,51 @@
+"""Write note and patient vectors from the store, one Ray task a bucket."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from longnote.corpus.parts import part_name
+from longnote.encoders.pooling import Pooling, Readout, note_statistics, pool_patients, side_by_side
+from longnote.engine.encoding.plan import StoredCorpus
+from longnote.engine.shard_map import map_on_ray
+from longnote.io.storage import Location
+from longnote.schema import NOTE_COUNTS, vector_column
+
+
+@dataclass(frozen=True)
+class Export:
+    stored: StoredCorpus
+    readout: Readout
+    pooling: Pooling
+    folder: Location
+    with_notes: bool
+
+    def run(self) -> Counter[str]:
+        """Write every bucket, and return the corpus's `NOTE_COUNTS` and `patients`."""
+        return sum(map_on_ray(Export.write_bucket, self, self.stored.buckets), Counter())
+
+    def write_bucket(self, bucket: int) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        with (
+            (self.folder / "patients" / part_name(bucket)).table_writer() as write_patients,
+            (self.folder / "notes" / part_name(bucket)).table_writer() as write_notes,
+        ):
+
+            def notes() -> Iterator[pa.Table]:
+                statistics = note_statistics(self.readout, self.pooling)
+                for piece in self.stored.read(bucket, [*statistics, *NOTE_COUNTS]):
+                    counts.update({name: pc.sum(piece[name]).as_py() for name in NOTE_COUNTS})
+                    vectors = vector_column(side_by_side(piece, statistics))
+                    table = piece.select(["note_id", "patient_id"]).append_column("vector", vectors)
+                    if self.with_notes:
+                        write_notes(table)
+                    if len(in_chart := table.filter(pc.invert(piece["is_error"]))):
+                        yield in_chart
+
+            for table in pool_patients(notes(), self.pooling):
+                write_patients(table)
+                counts["patients"] += len(table)
+        return counts

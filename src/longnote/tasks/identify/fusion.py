@@ -1,0 +1,46 @@
+"""The matcher of `audit` as a system of the study: fitted on the training patients, and given one pair at a time."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+from sklearn.metrics import roc_curve
+
+from longnote.corpus.splits import stable_hash
+from longnote.matcher.evidence import Comparer
+from longnote.matcher.model import FOLDS, FiledNotes, MatcherModel
+from longnote.matcher.notes import Charts, Notes
+from longnote.matcher.settings import MatcherSettings
+from longnote.schema import Indices, Scores
+from longnote.tasks.identify.pairs import TRAINING, Pairs
+from longnote.training.matrices import Matrix
+
+
+def fit_fusion(pairs: Pairs, vectors: Matrix) -> tuple[Callable[[Indices, Indices], Scores], float]:
+    """A scorer of pairs, and its threshold. Given TF-IDF's vectors it uses none, as it counts terms itself."""
+    cohort = pairs.cohort
+    notes = Notes.read(list(cohort.texts()), None if sparse.issparse(vectors) else vectors)
+    keys = np.array([stable_hash("fold", name) for name in cohort.patient_ids])
+    patients = pairs.patients(*TRAINING)
+    charts = [cohort.chart(patient) for patient in patients]
+    owner = np.arange(len(charts)).repeat([len(chart) for chart in charts])
+    matcher = MatcherModel.fit(
+        FiledNotes(notes[np.concatenate(charts)], owner, keys[patients]), MatcherSettings()
+    )[0]
+
+    histories = Charts.of_groups([pairs.history(example) for example in range(len(pairs.target))])
+    comparer, folds = Comparer(matcher.prepared(notes), histories), keys[pairs.patient] % FOLDS
+    queries = comparer.queries(pairs.target, folds)
+
+    def score(histories: Indices, targets: Indices) -> Scores:
+        scores = np.empty(len(targets))
+        for example in np.unique(targets):
+            rows, fold = targets == example, folds[example]
+            compared = comparer(pairs.target[example], fold, queries[example], histories[rows])
+            scores[rows] = compared.features @ matcher.fusions[fold].ranking
+        return scores
+
+    *training, labels = pairs.labelled(*TRAINING)
+    false_rates, true_rates, thresholds = roc_curve(labels, score(*training), drop_intermediate=False)
+    best = 1 + np.argmax((true_rates - false_rates)[1:])  # the first threshold is infinite
+    return score, float(thresholds[best : best + 2].mean())

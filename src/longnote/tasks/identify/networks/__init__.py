@@ -1,0 +1,1 @@
+"""HAN and HTN, the two hierarchical networks that the identification study trains."""

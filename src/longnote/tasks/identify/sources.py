@@ -1,0 +1,54 @@
+"""Where a trial gets its vectors. Each source pickles small, and none needs torch."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from longnote.encoders.pooling import side_by_side
+from longnote.engine.encoding.plan import StoredCorpus
+from longnote.errors import InputError
+from longnote.io.storage import Location
+from longnote.schema import vector_matrix
+from longnote.tasks.identify.features import PairVectors
+from longnote.tasks.identify.pairs import TRAINING, Pairs
+from longnote.training.tfidf import tfidf_vectors
+
+
+class Source(Protocol):
+    def vectors(self, pairs: Pairs) -> PairVectors: ...
+
+
+@dataclass(frozen=True)
+class FromStore:
+    stored: StoredCorpus
+    statistics: list[str]
+    pooling: str
+
+    def vectors(self, pairs: Pairs) -> PairVectors:
+        notes = np.vstack(
+            [side_by_side(piece, self.statistics) for piece in self.stored.read_all(self.statistics)]
+        )
+        return PairVectors.pooled(notes, pairs, self.pooling)
+
+
+@dataclass(frozen=True)
+class FromTfidf:
+    pooling: str
+
+    def vectors(self, pairs: Pairs) -> PairVectors:
+        notes = tfidf_vectors(pairs.cohort.texts(pairs.patients(*TRAINING)), pairs.cohort.texts())
+        return PairVectors.pooled(notes, pairs, self.pooling)
+
+
+@dataclass(frozen=True)
+class FromTraining:
+    files: dict[int, Location]  # by seed
+    failure: str | None = None
+
+    def vectors(self, pairs: Pairs) -> PairVectors:
+        if not self.files[pairs.seed].exists():
+            raise InputError(f"Its encoder could not be trained. {self.failure}")
+        table = self.files[pairs.seed].read_table()
+        histories, targets = vector_matrix(table["history"]), vector_matrix(table["target"])
+        return PairVectors(histories, targets, targets.shape[1], fit_on=("train_classifier",))

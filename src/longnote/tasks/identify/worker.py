@@ -1,0 +1,32 @@
+"""What a Ray Tune worker does with a trial."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from longnote.io.storage import Location
+from longnote.tasks.identify.distributed import Boosting
+from longnote.tasks.identify.features import PairVectors
+from longnote.tasks.identify.pairs import Pairs
+from longnote.tasks.identify.sources import Source
+from longnote.tasks.identify.trial import System, Trial, run_trial
+
+# Workers are reused, and most trials need the same vectors as the one before.
+_last_vectors: dict[tuple[str, System, int], PairVectors] = {}
+
+
+@dataclass(frozen=True)
+class TrialRunner:
+    pairs: list[Pairs]
+    sources: dict[System, Source]
+    files: dict[Trial, Location]
+    rank: bool
+    boosting: Boosting
+
+    def __call__(self, trial: Trial) -> None:
+        pairs, key = self.pairs[trial.seed], (self.boosting.scratch.path, trial.system, trial.seed)
+        if key not in _last_vectors:
+            _last_vectors.clear()
+            _last_vectors[key] = self.sources[trial.system].vectors(pairs)
+        predictions = run_trial(trial, pairs, _last_vectors[key], self.rank, self.boosting)
+        self.files[trial].write_table(pa.Table.from_pandas(predictions, preserve_index=False))

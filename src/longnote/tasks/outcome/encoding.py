@@ -1,0 +1,25 @@
+"""Encode what a method reads with the encoding job, so that only what the store lacks is computed."""
+
+from longnote.encoders.checkpoint import Checkpoint
+from longnote.engine.encoding.job import EncodingJob
+from longnote.engine.settings import EncodingRunSettings
+from longnote.io.database import open_database
+from longnote.io.workspace import Workspace
+from longnote.tasks.outcome.examples import Examples
+from longnote.tasks.outcome.inputs import Inputs, corpus_to_encode, recipe_of
+from longnote.tasks.outcome.settings import MethodSettings
+
+
+def encode_inputs(
+    method: str,
+    checkpoint: Checkpoint,
+    settings: MethodSettings,
+    examples: Examples,
+    run: EncodingRunSettings,
+    workspace: Workspace,
+) -> Inputs:
+    """Bring the examples' vectors into the store, and return how a trial reads them."""
+    with open_database(workspace.scratch, run.memory_gb) as database:
+        corpus, kind = corpus_to_encode(method, settings, examples, database, workspace.new_scratch())
+    job = EncodingJob.prepare(corpus, recipe_of(method, checkpoint, settings), run, workspace, kind)
+    return Inputs(method, settings, job.run(corpus)[0])

@@ -1,0 +1,67 @@
+"""What an outcome method declares, and what it is given to fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from torch import nn
+
+from longnote.schema import Scores
+from longnote.tasks.outcome.methods.binary import Binary, LabelledSplit
+from longnote.tasks.outcome.saved import FittedWeights
+from longnote.tasks.outcome.settings import MethodSettings
+from longnote.training.classifiers import Parameters
+from longnote.training.loop import Hooks
+
+
+@dataclass(frozen=True)
+class Training:
+    """All that a method may use to fit one trial."""
+
+    inputs: Sequence[Any]  # for each example, what the method `reads`
+    split: LabelledSplit
+    settings: MethodSettings
+    parameters: Parameters = field(default_factory=dict)  # from `search`
+    hooks: Hooks = field(default_factory=Hooks)
+    device: Any = "cpu"
+    head: FittedWeights | None = None  # from pre-finetuning, for a method that reads snippets
+
+    @property
+    def examples(self) -> tuple[list[Any], Scores]:
+        """The inputs and labels of the training examples."""
+        return [self.inputs[i] for i in self.split.train], self.split.labels[self.split.train]
+
+    def fit_network(
+        self, network: nn.Module, inputs: Sequence[Any], batch_size: int, learning_rate: float
+    ) -> list[float]:
+        """Train on one input an example, and return the validation AUROC by epoch."""
+        schedule = self.settings.schedule(self.settings.epochs, batch_size, learning_rate)
+        objective = Binary(inputs, np.arange(len(inputs)), self.split, schedule, batch_size)
+        return objective.fit(network.to(self.device), self.hooks)
+
+
+class Method:
+    """A way to predict an outcome. A subclass needs `fit` and `score`, and overrides what else differs."""
+
+    # An example's notes as one text, as one pooled vector, or as the CLS states of a pre-finetuned model.
+    reads: Literal["text", "vectors", "snippets"] = "text"
+    input_settings = frozenset({"clean_text"})  # those that change what it reads
+    hyperparameters: frozenset[str] = frozenset()  # the settings that fitting reads, and `search` may vary
+    classifier: str | None = None  # or else `search` gives the parameters of this library classifier
+    is_network = False  # and so trained on Ray Train
+    pretrained_by: str | None = None  # the objective of the `pretrain` run whose model it starts from
+    ablation_of: str | None = None  # the method whose model and search it shares
+
+    def default_model(self, settings: MethodSettings) -> str | None:
+        """The language model that it uses unless another is given."""
+        return None
+
+    def fit(self, training: Training) -> FittedWeights:
+        raise NotImplementedError
+
+    def score(
+        self, learned: FittedWeights, inputs: Sequence[Any], settings: MethodSettings, device: Any = "cpu"
+    ) -> Scores:
+        """The probability of the outcome for each input."""
+        raise NotImplementedError

@@ -1,0 +1,97 @@
+"""What an outcome study is made of, and the name under which each piece of its work is kept."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from longnote.encoders.checkpoint import Checkpoint
+from longnote.errors import InputError
+from longnote.io.cache import NETWORK_LIBRARIES, TRIAL_LIBRARIES, Cache
+from longnote.io.outputs import read_summary
+from longnote.io.storage import Location
+from longnote.tasks.outcome.examples import Examples
+from longnote.tasks.outcome.grid import Trial
+from longnote.tasks.outcome.inputs import recipe_of
+from longnote.tasks.outcome.methods import method_named
+from longnote.tasks.outcome.methods.binary import LabelledSplit
+from longnote.tasks.outcome.settings import TUNING, OutcomeSettings
+from longnote.training import tfidf
+
+# Part of every name. Raise it when a change alters what a trial or a training gives.
+_METHOD = 1
+
+
+def resolve_models(settings: OutcomeSettings, pretrained: Location) -> dict[str, Checkpoint]:
+    """The language model of each chosen method that has one. `pretrained` is the folder's own `pretrain/`."""
+    if idle := [name for name in settings.models if method_named(name).reads == "text"]:
+        raise InputError(f"The method {idle[0]} uses no language model. Remove it from `models`.")
+    objective = (read_summary(pretrained) or {}).get("objective")
+    resolve = cache(Checkpoint.resolve)
+    checkpoints: dict[str, Checkpoint] = {}
+    for method in (name for name in settings.method if method_named(name).reads != "text"):
+        declared = method_named(method)
+        is_own = objective is not None and objective == declared.pretrained_by
+        default = (pretrained / "model").uri if is_own else declared.default_model(settings) or ""
+        if not (
+            name := settings.model_for(method, settings.model_for(declared.ablation_of or method, default))
+        ):
+            raise InputError(
+                f"The method {method} needs a model that was pretrained on notes. Run `longnote pretrain` with the "
+                "same --out first, or give one as --model or under `models`."
+            )
+        checkpoints[method] = resolve(name)
+        recipe_of(method, resolve(name), settings)  # refuses a window that the model cannot take
+    return checkpoints
+
+
+@dataclass(frozen=True)
+class OutcomeStudy:
+    settings: OutcomeSettings
+    examples: Examples
+    splits: dict[tuple[str, int], LabelledSplit]  # by outcome and seed
+    checkpoints: dict[str, Checkpoint]  # by method
+    precision: str
+    cache: Cache
+
+    def split(self, trial: Trial) -> LabelledSplit:
+        return self.splits[trial.outcome, trial.seed]
+
+    def patients(self, *examples: Any) -> set[str]:
+        return set(self.examples.rows["patient_id"].iloc[np.concatenate(examples)])
+
+    def tuning_folder(self, trial: Trial) -> Location:
+        """Methods that start from one model share its pre-finetuning."""
+        return self.cache.entry("outcome/tuned", self._describe(trial, TUNING), NETWORK_LIBRARIES)
+
+    def scores_file(self, trial: Trial) -> Location:
+        """The scores of the validation and test examples, which a trial writes last."""
+        return self.trial_folder(trial) / "scores.parquet"
+
+    def trial_folder(self, trial: Trial) -> Location:
+        described = self._describe(trial, method_named(trial.method).hyperparameters) | {
+            "outcome": trial.outcome,
+            "method": trial.method,
+            "parameters": trial.parameters,
+            "category": self.settings.category,
+            "precision": self.precision if trial.method in self.checkpoints else tfidf.OPTIONS,
+        }
+        return self.cache.entry("outcome/trials", described, TRIAL_LIBRARIES)
+
+    def _describe(self, trial: Trial, fields: Iterable[str]) -> dict[str, Any]:
+        split, settings = self.split(trial), trial.settings(self.settings)
+        checkpoint = self.checkpoints.get(trial.method)
+        arrays = (split.labels, split.train, split.validation, split.test)
+        return {
+            "version": _METHOD,
+            "examples": self.examples.digest,
+            "task": [hashlib.sha256(np.nan_to_num(array, nan=-1).tobytes()).hexdigest() for array in arrays],
+            "seed": trial.seed,
+            "recipe": checkpoint and recipe_of(trial.method, checkpoint, settings).describe("fp32"),
+            "settings": settings.model_dump(
+                mode="json", include={*fields, *method_named(trial.method).input_settings}
+            ),
+        }

@@ -1,0 +1,89 @@
+"""Run the study's trials in the paper's stages: pre-finetune, encode, then fit.
+
+The stages take turns, and a trial that starts Ray Train holds no CPU, so nothing waits for what another holds.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+from longnote.encoders.checkpoint import Checkpoint
+from longnote.engine.encoding.job import check_can_encode, encoding_workers
+from longnote.engine.hardware import Capacity, check_shared, wait_for
+from longnote.engine.sweep import WAITING_TRIAL, Sweep, run_on_tune
+from longnote.engine.trainer import WorkerGroup
+from longnote.io.storage import Location
+from longnote.io.workspace import Workspace
+from longnote.tasks.outcome.encoding import encode_inputs
+from longnote.tasks.outcome.fitting import Fitter
+from longnote.tasks.outcome.grid import Trial
+from longnote.tasks.outcome.inputs import Inputs
+from longnote.tasks.outcome.methods import method_named
+from longnote.tasks.outcome.saved import SavedModel
+from longnote.tasks.outcome.study import OutcomeStudy
+
+log = logging.getLogger(__name__)
+
+
+def check_resources(
+    study: OutcomeStudy, trials: Sequence[Trial], group: WorkerGroup, workspace: Workspace
+) -> None:
+    """Refuse what the cluster cannot serve, before anything is replaced or any time is spent on training."""
+    settings, methods = study.settings, {trial.method: method_named(trial.method) for trial in trials}
+    check_shared(workspace.scratch)
+    wait_for({"CPU": settings.trial_cpus}, settings.wait_seconds)
+    if any(method.is_network or method.reads == "snippets" for method in methods.values()):
+        wait_for(group.resources, settings.wait_seconds, group.count)
+    for name in (name for name, method in methods.items() if method.reads == "snippets"):
+        workers = encoding_workers(settings, Capacity.of_cluster())
+        check_can_encode(study.checkpoints[name], study.precision, workers, settings)
+        check_shared(workspace.store(settings.store).folder)
+
+
+def run_trials(
+    sweep: Sweep[Trial],
+    study: OutcomeStudy,
+    trials: Sequence[Trial],
+    group: WorkerGroup,
+    workspace: Workspace,
+) -> None:
+    """Run these unfinished trials through every stage."""
+    encoded: dict[str, Inputs] = {}
+
+    def inputs_of(trial: Trial) -> Inputs:
+        settings, reads = trial.settings(study.settings), method_named(trial.method).reads
+        if reads == "text":
+            return Inputs(trial.method, settings)
+        key = (study.tuning_folder(trial) / "encoder").uri if reads == "snippets" else trial.method
+        if key not in encoded:
+            checkpoint = Checkpoint.resolve(key) if reads == "snippets" else study.checkpoints[key]
+            encoded[key] = encode_inputs(
+                trial.method, checkpoint, settings, study.examples, study.settings, workspace
+            )
+        return encoded[key]
+
+    tuned = [trial for trial in trials if method_named(trial.method).reads == "snippets"]
+    inputs = {
+        trial: inputs_of(trial) for trial in trials if trial not in tuned
+    }  # so that a refusal comes early
+    fitter = Fitter(study, group, workspace.scratch)
+    sweep.failures |= _pre_finetune(fitter, tuned, workspace.new_scratch())
+    inputs |= {trial: inputs_of(trial) for trial in tuned if trial not in sweep.failures}
+    networks = [trial for trial in inputs if method_named(trial.method).is_network]
+    fit, others = replace(fitter, inputs=inputs).fit, [trial for trial in inputs if trial not in networks]
+    sweep.run(fit, others, [{"CPU": float(study.settings.trial_cpus)}], None)
+    sweep.run(fit, networks, WAITING_TRIAL, group.at_once)
+
+
+def _pre_finetune(fitter: Fitter, trials: list[Trial], scratch: Location) -> dict[Trial, str]:
+    """Tune each model that these trials start from once, and return the trials that are left without one."""
+    folders = {trial: fitter.study.tuning_folder(trial) for trial in trials}
+    left = {folder.name: trial for trial, folder in folders.items() if not SavedModel(folder).is_whole}
+    if left:
+        log.info("Pre-finetuning %d models, each on Ray Train.", len(left))
+    failures = run_on_tune(fitter.tune, list(left.values()), WAITING_TRIAL, fitter.group.at_once, scratch)
+    return {
+        trial: f"Pre-finetuning failed. {failures[left[folder.name]]}"
+        for trial, folder in folders.items()
+        if not SavedModel(folder).is_whole
+    }

@@ -1,0 +1,129 @@
+"""`longnote pretrain`: from a notes table to a language model that knows their language."""
+
+import logging
+
+import pandas as pd
+
+from longnote.corpus.splits import load_holdout
+from longnote.corpus.staging import stage_corpus
+from longnote.encoders.catalog import XLNET
+from longnote.encoders.checkpoint import RECORD, Checkpoint
+from longnote.engine.hardware import check_shared, wait_for
+from longnote.engine.runtime import ray_runtime
+from longnote.engine.trainer import WorkerGroup, run_training
+from longnote.errors import InputError
+from longnote.io.database import open_database
+from longnote.io.outputs import Summary, read_summary
+from longnote.io.storage import Location
+from longnote.io.workspace import Workspace, writing
+from longnote.reports.tables import to_csv
+from longnote.tasks.pretrain.charts import Charts
+from longnote.tasks.pretrain.progress import showing_perplexity
+from longnote.tasks.pretrain.settings import PretrainingSettings, PretrainSettings, ScratchSettings
+from longnote.tasks.pretrain.start import new_model, objective_of
+from longnote.tasks.pretrain.tokenising import Tokenising
+from longnote.tasks.pretrain.worker import PROGRESS, Pretraining
+from longnote.training.documents import snippet_recipe
+from longnote.training.provenance import hashed, patients_seen, save_encoder
+
+log = logging.getLogger(__name__)
+
+_METHOD = 1  # part of a run's name. Raise it when a change alters what pretraining gives
+_DECISIVE = {*PretrainingSettings.model_fields, *ScratchSettings.model_fields, "clean_text"} - {
+    "piece_size",
+    "checkpoint_steps",
+}
+
+
+def pretrain(settings: PretrainSettings) -> Summary:
+    """Pretrain on every patient outside the test set."""
+    given = None if settings.from_scratch else Checkpoint.resolve(settings.model or XLNET)
+    objective = (
+        objective_of(given) if given else "permutation" if settings.from_scratch == "xlnet" else "masked"
+    )
+    with writing(settings.out, "pretrain") as workspace:
+        staged = stage_corpus(settings, workspace)
+        with open_database(workspace.scratch, settings.memory_gb) as database:
+            charts = Charts.select(
+                staged.draft, load_holdout(database, settings, settings), settings.clean_text
+            )
+        # Without the libraries' versions: an upgrade must not throw away days of training.
+        folder = workspace.cache.entry(
+            "pretrain", _describe(settings, given, staged.summary["digest"], charts)
+        )
+        output, name = workspace.output("pretrain"), folder.name
+        if (earlier := read_summary(output.folder)) and earlier["run"] == name:
+            staged.publish()
+            log.info("The model in %s was pretrained with these notes and settings.", output.folder / "model")
+            return earlier
+        if not (folder / "model" / RECORD).exists():
+            _train(
+                given or _new_start(settings, charts, folder / "start"), charts, settings, workspace, folder
+            )
+        staged.publish()
+        progress = (folder / PROGRESS).read_json()
+        curve = progress.pop("curve")
+        (folder / "model").copy_folder_to(output.draft / "model")
+        (output.draft / "training.csv").write_bytes(to_csv(pd.DataFrame(curve)).encode())
+        facts = {
+            "run": name,
+            "objective": objective,
+            "model": given and given.name,
+            "model_revision": given and given.revision,
+            "patients": len(charts.training),
+            "patients_held_out": len(charts.held_out),
+            "patients_in_test_set": charts.test_patients,
+            "first_perplexity": curve[0]["perplexity"],
+            "perplexity": curve[-1]["perplexity"],
+            **progress,
+        }
+        summary = workspace.publish("pretrain", settings, staged.counts | facts)
+        folder.delete()
+    log.info(
+        "Held-out perplexity went from {first_perplexity:,.1f} to {perplexity:,.1f}; a unigram model's is "
+        "{unigram_perplexity:,.1f}. The model is in {0}.".format(output.folder / "model", **summary)
+    )
+    return summary
+
+
+def _describe(
+    settings: PretrainSettings, given: Checkpoint | None, corpus_digest: str, charts: Charts
+) -> Summary:
+    """All that decides the model. Workers and pieces do not, so a run may resume with others."""
+    return {
+        "method": _METHOD,
+        "start": given and given.digest,
+        "corpus": corpus_digest,
+        "patients": [sorted(charts.training), sorted(charts.held_out)],
+        "settings": settings.model_dump(mode="json", include=_DECISIVE),
+    }
+
+
+def _new_start(settings: PretrainSettings, charts: Charts, folder: Location) -> Checkpoint:
+    """Kept until the run ends, as training a tokenizer twice need not give the same one."""
+    if not (folder / RECORD).exists():
+        log.info("Training a tokenizer of up to %d tokens.", settings.vocabulary)
+        model, tokenizer = new_model(settings, charts.tokenizer_sample(), settings.length, settings.seed)
+        save_encoder(model, tokenizer, hashed(charts.training), folder)
+    return Checkpoint.resolve(folder.uri)
+
+
+def _train(
+    start: Checkpoint, charts: Charts, settings: PretrainSettings, workspace: Workspace, folder: Location
+) -> None:
+    recipe = snippet_recipe(start, settings.length)
+    with ray_runtime(settings.cpus):
+        group = WorkerGroup.choose(settings, settings.train_workers, every_gpu=True)
+        wait_for(group.resources, settings.wait_seconds, group.count)
+        check_shared(workspace.scratch)
+        sequences = Tokenising(charts, recipe, workspace.new_scratch()).run(settings.memory_gb)
+        if not sequences.count or not sequences.held_out:
+            raise InputError("The notes leave no tokens to train on, or none to hold out. Add notes.")
+        epochs = settings.steps * settings.batch_size / sequences.count
+        log.info(
+            f"Pretraining on {sequences.count:,} sequences of {len(charts.training):,} patients, {epochs:,.1f} times "
+            f"over. {charts.test_patients:,} test patients are left out."
+        )
+        work = Pretraining(start, sequences, settings, patients_seen(start) | hashed(charts.training), folder)
+        with showing_perplexity(folder / PROGRESS, settings.steps):
+            run_training(work, group, folder / "checkpoints")

@@ -1,0 +1,90 @@
+"""The pretraining loop. Batches, checkpoints and parallelism are the caller's, so it needs no Ray."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import get_linear_schedule_with_warmup
+
+from longnote.schema import Indices
+from longnote.tasks.pretrain.objectives import LanguageModel, MaskedText
+from longnote.tasks.pretrain.settings import PretrainingSettings
+from longnote.training.loop import Hooks
+from longnote.training.steps import (
+    Stepper,
+    device_of,
+    mixed_precision,
+    own_pieces,
+    rank_and_workers,
+    summed_over_workers,
+)
+
+# From a step, to the global batch of that step and of each later one.
+Batches = Callable[[int], Iterable[Sequence[Indices]]]
+Curve = list[dict[str, float]]
+
+
+def pretrain_model(
+    model: LanguageModel,
+    batches: Batches,
+    held_out: Sequence[MaskedText],
+    settings: PretrainingSettings,
+    hooks: Hooks,
+) -> Curve:
+    """Returns the held-out perplexity at the start, at each checkpoint and at the end."""
+    parallel = hooks.parallelise(model)
+    optimiser = torch.optim.AdamW(model.parameters(), settings.learning_rate)
+    schedule = get_linear_schedule_with_warmup(optimiser, settings.warmup_steps, settings.steps)
+    take_step = Stepper(model, optimiser)
+    parts = {"model": model, "optimiser": optimiser, "schedule": schedule, "scaler": take_step.scaler}
+
+    def measured(step: int) -> dict[str, float]:
+        return {"step": step, "perplexity": perplexity(model, held_out, settings.piece_size)}
+
+    if (state := hooks.resume_from) is not None:
+        for name, part in parts.items():
+            part.load_state_dict(state[name])
+    curve: Curve = list(state["curve"]) if state else [measured(0)]
+    done = int(curve[-1]["step"])
+    for step, sequences in enumerate(batches(done), done + 1):
+        # Seeded by the step, so neither a restart nor the number of workers changes its targets.
+        rng = np.random.default_rng([settings.seed, step])
+        torch.manual_seed(rng.integers(2**31) + rank_and_workers()[0])
+        examples = [model.mask(tokens, rng) for tokens in sequences]
+        take_step(_losses(parallel.train(), examples, settings.piece_size))
+        schedule.step()
+        if step % settings.checkpoint_steps == 0 or step == settings.steps:
+            curve.append(measured(step))
+            hooks.after_epoch({name: part.state_dict() for name, part in parts.items()} | {"curve": curve})
+    return curve
+
+
+def held_out_examples(model: LanguageModel, sequences: Iterable[Indices]) -> list[MaskedText]:
+    rng = np.random.default_rng(0)
+    return [model.mask(tokens, rng, is_held_out=True) for tokens in sequences]
+
+
+@torch.no_grad()
+def perplexity(model: LanguageModel, examples: Sequence[MaskedText], piece_size: int) -> float:
+    """Of the targets. Every worker must call this."""
+    loss = torch.stack(list(_losses(model.eval(), examples, piece_size))).sum()
+    return float((summed_over_workers(loss) / rank_and_workers()[1]).double().exp())
+
+
+def unigram_perplexity(counts: Indices, examples: Sequence[MaskedText]) -> float:
+    """Of the same targets, under the training tokens' frequencies with one added to each count."""
+    answers = np.concatenate([example.answers for example in examples])
+    return math.exp(-np.log((counts[answers] + 1) / (counts + 1).sum()).mean())
+
+
+def _losses(model: nn.Module, examples: Sequence[MaskedText], piece_size: int) -> Iterator[Tensor]:
+    targets = sum(len(example.targets) for example in examples)
+    for rows, factor in own_pieces(model, len(examples), piece_size):
+        piece = [examples[row] for row in rows]
+        with mixed_precision(device_of(model)):
+            logits = model(piece)
+        answers = torch.from_numpy(np.concatenate([example.answers for example in piece])).to(logits.device)
+        yield functional.cross_entropy(logits.float(), answers, reduction="sum") * factor / targets

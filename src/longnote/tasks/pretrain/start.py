@@ -1,0 +1,58 @@
+"""The model that pretraining starts from: a given one under its language head, or a new one."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+import transformers
+
+from longnote.encoders.checkpoint import Checkpoint
+from longnote.errors import InputError
+from longnote.tasks.pretrain.objectives import LanguageModel, MaskedModel, PermutationModel
+from longnote.tasks.pretrain.settings import ScratchSettings
+
+
+def objective_of(checkpoint: Checkpoint) -> str:
+    config = transformers.AutoConfig.from_pretrained(checkpoint.folder())
+    if config.model_type == "xlnet":
+        return "permutation"
+    if type(config) not in transformers.MODEL_FOR_MASKED_LM_MAPPING:
+        raise InputError(
+            f"The model '{checkpoint.name}' is neither an XLNet nor a masked language model. Give one as --model."
+        )
+    return "masked"
+
+
+def load_language_model(checkpoint: Checkpoint, seed: int) -> LanguageModel:
+    """An encoder that was published without its language head gets a new one."""
+    torch.manual_seed(seed)
+    folder, tokenizer = checkpoint.folder(), checkpoint.load_tokenizer()
+    if objective_of(checkpoint) == "permutation":
+        return PermutationModel(
+            transformers.XLNetLMHeadModel.from_pretrained(folder, dtype=torch.float32), tokenizer
+        )
+    return MaskedModel(
+        transformers.AutoModelForMaskedLM.from_pretrained(folder, dtype=torch.float32), tokenizer
+    )
+
+
+def new_model(settings: ScratchSettings, texts: Iterable[str], length: int, seed: int) -> tuple[Any, Any]:
+    """Random weights, and a lower-case tokenizer of the family's kind trained on the texts."""
+    is_xlnet = settings.from_scratch == "xlnet"
+    blank = (transformers.XLNetTokenizer if is_xlnet else transformers.BertTokenizer)(do_lower_case=True)
+    tokenizer = blank.train_new_from_iterator(texts, settings.vocabulary, show_progress=False)
+    known = {"vocab_size": len(tokenizer), "pad_token_id": tokenizer.pad_token_id}
+    torch.manual_seed(seed)
+    if is_xlnet:
+        size = {"d_model": settings.width, "n_layer": settings.layers, "n_head": settings.heads}
+        config = transformers.XLNetConfig(d_inner=4 * settings.width, **size, **known)
+        return transformers.XLNetLMHeadModel(config), tokenizer
+    config = transformers.BertConfig(
+        hidden_size=settings.width,
+        num_hidden_layers=settings.layers,
+        num_attention_heads=settings.heads,
+        intermediate_size=4 * settings.width,
+        max_position_embeddings=length,
+        **known,
+    )
+    return transformers.BertForMaskedLM(config), tokenizer

@@ -1,0 +1,103 @@
+"""`longnote similar`: the nearest patients, and charts that may be one person."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from longnote.corpus.staging import stage_corpus
+from longnote.engine.encoding.job import EncodingJob
+from longnote.engine.matching import read_notes, read_text
+from longnote.engine.runtime import ray_runtime
+from longnote.engine.shard_map import map_on_ray
+from longnote.errors import InputError, list_labels
+from longnote.io.outputs import Summary
+from longnote.io.workspace import writing
+from longnote.matcher.matcher import Matcher
+from longnote.matcher.model import FiledNotes, MatcherModel, TooFewChartsError
+from longnote.matcher.note_table import NoteTable
+from longnote.matcher.semantic import Basis
+from longnote.matcher.settings import MatcherSettings
+from longnote.reports.tables import to_csv
+from longnote.tasks.similar.duplicates import duplicate_charts
+from longnote.tasks.similar.neighbours import TOPICS, PatientSpace
+from longnote.tasks.similar.settings import SimilarSettings
+
+log = logging.getLogger(__name__)
+
+
+def similar(settings: SimilarSettings) -> Summary:
+    """Find the patients nearest to one patient, a text or every patient."""
+    with writing(settings.out, "similar") as workspace:
+        matcher, output = Matcher.from_settings(settings), workspace.output("similar")
+        staged = stage_corpus(settings, workspace)
+        note_table = NoteTable.of(staged.draft)
+        if note_table.notes.empty:
+            raise InputError("Every note is flagged as entered in error, so there are no charts to compare.")
+        if settings.patient is not None and settings.patient not in note_table.patient_ids:
+            raise InputError(
+                f"No note is of the patient {list_labels([settings.patient])}. Give --patient an id as the table "
+                "writes it, with any leading zeros."
+            )
+        with ray_runtime(settings.cpus):
+            job = EncodingJob.prepare(staged.draft, matcher.recipe, settings, workspace, try_bf16=True)
+            read, encoding = read_notes(job, staged.draft, note_table)
+            filing = note_table.filing(read)
+            neighbours = _neighbours(settings, job, note_table, filing)
+            pairs = (
+                _duplicates(settings, matcher, note_table, filing)
+                if settings.all and settings.duplicates
+                else None
+            )
+        (output.draft / "neighbours.parquet").write_table(neighbours)
+        if pairs is not None:
+            (output.draft / "duplicates.csv").write_bytes(to_csv(pairs).encode())
+        staged.publish()
+        facts = {
+            **encoding,
+            "nearest": None if settings.all else neighbours.drop_columns("patient_id").to_pylist(),
+            "duplicate_pairs": None if pairs is None else len(pairs),
+        }
+        summary = workspace.publish("similar", settings, staged.counts | facts)
+    log.info("The neighbours are in %s.", output.folder / "neighbours.parquet")
+    return summary
+
+
+def _neighbours(
+    settings: SimilarSettings, job: EncodingJob, note_table: NoteTable, filing: FiledNotes
+) -> pa.Table:
+    # An index pays only for many queries.
+    search = "exact" if settings.search == "auto" and not settings.all else settings.search
+    space = PatientSpace.of(filing, Basis.fit(filing.notes[filing.sample()], TOPICS), search)
+    if settings.text is not None:
+        return space.around_text(note_table, read_text(job, settings.text), settings.neighbours)
+    charts = np.flatnonzero(settings.all | (note_table.patient_ids == settings.patient))
+    return space.around_patients(note_table, charts, settings.neighbours, map_on_ray)
+
+
+def _duplicates(
+    settings: SimilarSettings, matcher: Matcher, note_table: NoteTable, filing: FiledNotes
+) -> pd.DataFrame:
+    notes = np.arange(len(filing.notes))
+    try:
+        model, scored = matcher.compare(filing, notes, settings.search, map_on_ray)
+    except TooFewChartsError:
+        log.warning(
+            "Too few patients have several notes to learn from, so only copies mark charts as one person."
+        )
+        indifferent = replace(matcher, model=MatcherModel.indifferent(filing, MatcherSettings()))
+        model, scored = indifferent.compare(filing, notes, settings.search, map_on_ray)
+    return duplicate_charts(note_table, scored, model)
+
+
+def describe(summary: Summary) -> str:
+    """The result in words, for the terminal."""
+    if summary["nearest"] is not None:
+        rows = [
+            f"{row['rank']:>4}  {row['score']:>6.3f}  {row['neighbour_id']}" for row in summary["nearest"]
+        ]
+        return "\n".join(["Rank   Score  Patient", *rows])
+    pairs = summary["duplicate_pairs"]
+    return "" if pairs is None else f"Pairs of charts that may be one person: {pairs:,}, in duplicates.csv."

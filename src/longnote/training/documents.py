@@ -1,0 +1,24 @@
+"""Join a patient's notes into the one text that a model reads, and cut that into snippets."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from longnote.encoders.catalog import EncoderDesign
+from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.recipe import Recipe
+from longnote.encoders.settings import EncodingSettings
+
+_BRACKETS_AND_DIGITS = re.compile(r"\[[^\[\]]*\]|\d")
+
+
+def join_notes(notes: Iterable[str], clean: bool) -> str:
+    """`clean` is the Clinical XLNet authors' cleaning: lower case, with no bracketed spans and no digits."""
+    return "\n\n".join(_BRACKETS_AND_DIGITS.sub("", note.lower()) if clean else note for note in notes)
+
+
+def snippet_recipe(checkpoint: Checkpoint, tokens: int) -> Recipe:
+    """Windows that lie end to end, of this many tokens or the model's limit."""
+    encoder = EncoderDesign("note", "slide", "cls", min(tokens, checkpoint.token_limit or tokens))
+    recipe = Recipe.of(encoder, checkpoint, EncodingSettings.load())
+    return replace(recipe, stride=recipe.window - checkpoint.special_tokens)

@@ -1,0 +1,58 @@
+"""Save a language model with the record of the patients that it saw, and hold a test set against that."""
+
+import hashlib
+import logging
+import tempfile
+from collections.abc import Iterable
+from typing import Any
+
+from longnote.encoders.checkpoint import RECORD, Checkpoint
+from longnote.encoders.quiet import quiet_transformers
+from longnote.errors import InputError, check_format
+from longnote.io.storage import Location
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+
+
+def hashed(patient_ids: Iterable[str]) -> set[str]:
+    return {hashlib.sha256(patient.encode()).hexdigest()[:16] for patient in patient_ids}
+
+
+def patients_seen(checkpoint: Checkpoint) -> set[str]:
+    """The hashed ids. Of a model that longnote did not train, nothing is known."""
+    return seen_by(checkpoint.location or Location.parse(checkpoint.folder()))
+
+
+def seen_by(folder: Location) -> set[str]:
+    file = folder / RECORD
+    if not file.exists():
+        return set()
+    record = file.read_json()
+    check_format(f"The model {folder}", record["format"], FORMAT)
+    return set(record["patients_seen"])
+
+
+@quiet_transformers()
+def save_encoder(model: Any, tokenizer: Any, seen: set[str], folder: Location) -> None:
+    """The record comes last, so a folder that has one is whole."""
+    with tempfile.TemporaryDirectory() as draft:
+        model.save_pretrained(draft)
+        tokenizer.save_pretrained(draft)
+        Location.parse(draft).copy_folder_to(folder)
+    (folder / RECORD).write_json({"format": FORMAT, "patients_seen": sorted(seen)})
+
+
+def check_unseen(
+    checkpoints: Iterable[Checkpoint], test_patients: Iterable[str], go_on: bool
+) -> dict[str, int]:
+    """For each model that saw test patients, how many. Such a model is refused unless `go_on`."""
+    tested = hashed(test_patients)
+    leaks = {model.name: count for model in checkpoints if (count := len(patients_seen(model) & tested))}
+    for name, count in leaks.items():
+        fault = f"The model {name} was trained on {count:,} of the {len(tested):,} test patients, which flatters it."
+        if not go_on:
+            raise InputError(f"{fault} Pretrain it without them, or give --allow-seen-patients.")
+        log.warning(fault)
+    return leaks

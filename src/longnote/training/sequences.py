@@ -1,0 +1,43 @@
+"""The stored vectors of each note's segments, as the input of a network."""
+
+import tempfile
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+from torch import Tensor, nn
+
+from longnote.schema import Floats, Indices, vector_matrix
+
+
+class StoredSegments(nn.Module):
+    """A frozen backbone under a fixed pooling: the store's vectors, mapped from a temporary file."""
+
+    anchor: Tensor
+
+    def __init__(
+        self, pieces: Iterable[pa.Table], views: Sequence[str], most: int | None, folder: str | None
+    ) -> None:
+        super().__init__()
+        self.register_buffer("anchor", torch.zeros(()), persistent=False)  # follows the model to its device
+        counts = []
+        with tempfile.TemporaryFile(dir=folder) as file:
+            for piece in pieces:
+                columns = [pc.list_slice(piece[view], 0, most) for view in views]
+                vectors = np.hstack([vector_matrix(pc.list_flatten(column)) for column in columns])
+                counts.append(pc.list_value_length(columns[0]).to_numpy())
+                file.write(vectors.data)
+            file.flush()
+            self.width = vectors.shape[1]
+            self.vectors = np.memmap(file, np.float32, "r").reshape(-1, self.width)
+        self.starts = np.append(0, np.concatenate(counts).cumsum())
+
+    def of(self, note: int) -> Floats:
+        return self.vectors[self.starts[note] : self.starts[note + 1]]
+
+    def forward(self, notes: Indices) -> list[Tensor]:
+        sequences = [self.of(note) for note in notes]
+        together = torch.from_numpy(np.concatenate(sequences)).to(self.anchor.device)
+        return list(together.split([len(sequence) for sequence in sequences]))

@@ -1,0 +1,149 @@
+import os
+import shutil
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+
+import longnote
+from longnote.encoders import fidelity
+from longnote.engine.encoding import precision
+from longnote.io.storage import Location
+from longnote.io.store import Store
+from tests.support.files import assert_same_vectors, letter_notes, read_vectors, snapshot, write_csv
+from tests.support.reference import Reference
+
+ROWS = letter_notes(12, 3)
+
+
+@pytest.fixture(scope="module")
+def in_int8(shared_ray, tiny_model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("int8")
+    options = {"model": tiny_model(), "precision": "int8", "workers": 1}
+    summary = longnote.embed(write_csv(folder / "n.csv", ROWS), out=folder / "out", **options)
+    return folder, options, summary
+
+
+def test_int8_gives_nearly_the_fp32_vectors_and_reports_how_nearly(in_int8, tiny_model):
+    folder, _, summary = in_int8
+    found, reference = read_vectors(folder / "out"), Reference(tiny_model())
+    expected = {row["note_id"]: reference.note(row["text"]) for row in ROWS}
+    assert_same_vectors(found, expected, tolerance=0.15)
+    assert max(np.abs(found[name] - expected[name]).max() for name in found) > 1e-3
+    assert 0.99 <= summary["int8"]["cosine"] < 1
+
+
+def test_the_calibration_is_made_once_and_guards_later_runs(in_int8, tmp_path):
+    folder, options, first = in_int8
+    out = shutil.copytree(folder / "out", tmp_path / "out")
+    fewer = write_csv(tmp_path / "n.csv", ROWS[5:])
+    assert longnote.embed(fewer, out=out, **options)["int8"] == first["int8"]
+    before = snapshot(out / "corpus", out / "embed", out / "store")
+    with pytest.raises(longnote.InputError, match="under --least-cosine"):
+        longnote.embed(folder / "n.csv", out=out, least_cosine=0.999999, **options)
+    assert snapshot(out / "corpus", out / "embed", out / "store") == before
+    next(out.rglob("calibration.safetensors")).write_bytes(b"cut short")
+    with pytest.raises(longnote.InputError, match="is damaged"):
+        longnote.embed(fewer, out=out, **options)
+
+
+def test_the_calibration_is_erased_with_the_last_vector_that_needs_it(in_int8, tmp_path):
+    out = shutil.copytree(in_int8[0] / "out", tmp_path / "out")
+    first, *others = sorted({row["patient_id"] for row in ROWS})
+    longnote.erase(patient=first, out=out, confirm=True)
+    assert list(out.rglob("calibration.*"))
+    longnote.erase(patient=others, out=out, confirm=True)
+    assert not list(out.rglob("calibration.*"))
+
+
+def test_a_dry_run_takes_an_fp16_store_for_one_of_gpus_and_refuses_as_a_run_would(tiny_model, tmp_path):
+    Store(Location.parse(tmp_path / "store")).keep_precision("fp16")
+    notes, options = (
+        write_csv(tmp_path / "n.csv", ROWS),
+        {"out": tmp_path, "model": tiny_model(), "dry_run": True},
+    )
+    assert longnote.embed(notes, **options)["device"] == "gpu"
+    with pytest.raises(longnote.InputError, match="CPUs cannot add"):
+        longnote.embed(notes, device="cpu", **options)
+    with pytest.raises(longnote.InputError, match="int8 runs on CPUs"):
+        longnote.embed(notes, device="gpu", precision="int8", **options)
+
+
+def test_a_dry_run_stores_no_calibration(in_int8, tmp_path):
+    folder, options, _ = in_int8
+    found = longnote.embed(
+        folder / "n.csv", out=tmp_path / "out", store=tmp_path / "s", dry_run=True, **options
+    )
+    assert found["estimated_seconds"]["encode"] > 0
+    assert list(tmp_path.iterdir()) == []
+
+
+def pretended_cpu(native, bf16_seconds):
+    """Patches for `fidelity`. Time passes only in an encoder, at the pace of its precision."""
+    seconds, now = {"fp32": 10, "bf16": bf16_seconds}, [0]
+
+    class Paced(fidelity.NoteEncoder):
+        def __init__(self, recipe, precision):
+            super().__init__(recipe, precision=precision)
+            self.seconds = seconds[precision]
+
+        def __call__(self, texts):
+            now[0] += self.seconds
+            return super().__call__(texts)
+
+    clock = SimpleNamespace(perf_counter=lambda: now[0])
+    return {"NoteEncoder": Paced, "time": clock, "has_native_bf16": lambda: native}
+
+
+@pytest.mark.parametrize(
+    ("native", "bf16_seconds", "is_large", "is_new", "options", "chosen"),
+    [
+        (True, 7, True, True, {}, "bf16"),
+        (False, 7, True, True, {}, "fp32"),
+        (True, 9, True, True, {}, "fp32"),
+        (True, 20, True, True, {}, "fp32"),
+        (True, 7, False, True, {}, "fp32"),
+        (True, 7, True, True, {"least_cosine": 0.9999999}, "fp32"),
+        (True, 7, True, False, {}, "fp32"),
+        (True, 7, True, True, {"precision": "fp32"}, "fp32"),
+    ],
+)
+def test_auto_takes_bf16_only_where_it_is_native_faster_accurate_and_worth_a_trial(
+    tiny_model, tmp_path, monkeypatch, native, bf16_seconds, is_large, is_new, options, chosen
+):
+    if not is_new:
+        Store(Location.parse(tmp_path / "out/store")).register("notes", {"precision": "fp32"})
+    monkeypatch.setattr(precision, "ray", SimpleNamespace(is_initialized=lambda: False))
+    if is_large:
+        monkeypatch.setattr(precision, "_FLOPS_WORTH_A_TRIAL", 1)
+    notes = write_csv(tmp_path / "n.csv", ROWS)
+    with patch.multiple(fidelity, **pretended_cpu(native, bf16_seconds)):
+        found = longnote.embed(notes, out=tmp_path / "out", model=tiny_model(), dry_run=True, **options)
+    assert found["precision"] == chosen
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("bf16_seconds", "chosen"), [(1, "bf16"), (20, "fp32")])
+def test_the_bf16_trial_runs_on_the_nodes_and_its_choice_is_kept(
+    shared_ray, tiny_model, tmp_path, monkeypatch, bf16_seconds, chosen
+):
+    driver, trials, cpu = os.getpid(), tmp_path / "trials", pretended_cpu(True, bf16_seconds)
+
+    def trial(*arguments):
+        """The real trial on a pretended CPU. A worker's modules have none of the driver's patches."""
+        assert os.getpid() != driver, "The trial ran on the driver."
+        with trials.open("a") as file:
+            file.write("tried\n")
+        with patch.multiple(fidelity, **cpu):
+            return precision._bf16_pays(*arguments)
+
+    monkeypatch.setattr(precision, "_bf16_pays", trial)
+    monkeypatch.setattr(precision, "_FLOPS_WORTH_A_TRIAL", 1)
+    notes = write_csv(tmp_path / "n.csv", ROWS)
+    first, second = (
+        longnote.embed(notes, out=tmp_path / "out", model=tiny_model(), workers=1) for _ in range(2)
+    )
+    assert (first["precision"], second["precision"], second["notes_encoded"]) == (chosen, chosen, 0)
+    assert trials.read_text() == "tried\n"
+    assert Store(Location.parse(tmp_path / "out/store")).automatic_precision == chosen

@@ -1,0 +1,219 @@
+import json
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.special import expit
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.metrics import roc_auc_score
+
+from longnote import InputError
+from longnote.io.storage import Location
+from longnote.matcher import fusion
+from longnote.matcher.evidence import FEATURES, Comparer
+from longnote.matcher.index import Index
+from longnote.matcher.lexical import DocumentFrequency, WeightedTerms
+from longnote.matcher.model import MatcherModel
+from longnote.matcher.notes import Charts
+from longnote.matcher.saving import load_matcher, save_matcher
+from longnote.matcher.semantic import learn_metric, unit
+from longnote.matcher.terms import count_terms
+from longnote.matcher.traits import stated_age, stated_sex
+from tests.support.charts import SMALL, chart_rows, filing_of, judged, moved, note_of
+
+MOVES = {"003-0": "020", "017-2": "029", "040-1": "005"}  # 017 and 029 have the same disease
+ROWS = moved(chart_rows(60), MOVES)
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return judged(ROWS)
+
+
+def row(note_id, patient_id, text):
+    return {"note_id": note_id, "patient_id": patient_id, "text": text}
+
+
+def test_the_moved_notes_come_first_each_with_its_true_patient(fitted):
+    note_table, _, scored = fitted
+    worst = scored[np.argsort(-scored.log_ratio)[:3]]
+    found = dict(
+        zip(note_table.notes_at(worst.notes), note_table.patients_at(worst.charts[:, 1]), strict=True)
+    )
+    assert found == {note: note[:3] for note in MOVES}
+
+
+def test_row_order_and_note_ids_are_no_evidence(fitted):
+    order = np.random.default_rng(0).permutation(len(ROWS))
+    _, _, scored = judged([ROWS[i] | {"note_id": str(place)} for place, i in enumerate(order)], fitted[1])
+    assert np.median(abs(scored.log_ratio - fitted[2].log_ratio[order])) < 1e-3
+
+
+@pytest.mark.parametrize(
+    "copy_of",
+    [
+        str,
+        str.upper,
+        lambda text: text + " addendum: seen again today",
+        lambda text: text[: len(text) // 2 // 6 * 6],
+    ],
+    ids=["same", "capitals", "addendum", "draft"],
+)
+def test_a_copy_vouches_for_no_note(fitted, copy_of):
+    rows = [*ROWS, row("copy", "020", copy_of(ROWS[12]["text"]))]
+    scored = judged(rows, fitted[1])[2]
+    assert scored.nearest[12, 0] != len(ROWS)
+    assert expit(scored.log_ratio[12] + math.log(0.005)) > 0.5
+
+
+def test_many_copies_do_not_crowd_out_the_support_notees(fitted):
+    copies = [row(f"copy {i}", "000", f"{ROWS[0]['text']} {i}") for i in range(20)]
+    assert judged([*ROWS, *copies], fitted[1])[2].nearest[0, 0] in (1, 2, 3)
+
+
+def test_of_a_note_in_two_charts_only_the_wrong_copy_is_suspect(fitted):
+    note_table, _, scored = judged([*ROWS, row("copy", "033", ROWS[0]["text"])], fitted[1])
+    assert scored.log_ratio[0] < 0 < scored.log_ratio[-1]
+    assert list(note_table.patients_at(scored.copies[[0, -1], 0])) == ["033", "000"]
+
+
+def test_a_note_alone_or_among_its_copies_is_not_checkable(fitted):
+    extra = [
+        row("a", "alone", note_of(70, 0)),
+        row("b", "twice", note_of(71, 0)),
+        row("c", "twice", note_of(71, 0)),
+    ]
+    log_ratio = judged([*ROWS, *extra], fitted[1])[2].log_ratio
+    assert np.flatnonzero(np.isnan(log_ratio)).tolist() == [240, 241, 242]
+
+
+def test_what_is_only_memorised_vouches_for_nothing():
+    """Charts of noise, in more dimensions than a chart has notes: a metric that had seen them would fit them."""
+    rng = np.random.default_rng(0)
+    rows = [row(str(i), str(i // 4), note_of(stranger, 0)) for i, stranger in enumerate(rng.permutation(160))]
+    filing = filing_of(rows, rng.normal(size=(160, 100)).astype(np.float32))[1]
+    matcher, _, found = MatcherModel.fit(filing, SMALL)
+    meaning = found.features[:, :2, FEATURES.index("meaning")]
+    assert roc_auc_score(np.tile([1, 0], 160), meaning.ravel()) < 0.6
+    # The control: the same notes under the metrics of the wrong folds.
+    leaky = replace(matcher, metrics=np.roll(matcher.metrics, 1, axis=0)).extractor(filing, SMALL)
+    meaning = leaky.find(np.arange(160), with_negatives=True).features[:, :2, FEATURES.index("meaning")]
+    assert roc_auc_score(np.tile([1, 0], 160), meaning.ravel()) > 0.75
+
+
+@pytest.mark.parametrize("note", [0, 101])
+def test_a_simulated_swap_scores_as_the_real_one_would(fitted, note):
+    matcher, filing = fitted[1], filing_of(ROWS)[1]
+    found = matcher.extractor(filing, SMALL).find(np.array([note]), with_negatives=True)
+    simulated = matcher.fusions[found.folds[0]].log_ratio_if_swapped(found)[0]
+    owner, keys = filing.owner.copy(), filing.keys.copy()
+    owner[note] = negative = found.charts[0, 1]
+    keys[negative] = keys[filing.owner[note]]  # so that the same fold judges
+    really = matcher.extractor(replace(filing, owner=owner, keys=keys), SMALL).find(np.array([note]))
+    assert matcher.fusions[found.folds[0]].log_ratio_as_filed(really)[0] == pytest.approx(simulated, abs=0.01)
+
+
+def test_the_calibration_recovers_a_known_ratio_despite_misfiles_among_the_right():
+    """Between N(3, 1) and N(0, 1) the log likelihood ratio is 3x - 4.5."""
+    rng = np.random.default_rng(0)
+    filed, swapped = np.append(rng.normal(0, 1, 19_000), rng.normal(3, 1, 1000)), rng.normal(3, 1, 20_000)
+    weights = fusion._fit_filing(*(np.column_stack([x, np.ones(len(x))]) for x in (filed, swapped)))
+    assert weights == pytest.approx([3, -4.5], abs=0.25)
+
+
+def test_the_metric_finds_the_directions_of_discriminant_analysis():
+    rng, owner = np.random.default_rng(0), np.arange(50).repeat(4)
+    vectors = (rng.normal(size=(50, 5))[owner] * [3, 2, 1, 0, 0] + rng.normal(size=(200, 5))) @ rng.normal(
+        size=(5, 5)
+    )
+    vectors -= vectors.mean(axis=0)
+    ours, theirs = (
+        learn_metric(vectors, owner, 0, 0),
+        LinearDiscriminantAnalysis().fit(vectors, owner).scalings_,
+    )
+    assert abs(np.sum(unit(ours.T[:3]) * unit(theirs.T[:3]), axis=1)) == pytest.approx(1, abs=1e-3)
+
+
+def test_lexical_cosines_are_those_of_the_definition():
+    texts = ["rare rare both all", "rare both all lone", "both all", "all", "all other"]
+    counts = count_terms(texts, "words")
+    terms = WeightedTerms.of(counts, DocumentFrequency.of(counts), power=2)
+    vocabulary = sorted(set(" ".join(texts).split()))
+    times = np.array([[text.split().count(word) for word in vocabulary] for text in texts])
+    weights = np.log(6 / (np.maximum((times > 0).sum(axis=0), 2) + 0.5)) ** 2
+    expected = unit((times > 0) * (1 + np.log(np.maximum(times, 1))) * weights)
+    found = terms.cosines(0, np.arange(1, 5), np.zeros(counts.shape[1], np.float32))
+    assert found == pytest.approx(expected[1:] @ expected[0], abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("text", "sign", "age"),
+    [
+        ("A 23-year-old male. He fell, and his mother found her son.", 1, 23),
+        ("65 yo F with HER2 and Her-2 tests, HE stain", -1, 65),
+        ("Sex:   M\n71 y/o, pain for 3 years", 1, 71),
+        ("A 6-month-old girl", -1, 0.5),
+        ("Il s'agit d'une patiente âgée de 37 ans", -1, 37),
+        ("Le patient, un homme de 80 ans", 1, 80),
+        ("The patient has had a His bundle pacemaker for 2 years; 5 yoga classes", 0, math.nan),
+    ],
+)
+def test_sex_and_age_are_read(text, sign, age):
+    assert np.sign(stated_sex(text)) == sign
+    assert stated_age(text) == pytest.approx(age, nan_ok=True)
+
+
+def test_only_a_conflict_of_sex_or_age_counts(fitted):
+    texts = ["a 40-year-old woman, she", "a 41-year-old lady", "a 70-year-old man, he", "no traits here"]
+    filing = filing_of([row(text, text, text) for text in texts])[1]
+    comparer = Comparer(fitted[1].prepared(filing.notes), Charts.of_owners(filing.owner))
+    query = comparer.queries(np.array([0]), np.array([0]))[0]
+    traits = comparer(0, 0, query, np.arange(1, 4)).features[
+        :, [FEATURES.index("sex"), FEATURES.index("age")]
+    ]
+    assert traits == pytest.approx(np.array([[0, 0], [-4 / 9, -1], [0, 0]]))
+
+
+def test_a_large_chart_is_sampled_evenly():
+    notes, group = Charts.of_owners(np.repeat([0, 1], [100, 2])).notes_of(np.array([1, 0]), 4)
+    assert (notes.tolist(), group.tolist()) == ([100, 101, 0, 25, 50, 75], [0, 0, 1, 1, 1, 1])
+
+
+def test_the_approximate_index_finds_most_of_the_true_neighbours():
+    rng = np.random.default_rng(0)
+    vectors = unit(rng.normal(size=(100, 16)).repeat(30, axis=0) + rng.normal(0, 0.5, (3000, 16))).astype(
+        np.float32
+    )
+    index, truth = Index.of(vectors, "approximate"), np.argsort(-vectors[:200] @ vectors.T)[:, :10]
+    assert not index.is_exact
+    found = index.search(vectors[:200], 10)[1]
+    assert np.mean([np.isin(a, b) for a, b in zip(truth, found, strict=True)]) > 0.95
+
+
+def test_notes_without_letters_or_anything_in_common_are_judged():
+    rng = np.random.default_rng(0)
+    rows = [row(str(i), str(i // 2), "".join(rng.choice([*"?!-+=7 "], 1 + i // 2))) for i in range(80)]
+    log_ratio = judged(rows, vectors=np.ones((80, 4), np.float32))[2].log_ratio
+    assert np.all(abs(log_ratio[~np.isnan(log_ratio)]) < 5)
+
+
+def test_too_few_charts_to_learn_from_are_refused():
+    with pytest.raises(InputError, match="needs 10 such patients, and found 9"):
+        judged(chart_rows(9) + chart_rows(40, notes=1)[9:])
+
+
+def test_a_saved_matcher_gives_the_same_verdicts_and_a_bad_one_is_refused(fitted, tmp_path):
+    folder = Location.parse(tmp_path)
+    with pytest.raises(InputError, match="no matcher"):
+        load_matcher(folder)
+    save_matcher(fitted[1], {"model": "m"}, folder)
+    matcher, encoding = load_matcher(folder)
+    assert encoding == {"model": "m"}
+    assert judged(ROWS, matcher)[2].log_ratio == pytest.approx(fitted[2].log_ratio, abs=1e-3)
+    (tmp_path / "matcher.safetensors").write_bytes(b"cut")
+    with pytest.raises(InputError, match="damaged"):
+        load_matcher(folder)
+    (tmp_path / "matcher.json").write_text(json.dumps({"format": 99}))
+    with pytest.raises(InputError, match="format 99"):
+        load_matcher(folder)
