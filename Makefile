@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: install demo test test-slow test-xgboost-ray lint format benchmark constraints
+.PHONY: install demo test test-slow test-xgboost-ray lint format stub benchmark constraints
 
 install: .venv/installed
 
@@ -44,6 +44,10 @@ lint: install
 format: install
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+# Run it after a change to a command's settings.
+stub: install
+	$(BIN)/python -c "from longnote.api import stub; print(stub(), end='')" > src/longnote/__init__.pyi
 
 # The peers' ONNX and OpenVINO back ends need transformers 4.
 .venv-peers/installed: .venv/installed

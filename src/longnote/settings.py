@@ -37,8 +37,9 @@ def _as_distinct_list(value: object) -> object:
     return [item for i, item in enumerate(values) if item not in values[:i]]
 
 
+AS_PATH = BeforeValidator(_as_text)
 # A path, URI or hub id. Not a `Path`, which would fold the `//` of a URI. Reports get it without keys.
-PathOrUri = Annotated[str, BeforeValidator(_as_text), PlainSerializer(without_credentials, when_used="json")]
+PathOrUri = Annotated[str, AS_PATH, PlainSerializer(without_credentials, when_used="json")]
 
 # A place that is read. Notes are sometimes passed where their file was meant, and later errors quote a path.
 InputPath = Annotated[PathOrUri, AfterValidator(_refuse_prose)]

@@ -178,3 +178,10 @@ def test_a_note_entered_in_error_is_no_alert_and_supports_no_other_note(audited,
     unchecked = scores(out).query("status != 'checked'")["status"].to_dict()
     assert unchecked == {"alone": "only note", "003-0": "entered in error", "retracted": "entered in error"}
     assert summary["notes_in_error"] == 2
+
+
+def test_the_matcher_in_memory_gives_the_scores_of_the_command_in_the_order_given(audited):
+    _, out = audited
+    found = longnote.Matcher.load(out / "audit/model").score(pd.DataFrame(ROWS[::-1]))
+    assert found["note_id"].tolist() == [row["note_id"] for row in ROWS[::-1]]
+    pd.testing.assert_frame_equal(found.set_index("note_id"), scores(out), check_like=True, atol=1e-3)

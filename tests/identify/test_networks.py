@@ -1,3 +1,4 @@
+import tempfile
 from copy import deepcopy
 
 import numpy as np
@@ -12,6 +13,7 @@ from longnote.encoders.pooling import segment_views
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.segments import Segmenter
 from longnote.encoders.settings import EncodingSettings
+from longnote.io.storage import Location
 from longnote.schema import vector_column
 from longnote.tasks.identify.networks.hierarchy import Hierarchy
 from longnote.tasks.identify.networks.objective import Matching
@@ -25,6 +27,7 @@ from tests.support.studies import themed_notes
 ROWS = themed_notes(60)
 TEXTS = [row["text"] for row in ROWS]
 CHARTS = [np.array([i for i, row in enumerate(ROWS) if int(row["patient_id"]) == p]) for p in range(60)]
+SCRATCH = Location.parse(tempfile.gettempdir())
 SETTINGS = HierarchySettings(han_width=12, batch_size=16, learning_rate=3e-3, epochs=3, patience=9)
 VARIANTS = [("han", "att")] + [
     (name, pooling) for name in ("han", "htn") for pooling in ("avg", "max", "mean_max")
@@ -42,7 +45,7 @@ def sentences(recipe):
 
     def make(pooling, source="stored", most=34):
         if source == "stored" and pooling != "att":
-            return StoredSegments([table[:7], table[7:]], segment_views("tokens", pooling), most, None)
+            return StoredSegments([table[:7], table[7:]], segment_views("tokens", pooling), most, SCRATCH)
         model, segmenter = recipe.checkpoint.load_model(), Segmenter(recipe)
         backbone = model if source == "trained" else FrozenBackbone(model, segmenter.tokenizer)
         return LiveSentences(TEXTS, segmenter, backbone, pooling, most)
@@ -94,7 +97,7 @@ def test_training_learns_to_match_patients_it_did_not_see(name, pooling):
     charts = list(np.arange(1200).reshape(400, 3))
     torch.manual_seed(0)
     model = Hierarchy(
-        name, pooling, StoredSegments([pa.table({"v": notes})], ["v"], 2, None), WIDTH, SETTINGS
+        name, pooling, StoredSegments([pa.table({"v": notes})], ["v"], 2, SCRATCH), WIDTH, SETTINGS
     )
     optimiser, settings = torch.optim.AdamW(model.parameters(), 1e-2), HierarchySettings(epochs=4)
     curve = train(model, optimiser, Matching(charts[:360], charts[360:], 32), settings, 0, Hooks())

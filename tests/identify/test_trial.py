@@ -1,4 +1,5 @@
 import random
+import tempfile
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from scipy import sparse
 from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
 
+from longnote.io.storage import Location
 from longnote.schema import vector_column
 from longnote.tasks.identify.features import PairVectors
 from longnote.tasks.identify.networks.fitting import fit_hierarchy
@@ -155,7 +157,13 @@ def test_a_hierarchy_learns_from_its_own_split_alone(pairs):
     for notes in vectors:
         table = pa.table({"v": pa.LargeListArray.from_arrays(np.arange(count + 1), vector_column(notes))})
         torch.manual_seed(0)
-        model = Hierarchy("han", "avg", StoredSegments([table], ["v"], 1, None), 6, settings)
+        model = Hierarchy(
+            "han",
+            "avg",
+            StoredSegments([table], ["v"], 1, Location.parse(tempfile.gettempdir())),
+            6,
+            settings,
+        )
         encoded, curve = fit_hierarchy(model, pairs, settings, Hooks())
         curves.append(curve)
     assert curves[0] == curves[1]

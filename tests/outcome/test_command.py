@@ -149,6 +149,8 @@ def test_predict_gives_the_studys_probabilities_from_a_copied_model(studied, fol
     assert both["probability_y"].tolist() == pytest.approx(both["probability_x"].tolist(), abs=1e-5)
     assert {json.loads(file.read_text())["precision"] for file in store.rglob("recipe.json")} == {"bf16"}
     assert pd.read_parquet(tmp_path / "predict/unscored.parquet")["patient_id"].tolist() == ["999"]
+    tables = [pd.read_csv(folder / f"{name}.csv") for name in ("notes", "labels")]
+    pd.testing.assert_frame_equal(longnote.OutcomeModel.load(fitted).predict(*tables), found, atol=5e-3)
     meds = pq.read_table(tmp_path / "predict/meds.parquet")
     assert [str(kind) for kind in meds.schema.types] == ["int64", "timestamp[us]", "bool", "bool", "float"]
     assert meds["boolean_value"].null_count == 0

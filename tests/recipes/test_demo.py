@@ -24,6 +24,7 @@ def test_the_demo_runs_a_real_model_and_prints_code_that_loads_its_results(share
         row["note_id"]: row["suggested_patient_id"] for row in scores if row["note_id"] in planted
     } == planted
     assert "of the 1 misfiles" in result.out
+    assert len((result.err + result.out).splitlines()) < 25
     assert len(read_rows(tmp_path / "predict/predictions.parquet")) > 15
     assert all(note["text"].startswith(BANNER) for note in read_rows(tmp_path / "corpus/notes"))
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from longnote.corpus.files import suffix_of
+from longnote.corpus.memory import MemoryTable
 from longnote.corpus.settings import SourceSettings
 from longnote.errors import InputError, list_labels
 
@@ -58,7 +59,7 @@ def recognise(present: list[str]) -> Layout:
     return next(layout for layout in _LAYOUTS if keys.issuperset(layout.signature))
 
 
-def match_columns(present: list[str], settings: SourceSettings, path: Path) -> dict[str, str]:
+def match_columns(present: list[str], settings: SourceSettings, path: Path | MemoryTable) -> dict[str, str]:
     """For each field that the table has, the column that holds it."""
     by_key, standard = {key_of(name): name for name in present}, recognise(present).names
     matched = {}
@@ -77,12 +78,12 @@ def key_of(name: str) -> str:
     return "_".join(name.lower().replace("-", " ").split())
 
 
-def _missing(field: str, candidates: tuple[str, ...], present: list[str], path: Path) -> str:
+def _missing(field: str, candidates: tuple[str, ...], present: list[str], path: Path | MemoryTable) -> str:
     wanted = " or ".join(f"'{list_labels([name])}'" for name in candidates)
     flag = f"--{field.replace('_', '-')}-column"
     known = {name for names in NAMES.values() for name in names} | set(PATIENT_NAMES)
     # Without a header, the "names" are a patient's row; in a text file they may be a line of a note.
-    if (
+    if isinstance(path, MemoryTable) or (
         len(present) > 1
         and suffix_of(path) != ".txt"
         and (known & set(map(key_of, present)) or all(re.fullmatch("[A-Za-z_]+", name) for name in present))

@@ -10,6 +10,7 @@ from longnote.corpus import fhir
 from longnote.corpus.columns import PATIENT_NAMES, Layout, match_columns, recognise
 from longnote.corpus.faults import explaining_faults
 from longnote.corpus.files import SUFFIXES, is_table, list_files, name_those_left_out, open_text, suffix_of
+from longnote.corpus.memory import MemoryTable
 from longnote.corpus.settings import SourceSettings
 from longnote.corpus.sources import is_empty, table_expression, tables_among
 from longnote.errors import InputError
@@ -50,7 +51,7 @@ class TextFolder:
                 yield [name.as_posix(), name.parts[0] if len(name.parts) > 1 else "", file.read()]
 
 
-Source = Path | TextFolder
+Source = Path | TextFolder | MemoryTable
 
 
 def find_notes(
@@ -86,7 +87,7 @@ def open_notes(database: Database, source: Source, settings: SourceSettings) -> 
         return NotesTable(table, dict.fromkeys(names, "VARCHAR"), {n: n for n in names}, "text files")
     if is_empty(source):
         return None
-    if settings.patient_id_column is None and fhir.is_fhir(source):
+    if settings.patient_id_column is None and isinstance(source, Path) and fhir.is_fhir(source):
         names = fhir.COLUMNS
         table = register_rows(database, names, lambda: fhir.document_rows(source, settings.encoding))
         return NotesTable(table, dict.fromkeys(names, "VARCHAR"), {n: n for n in names}, "FHIR", "reason")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import duckdb
 
+from longnote.corpus.memory import MemoryTable
 from longnote.errors import InputError
 from longnote.io.database import refusal_in
 
@@ -38,7 +39,7 @@ _CAUSES = {
 
 
 @contextmanager
-def explaining_faults(path: Path) -> Iterator[None]:
+def explaining_faults(path: Path | MemoryTable) -> Iterator[None]:
     try:
         yield
     except duckdb.OutOfMemoryException:
@@ -57,7 +58,7 @@ def explaining_faults(path: Path) -> Iterator[None]:
         raise refusal_in(error) or unreadable(path, cause_of(message), line and int(line[1])) from None
 
 
-def unreadable(path: Path, cause: str, line: int | None = None) -> InputError:
+def unreadable(path: Path | MemoryTable, cause: str, line: int | None = None) -> InputError:
     return InputError(f"Cannot read {path}{f' near line {line}' if line else ''}: {cause}.")
 
 

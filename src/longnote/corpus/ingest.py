@@ -1,18 +1,23 @@
 """From the user's files, and the corpus that they add to, to a new corpus."""
 
+import logging
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from longnote.corpus.exports import Source, TextFolder
+from longnote.corpus.exports import Source, TextFolder, find_notes
+from longnote.corpus.memory import MemoryTable
 from longnote.corpus.parts import FORMAT, Corpus
 from longnote.corpus.rows import load_rows
 from longnote.corpus.settings import SourceSettings
 from longnote.errors import InputError, list_labels, without_credentials
-from longnote.io.database import Database, column, scalar, write_query
+from longnote.io.database import Database, column, open_database, scalar, write_query
 from longnote.io.storage import Location
 from longnote.schema import NOTES, SKIPPED
+
+log = logging.getLogger(__name__)
 
 MOST_NOTES_A_PATIENT = 1_000_000
 
@@ -100,3 +105,16 @@ def _nothing_usable(source: str, reasons: dict[str, int]) -> str:
     is_by_column = reasons.keys() & {"no text", "no patient id"}
     advice = "Check --text-column and --patient-id-column." if is_by_column else "Export the notes as text."
     return f"{source} has no usable note ({causes}). {advice}"
+
+
+def read_in_memory(settings: SourceSettings, folder: Location) -> tuple[Corpus, list[str]]:
+    """Read notes into a corpus in a folder in memory. It also returns their ids, in the order given."""
+    if (notes := settings.notes) is None:
+        raise InputError("Give the notes as a DataFrame or an Arrow table.")
+    with open_database(folder) as database:
+        sources = (
+            [notes] if isinstance(notes, MemoryTable) else find_notes(database, Path(notes), settings, bool)
+        )
+        if skipped := write_corpus(database, sources, settings, None, folder)["skipped_by_reason"]:
+            log.warning("Skipped %s.", ", ".join(f"{count:,} with {why}" for why, count in skipped.items()))
+        return Corpus(folder), column(database, "SELECT id FROM ids ORDER BY position")

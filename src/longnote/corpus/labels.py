@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from longnote.corpus.columns import PATIENT_NAMES, key_of
+from longnote.corpus.memory import MemoryTable, TableInput
 from longnote.corpus.settings import SourceSettings
 from longnote.corpus.small_tables import read_small_tables
 from longnote.errors import InputError, list_labels
@@ -43,7 +44,7 @@ def as_binary(values: pd.Series) -> pd.Series:
     return numbers.where(numbers.isin([0, 1]))
 
 
-def read_examples(database: Database, where: str, settings: SourceSettings) -> pd.DataFrame:
+def read_examples(database: Database, where: TableInput, settings: SourceSettings) -> pd.DataFrame:
     """The columns of `KEYS`, null where the table lacks one, then its other columns as text."""
     files = read_small_tables(database, where, settings, _aliases("patient_id", settings))
     tables = [table for path, rows in files if len(table := _examples(database, path, rows, settings))]
@@ -63,7 +64,7 @@ def read_examples(database: Database, where: str, settings: SourceSettings) -> p
     return table
 
 
-def read_splits(database: Database, where: str, settings: SourceSettings) -> dict[str, str]:
+def read_splits(database: Database, where: TableInput, settings: SourceSettings) -> dict[str, str]:
     """Each listed patient's split: train, validation or test."""
     table = read_examples(database, where, settings).rename(columns=key_of)
     if "split" not in table:
@@ -85,7 +86,9 @@ def read_splits(database: Database, where: str, settings: SourceSettings) -> dic
     return dict(splits.first().items())
 
 
-def _examples(database: Database, path: Path, rows: pd.DataFrame, settings: SourceSettings) -> pd.DataFrame:
+def _examples(
+    database: Database, path: Path | MemoryTable, rows: pd.DataFrame, settings: SourceSettings
+) -> pd.DataFrame:
     by_key = {key_of(name): name for name in rows}
     keys = {
         key: next((by_key[name] for name in _aliases(key, settings) if name in by_key), None)
@@ -106,6 +109,7 @@ def _examples(database: Database, path: Path, rows: pd.DataFrame, settings: Sour
     # Parquet's null column is how `predict` writes that there is no time. In text it is a failed export.
     if (
         keys["prediction_time"]
+        and isinstance(path, Path)
         and path.suffix != ".parquet"
         and len(table)
         and table["(time written)"].isna().all()
@@ -127,7 +131,7 @@ def _aliases(key: str, settings: SourceSettings) -> tuple[str, ...]:
     return (*([key_of(given)] if given else []), *_ALIASES[key])
 
 
-def _checked(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+def _checked(table: pd.DataFrame, path: Path | MemoryTable) -> pd.DataFrame:
     if table["(time written)"].astype("string").str.contains(_OFFSET).any():
         log.warning("The times of %s became UTC. The notes' times must have offsets too, or be in UTC.", path)
     faults = {

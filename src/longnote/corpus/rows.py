@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
 from longnote.corpus.columns import NAMES
-from longnote.corpus.exports import NotesTable, Source, open_notes
+from longnote.corpus.exports import NotesTable, Source, TextFolder, open_notes
 from longnote.corpus.faults import explaining_faults
+from longnote.corpus.memory import MemoryTable
 from longnote.corpus.settings import SourceSettings
 from longnote.corpus.sources import check_whole
 from longnote.corpus.values import as_text, define_macros, in_categories, is_nested
@@ -64,16 +66,15 @@ def load_rows(
         f"CREATE TABLE raw ({fields}, has_error_column BOOLEAN, text_hash VARCHAR, reason VARCHAR)"
     )
     layouts = set()
-    for source in files:
-        path = source if isinstance(source, Path) else source.path
+    for source in chain.from_iterable(f.pieces() if isinstance(f, MemoryTable) else [f] for f in files):
+        path = source.path if isinstance(source, TextFolder) else source
         first_row = scalar(database, "SELECT count(*) FROM raw")
         with explaining_faults(path):
             if (table := open_notes(database, source, settings)) is None:
                 continue
             _check_types(table, path)
             _insert(database, table, settings.category)
-            if isinstance(source, Path):
-                check_whole(path)
+            check_whole(source)
         _check_values(database, path, table.columns, first_row)
         layouts.add(table.layout)
     database.execute(_IDS)
@@ -107,7 +108,7 @@ def _insert(database: Database, table: NotesTable, categories: tuple[str, ...]) 
     """)
 
 
-def _check_types(table: NotesTable, path: Path) -> None:
+def _check_types(table: NotesTable, path: Path | MemoryTable) -> None:
     for field, name in table.columns.items():
         if is_nested(table.types[name]):
             raise InputError(
@@ -116,7 +117,9 @@ def _check_types(table: NotesTable, path: Path) -> None:
             )
 
 
-def _check_values(database: Database, path: Path, columns: dict[str, str], first_row: int) -> None:
+def _check_values(
+    database: Database, path: Path | MemoryTable, columns: dict[str, str], first_row: int
+) -> None:
     date_advice = (
         "is not a clear date. Give its pattern (%y for a short year), as in --date-format '%d/%m/%Y %H:%M'"
     )

@@ -1,17 +1,19 @@
 """How the user's notes table is read."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, TypedDict
 
 from pydantic import Field
 
+from longnote.corpus.memory import TableInput
 from longnote.io.settings import FolderSettings, MemorySettings
-from longnote.settings import InputPath, Settings, Several
+from longnote.settings import Settings, Several
 
 
 class SourceSettings(MemorySettings):
     panel = "Reading the notes"
 
-    notes: InputPath | None = None
+    notes: TableInput | None = None
     """A table, a folder or glob of tables, or the folder of an export. By default, the corpus of --out."""
     append: bool = False
     """Add these notes to the folder's corpus, replacing those of the same id."""
@@ -45,6 +47,22 @@ class SourceSettings(MemorySettings):
     """csv: a " encloses a field. none: it is plain text. auto is csv, but refuses a TSV that looks unquoted."""
 
 
+class ReadingOptions(TypedDict, total=False):
+    """Those of `SourceSettings` that apply to a table in memory, as keywords of the library's methods."""
+
+    category: str | Sequence[str]
+    date_format: str | Sequence[str]
+    text_column: str
+    patient_id_column: str
+    note_id_column: str
+    encounter_id_column: str
+    charttime_column: str
+    chartdate_column: str
+    storetime_column: str
+    is_error_column: str
+    category_column: str
+
+
 class CorpusSettings(FolderSettings, SourceSettings):
     """What every command that takes notes has."""
 
@@ -54,7 +72,7 @@ class CorpusSettings(FolderSettings, SourceSettings):
 class HoldoutSettings(Settings):
     panel = "The test set"
 
-    splits: InputPath | None = None
+    splits: TableInput | None = None
     """A table of `patient_id` and `split`: train, validation or test. It takes the place of --test-share."""
     test_share: float = Field(0.1, ge=0, lt=1)
     """The share of patients in the fixed test set, chosen by a hash of their ids."""

@@ -1,12 +1,14 @@
 """Read a table that fits in memory, such as labels, splits or decisions, as text."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
 
 from longnote.corpus.faults import explaining_faults
 from longnote.corpus.files import list_files
+from longnote.corpus.memory import MemoryTable, TableInput
 from longnote.corpus.settings import SourceSettings
 from longnote.corpus.sources import check_whole, is_empty, table_expression, tables_among
 from longnote.corpus.values import as_text, define_macros
@@ -15,15 +17,21 @@ from longnote.io.database import Database, column_types, identifier
 
 
 def read_small_tables(
-    database: Database, where: str, settings: SourceSettings, header_names: Collection[str]
-) -> Iterator[tuple[Path, pd.DataFrame]]:
+    database: Database, where: TableInput, settings: SourceSettings, header_names: Collection[str]
+) -> Iterator[tuple[Path | MemoryTable, pd.DataFrame]]:
     """Each file that is not empty, with its rows. Values lose their outer blanks, and a blank is missing.
 
     The header, which a title may precede, is known by holding one of `header_names`.
     """
     define_macros(database, settings.date_format)
-    with local_copy(where) as local:
-        for path in tables_among(list_files(str(local)), str(local)):
+    with ExitStack() as copies:
+        tables: Iterable[Path | MemoryTable]
+        if isinstance(where, MemoryTable):
+            tables = where.pieces()
+        else:
+            local = str(copies.enter_context(local_copy(where)))
+            tables = tables_among(list_files(local), local)
+        for path in tables:
             with explaining_faults(path):
                 if is_empty(path):
                     continue

@@ -16,6 +16,7 @@ from longnote.corpus.files import (
     open_bytes,
     suffix_of,
 )
+from longnote.corpus.memory import MemoryTable
 from longnote.errors import InputError, without_credentials
 from longnote.io.database import Database, column, literal, register_rows
 
@@ -33,8 +34,10 @@ def tables_among(files: list[Path], where: str) -> list[Path]:
     return tables
 
 
-def is_empty(path: Path) -> bool:
+def is_empty(path: Path | MemoryTable) -> bool:
     """Whether a text file holds nothing. A gzip or Parquet file of no bytes is a failed copy instead."""
+    if isinstance(path, MemoryTable):
+        return not len(path.rows.columns)
     if path.stat().st_size == 0 and is_gzip(path):
         raise EOFError
     with open_bytes(path) as file:
@@ -45,16 +48,19 @@ def is_empty(path: Path) -> bool:
 
 def table_expression(
     database: Database,
-    path: Path,
+    path: Path | MemoryTable,
     encoding: str = "utf-8",
     quotes: str = "auto",
     header_names: Collection[str] = PATIENT_NAMES,
 ) -> str:
-    """SQL that reads the file as a table, any number of times. Use it within `explaining_faults`.
+    """SQL that reads a file, or a table in memory,, any number of times. Use it within `explaining_faults`.
 
     CSV gives every field as the text that was written. Its header, which a title may precede, is known by
     holding one of `header_names`.
     """
+    if isinstance(path, MemoryTable):
+        database.register("memory_table", path.rows)  # in the place of the last one, which has been read
+        return "memory_table"
     match format_of(path):
         case "parquet":
             return _parquet_expression(database, path)
@@ -78,9 +84,9 @@ def bulk_expression(database: Database, path: Path, header_names: Collection[str
         delim = {literal(file.separator)}, quote = '"', escape = '"', parallel = false)"""
 
 
-def check_whole(path: Path) -> None:
+def check_whole(path: object) -> None:
     """Catch what DuckDB lets pass: a gzip's bad checksum. CSV is checked as it is read."""
-    if is_gzip(path) and format_of(path) != "csv":
+    if isinstance(path, Path) and is_gzip(path) and format_of(path) != "csv":
         with open_bytes(path) as file:
             while file.read(_PIECE_BYTES):
                 pass

@@ -2,12 +2,14 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
-from longnote.corpus.exports import find_notes
+from longnote.corpus.exports import Source, find_notes
 from longnote.corpus.ingest import write_corpus, write_selection
+from longnote.corpus.memory import MemoryTable, TableInput
 from longnote.corpus.parts import Corpus
 from longnote.corpus.rows import check_categories
 from longnote.corpus.set_aside import DroppedNotes, is_set_aside
@@ -15,7 +17,7 @@ from longnote.corpus.settings import CorpusSettings
 from longnote.corpus.values import in_categories
 from longnote.errors import InputError
 from longnote.io.copies import local_copy
-from longnote.io.database import column, open_database
+from longnote.io.database import Database, column, open_database
 from longnote.io.outputs import Output, Summary, read_summary
 from longnote.io.storage import Location
 from longnote.io.store import is_store_file
@@ -67,14 +69,15 @@ def stage_corpus(settings: CorpusSettings, workspace: Workspace) -> StagedCorpus
     return replace(staged, summary=staged.summary | {"seconds": {"total": time.perf_counter() - started}})
 
 
-def _read(notes: str, earlier: Corpus | None, settings: CorpusSettings, workspace: Workspace) -> StagedCorpus:
-    output, is_input = workspace.output("ingest"), partial(_is_input, Location.parse(notes), workspace)
+def _read(
+    notes: TableInput, earlier: Corpus | None, settings: CorpusSettings, workspace: Workspace
+) -> StagedCorpus:
+    output = workspace.output("ingest")
     output.claim()
     with (
-        local_copy(notes, workspace.scratch, is_input) as where,
         open_database(workspace.scratch, settings.memory_gb) as database,
+        _sources(database, notes, settings, workspace) as files,
     ):
-        files = find_notes(database, where, settings, lambda path: is_input(Location.parse(path)))
         found = write_corpus(database, files, settings, earlier if settings.append else None, output.draft)
         arrived = column(database, "SELECT id FROM ids") if settings.append else []
         dropped = None
@@ -86,6 +89,18 @@ def _read(notes: str, earlier: Corpus | None, settings: CorpusSettings, workspac
     return StagedCorpus(
         Corpus(output.draft), found | {"settings": used}, found["digest"], arrived, output, dropped
     )
+
+
+@contextmanager
+def _sources(
+    database: Database, notes: TableInput, settings: CorpusSettings, workspace: Workspace
+) -> Iterator[Sequence[Source]]:
+    if isinstance(notes, MemoryTable):
+        yield [notes]
+        return
+    is_input = partial(_is_input, Location.parse(notes), workspace)
+    with local_copy(notes, workspace.scratch, is_input) as where:
+        yield find_notes(database, where, settings, lambda path: is_input(Location.parse(path)))
 
 
 def _select(corpus: Corpus, settings: CorpusSettings, workspace: Workspace) -> StagedCorpus:

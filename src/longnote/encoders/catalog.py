@@ -8,6 +8,7 @@ EncoderName = Literal[
 ]
 Unit = Literal["sentence", "note"]
 Overflow = Literal["slide", "cut"]
+Device = Literal["auto", "cpu", "gpu"]
 Precision = Literal["fp32", "fp16", "bf16", "int8"]
 
 BERT = "google-bert/bert-base-uncased"

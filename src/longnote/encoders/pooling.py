@@ -26,8 +26,8 @@ def note_statistics(readout: Readout, pooling: str) -> list[str]:
     return [f"{reduction}_of_{view}" for reduction in REDUCTIONS[pooling] for view in views]
 
 
-def vector_widths(readout: Readout, pooling: Pooling, model_width: int) -> dict[str, int]:
-    note_width = len(note_statistics(readout, pooling)) * model_width
+def vector_widths(note_width: int, pooling: Pooling) -> dict[str, int]:
+    """The lengths of a note's vector and of a patient's, as a summary names them."""
     return {"note_width": note_width, "patient_width": note_width * len(REDUCTIONS[pooling])}
 
 

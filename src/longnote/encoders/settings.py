@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from longnote.encoders.catalog import EncoderName, Overflow, Precision, Unit
+from longnote.encoders.pooling import Pooling
 from longnote.settings import InputPath, PathOrUri, Settings
 
 
@@ -41,3 +42,14 @@ class EncodingSettings(WorkerSettings):
 
     def model_for(self, name: str, default: str) -> str:
         return self.model or next((model for key, model in self.models.items() if key == name), default)
+
+
+class VectorSettings(EncodingSettings):
+    """All that decides a note's vector."""
+
+    panel = "Encoding"
+
+    encoder: EncoderName = "bert_te_sliding"
+    """How a note is cut into segments, and which states make a segment's vector."""
+    pooling: Pooling = "mean_max"
+    """Applied at each level: tokens, segments, notes."""

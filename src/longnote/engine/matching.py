@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow.compute as pc
 
 from longnote.corpus.parts import Corpus
-from longnote.encoders.notes import NoteEncoder
 from longnote.engine.encoding.job import EncodingJob
 from longnote.engine.shard_map import map_on_ray
 from longnote.matcher.model import shards
@@ -27,8 +26,3 @@ def read_notes(job: EncodingJob, corpus: Corpus, note_table: NoteTable) -> tuple
     pieces = (piece.filter(pc.invert(piece["is_error"])) for piece in stored.read_all([_STATISTIC]))
     vectors = np.vstack([vector_matrix(piece[_STATISTIC]) for piece in pieces])
     return replace(notes, vectors=vectors), encoding
-
-
-def read_text(job: EncodingJob, text: str) -> Notes:
-    """One text, encoded here. Its vector is not stored."""
-    return Notes.read([text], vector_matrix(NoteEncoder(job.recipe)([text]).statistics()[_STATISTIC]))

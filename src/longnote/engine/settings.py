@@ -1,10 +1,9 @@
 """What runs the work, and where its vectors are kept. These settings import nothing heavy."""
 
-from typing import Literal
-
 from pydantic import NonNegativeFloat, PositiveInt
 
 from longnote.corpus.settings import CorpusSettings
+from longnote.encoders.catalog import Device
 from longnote.encoders.settings import EncodingSettings
 from longnote.settings import PathOrUri, Settings
 
@@ -14,7 +13,7 @@ class ClusterSettings(Settings):
 
     store: PathOrUri | None = None
     """Where vectors are kept for reuse; corpora may share one. By default, `store` under --out."""
-    device: Literal["auto", "cpu", "gpu"] = "auto"
+    device: Device = "auto"
     """auto takes GPUs if the cluster has or can start any, else CPUs."""
     workers: PositiveInt | None = None
     """The number of encoding workers. By default, as many as the cluster holds."""

@@ -3,7 +3,7 @@
 import re
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import chain, groupby
 
@@ -25,16 +25,18 @@ _CHARACTERS_AT_ONCE = 2**22
 
 @contextmanager
 def open_database(scratch: Location, memory_gb: float = DEFAULT_MEMORY_GB) -> Iterator[Database]:
-    """A throwaway database."""
+    """A throwaway database. It spills to disk beyond `memory_gb`, unless its scratch folder is in memory."""
     with (
-        temporary_folder(scratch) as folder,
+        nullcontext() if scratch.is_in_memory else temporary_folder(scratch) as folder,
         duckdb.connect(
-            f"{folder}/scratch.duckdb", config={"autoinstall_known_extensions": False}
+            f"{folder}/scratch.duckdb" if folder else ":memory:",
+            config={"autoinstall_known_extensions": False},
         ) as database,
     ):
         # Each thread needs buffers of its own, so a many-core machine would exhaust the limit.
         threads = min(scalar(database, "SELECT current_setting('threads')"), max(1, int(memory_gb * 2)))
-        database.execute(f"SET memory_limit = '{memory_gb}GB'; SET threads = {threads}")
+        limits = f"SET memory_limit = '{memory_gb}GB'; SET threads = {threads}"
+        database.execute(limits if folder else "SET temp_directory = ''")
         database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         try:
             yield database

@@ -15,12 +15,14 @@ from urllib.parse import quote
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from fsspec.implementations.memory import MemoryFileSystem
 from pyarrow import fs
 
 from longnote.errors import InputError, reason_of, without_credentials
 from longnote.schema import Indices
 
 _PIECE_BYTES = 2**24
+_IN_MEMORY = "memory://"
 # The pattern of `uuid4().hex`. In the right place, such a name shows that longnote wrote the file.
 UNIQUE_NAME = "[0-9a-f]{32}"
 
@@ -89,6 +91,10 @@ class Location:
     @property
     def is_local(self) -> bool:
         return not self.scheme
+
+    @property
+    def is_in_memory(self) -> bool:
+        return self.scheme == _IN_MEMORY
 
     def is_in(self, folder: "Location") -> bool:
         return self.scheme == folder.scheme and self.path.startswith(folder.path + "/")
@@ -250,6 +256,18 @@ class Location:
             )
             rows_not_read = sizes.cumsum()[groups] - sizes[groups].cumsum()
             return file.read_row_groups(groups.tolist(), columns).take(rows - rows_not_read[group_of_row])
+
+
+@contextmanager
+def memory_folder() -> Iterator[Location]:
+    """A folder in this process's memory, so that the library runs the commands' code and writes no file."""
+    folder = Location(
+        fs.PyFileSystem(fs.FSSpecHandler(MemoryFileSystem())), f"/{uuid.uuid4().hex}", _IN_MEMORY
+    )
+    try:
+        yield folder
+    finally:
+        folder.delete()
 
 
 def _escaped(uri: str) -> str:

@@ -2,57 +2,114 @@
 
 import logging
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import partial
+from typing import Any, Self, Unpack, get_args
 
-from longnote.encoders.catalog import EncoderDesign
-from longnote.encoders.checkpoint import Checkpoint
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from longnote.corpus.ingest import read_in_memory
+from longnote.corpus.settings import ReadingOptions, SourceSettings
+from longnote.encoders.catalog import Device
+from longnote.encoders.encoder import Encoder
 from longnote.encoders.recipe import Recipe
-from longnote.errors import InputError
-from longnote.io.storage import Location
+from longnote.errors import InputError, redacted
+from longnote.io.storage import Location, memory_folder
 from longnote.matcher.model import FiledNotes, MatcherModel, ShardMap, in_process
+from longnote.matcher.note_table import NoteTable
+from longnote.matcher.notes import Notes
 from longnote.matcher.saving import load_matcher
+from longnote.matcher.score_table import score_table
 from longnote.matcher.scoring import NoteScores, score_notes
 from longnote.matcher.settings import (
     ENGLISH_MODEL,
+    MISFILE_RATE,
     MULTILINGUAL_MODEL,
     MatcherOptions,
     MatcherSettings,
     Search,
 )
 from longnote.schema import Indices
+from longnote.settings import PathLike
 
 log = logging.getLogger(__name__)
 
 # Whole notes match far better than the mean of their sentences.
-_ENCODER = EncoderDesign("note", "slide", "tokens")
+_ENCODER = {"encoder": "bert_te", "pooling": "avg"}
 _CUTTING = ("unit", "overflow", "window", "stride", "language")
 
 
 @dataclass(frozen=True)
 class Matcher:
-    recipe: Recipe
+    """Find notes that may be filed under the wrong patient, with the model that `longnote audit` saved.
+
+    >>> scores = Matcher.load("run/audit/model").score(notes)
+    """
+
+    encoder: Encoder
     model: MatcherModel | None  # None until it is fitted
 
     @classmethod
-    def from_settings(cls, settings: MatcherOptions) -> Self:
+    def load(cls, folder: PathLike, *, model: PathLike | None = None, device: Device = "auto") -> Self:
+        """Open an audit's `audit/model` folder. Give `model` if its encoder now lies elsewhere."""
+        return cls.from_settings(MatcherOptions.load(fitted=folder, model=model), device)
+
+    @classmethod
+    def from_settings(cls, settings: MatcherOptions, device: Device = "cpu") -> Self:
         """The saved matcher that --fitted names, or else one that is still to be fitted."""
+        encoder_for = partial(Encoder.from_settings, settings, device=device, precision="auto", **_ENCODER)
         if settings.fitted is None:
             default = ENGLISH_MODEL if settings.language == "en" else MULTILINGUAL_MODEL
-            return cls(Recipe.of(_ENCODER, Checkpoint.resolve(settings.model or default), settings), None)
-        matcher, saved = load_matcher(folder := Location.parse(settings.fitted))
-        checkpoint = Checkpoint.resolve(settings.model or saved["model"])
-        if checkpoint.digest != saved["model_digest"]:
-            raise InputError(
-                f"The matcher in {folder} was fitted on {saved['model']}, and {checkpoint.name} now holds "
-                "other weights. Give that model as --model, or fit a new matcher by leaving out --fitted."
+            return cls(
+                encoder_for(model=settings.model or default, overflow=settings.overflow or "slide"), None
             )
+        model, saved = load_matcher(folder := Location.parse(settings.fitted))
         for name in sorted(settings.model_fields_set & set(_CUTTING)):
             if getattr(settings, name) not in (None, saved[name]):
                 raise InputError(
                     f"The matcher in {folder} was fitted with --{name} {saved[name]}. Leave out --{name}."
                 )
-        as_fitted = settings.model_copy(update={name: saved[name] for name in _CUTTING})
-        return cls(Recipe.of(_ENCODER, checkpoint, as_fitted), matcher)
+        encoder = encoder_for(
+            model=settings.model or saved["model"], **{name: saved[name] for name in _CUTTING}
+        )
+        if (checkpoint := encoder.recipe.checkpoint).digest != saved["model_digest"]:
+            raise InputError(
+                f"The matcher in {folder} was fitted on {saved['model']}, and {checkpoint.name} now holds "
+                "other weights. Give that model as --model, or fit a new matcher by leaving out --fitted."
+            )
+        return cls(encoder, model)
+
+    def score(
+        self,
+        notes: pd.DataFrame | pa.Table,
+        *,
+        misfile_rate: float = MISFILE_RATE,
+        search: Search = "auto",
+        **reading: Unpack[ReadingOptions],
+    ) -> pd.DataFrame:
+        """Return the columns of scores.parquet, with a row for each note in the order given.
+
+        A note is compared with the other notes of the table, so give whole charts and not only the new notes.
+        """
+        if not 0 < misfile_rate < 0.5 or search not in get_args(Search):
+            raise InputError(
+                "misfile_rate must lie between 0 and 0.5, and search be auto, exact or approximate."
+            )
+        settings = SourceSettings.load(notes=notes, **reading)
+        with redacted(), memory_folder() as folder:
+            corpus, note_ids = read_in_memory(settings, folder)
+            note_table, scored = NoteTable.of(corpus), NoteScores.none()
+            if len(every := np.arange(len(note_table.notes))):
+                texts = list(note_table.texts(corpus, every).values())
+                filing = note_table.filing(Notes.read(texts, self.encoder.encode(texts)))
+                scored = self.compare(filing, every, search)[1]
+        table = score_table(note_table, scored, misfile_rate, 1, None).to_pandas()
+        return table.iloc[np.argsort(pd.Index(note_ids).get_indexer(table["note_id"]))].reset_index(drop=True)
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.encoder.recipe
 
     def compare(
         self, filing: FiledNotes, notes: Indices, search: Search = "auto", shard_map: ShardMap = in_process

@@ -19,6 +19,7 @@ from longnote.matcher.lexical import DocumentFrequency
 from longnote.matcher.notes import Charts, Notes
 from longnote.matcher.semantic import Basis, learn_metric, pieces, unit
 from longnote.matcher.settings import MatcherSettings
+from longnote.progress import progress
 from longnote.schema import Floats, Indices, Scores
 
 FOLDS = 4
@@ -38,7 +39,11 @@ class ShardMap(Protocol):
 
 
 def in_process(work: Callable[[Any, Any], T], shared: Any, shards: Sequence[Any]) -> Iterator[T]:
-    return (work(shared, shard) for shard in shards)
+    """Work through the shards in this process."""
+    with progress("Comparing", len(shards), delay=1) as advance:
+        for number, shard in enumerate(shards, 1):
+            yield work(shared, shard)
+            advance(1, f"{number} of {len(shards)} shards")
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from longnote.encoders.settings import EncodingSettings
 from longnote.settings import InputPath
 
 Search = Literal["auto", "exact", "approximate"]
+MISFILE_RATE = 0.005  # assumed unless another is given
 ENGLISH_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 

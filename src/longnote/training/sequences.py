@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable, Sequence
+from io import BytesIO
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 import torch
 from torch import Tensor, nn
 
+from longnote.io.storage import Location
 from longnote.schema import Floats, Indices, vector_matrix
 
 
@@ -18,12 +20,13 @@ class StoredSegments(nn.Module):
     anchor: Tensor
 
     def __init__(
-        self, pieces: Iterable[pa.Table], views: Sequence[str], most: int | None, folder: str | None
+        self, pieces: Iterable[pa.Table], views: Sequence[str], most: int | None, scratch: Location
     ) -> None:
         super().__init__()
         self.register_buffer("anchor", torch.zeros(()), persistent=False)  # follows the model to its device
         counts = []
-        with tempfile.TemporaryFile(dir=folder) as file:
+        folder = scratch.path if scratch.is_local else None
+        with BytesIO() if scratch.is_in_memory else tempfile.TemporaryFile(dir=folder) as file:
             for piece in pieces:
                 columns = [pc.list_slice(piece[view], 0, most) for view in views]
                 vectors = np.hstack([vector_matrix(pc.list_flatten(column)) for column in columns])
@@ -31,7 +34,12 @@ class StoredSegments(nn.Module):
                 file.write(vectors.data)
             file.flush()
             self.width = vectors.shape[1]
-            self.vectors = np.memmap(file, np.float32, "r").reshape(-1, self.width)
+            flat = (
+                np.frombuffer(file.getvalue(), np.float32)
+                if isinstance(file, BytesIO)
+                else np.memmap(file, np.float32, "r")
+            )
+            self.vectors = flat.reshape(-1, self.width)
         self.starts = np.append(0, np.concatenate(counts).cumsum())
 
     def of(self, note: int) -> Floats:

@@ -1,6 +1,8 @@
 """`longnote demo`: every command, on generated notes."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -71,8 +73,10 @@ def demo(settings: DemoSettings) -> Summary:
     } | ({"pretrain": cluster | _PRETRAINING} if settings.pretrain else {})
     summary: Summary = {"out": str(root), "synthetic": True}
     with ray_runtime(settings.cpus):
-        for name, options in steps.items():
-            summary[name] = run_command(name, **options)
+        for number, (name, options) in enumerate(steps.items(), 1):
+            log.info("[%d/%d] longnote %s", number, len(steps), name)
+            with _only_warnings():
+                summary[name] = run_command(name, **options)
     summary["misfiles"] = _found(planted, root)
     (notes.parent / SUMMARY).write_json(summary)
     return summary
@@ -84,24 +88,29 @@ def _found(planted: dict[str, str], root: Location) -> dict[str, int]:
     return {"planted": len(planted), "found": int(listed.isin(list(planted)).sum()), "alerts": len(listed)}
 
 
+@contextmanager
+def _only_warnings() -> Iterator[None]:
+    package = logging.getLogger("longnote")
+    level = package.level
+    package.setLevel(max(package.getEffectiveLevel(), logging.WARNING))
+    try:
+        yield
+    finally:
+        package.setLevel(level)
+
+
 def describe(summary: Summary) -> str:
-    """The result in words, for the terminal."""
-    out = summary["out"]
-    found = "{alerts} alerts, with {found} of the {planted} misfiles that were planted".format(
-        **summary["misfiles"]
-    )
+    """Say what to open next."""
+    out, misfiles = summary["out"], summary["misfiles"]
+    found = "{alerts} alerts, with {found} of the {planted} misfiles that were planted".format(**misfiles)
     return f"""
-The notes were synthetic, so no figure here says anything about real ones. The results:
+The notes were generated, so no figure here says anything about real ones.
 
-  {out}/embed/notes            a vector for each note
-  {out}/embed/patients         a vector for each patient
-  {out}/identify/report.html   which systems can tell whose note this is
-  {out}/audit/report.html      {found}
-  {out}/similar                each patient's nearest neighbours
-  {out}/outcome/report.html    who stays on a ventilator, from the notes of the first 48 hours
+Open these in a browser:
+  {out}/audit/report.html     {found}
+  {out}/outcome/report.html   who stays on a ventilator
+  {out}/identify/report.html  which systems can tell whose note this is
 
-To load them:
-
-  import numpy as np, pandas as pd
-  patients = pd.read_parquet({out + "/embed/patients"!r})
-  vectors = np.stack(patients["vector"])"""
+Each note and patient now has a vector. To load them:
+  import longnote
+  ids, vectors = longnote.read_vectors({out!r})"""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from longnote.corpus.memory import MemoryTable, TableInput
 from longnote.engine.settings import ClusterSettings
 from longnote.errors import InputError
 from longnote.io.outputs import Summary, read_summary
@@ -72,6 +73,8 @@ def plan_stages(settings: ReproduceSettings) -> list[Stage]:
         | _merged("outcome", settings.outcome, fixed)
     )
     study = OutcomeSettings.load(**options)
+    if isinstance(study.splits, MemoryTable):
+        raise InputError("The job tells from its files which stages are done, so give `splits` as a file.")
     if study.model:
         raise InputError(
             "`model` under `outcome` would replace the pretrained models too. Use `models` there."
@@ -113,7 +116,13 @@ def _pretraining(
     options |= _merged("pretrain", own, fixed)
     loaded = PretrainSettings.load(**_cluster(settings) | options)
     work = f"{loaded.steps:,} steps of {loaded.batch_size} from {loaded.model or 'scratch'}"
-    signature = fingerprint({**options, **inputs, "files": [_content(loaded.splits), _content(loaded.model)]})
+    signature = fingerprint(
+        {
+            **options,
+            **inputs,
+            "files": [_content(loaded.splits), _content(loaded.model)],
+        }
+    )
     return Stage(
         method,
         "pretrain",
@@ -149,9 +158,9 @@ def _merged(section: str, given: Options, fixed: Options) -> Options:
     return given | fixed
 
 
-def _content(where: str | None) -> Any:
+def _content(where: TableInput | None) -> Any:
     """When a file, or a folder's files, were last written. A hub id has none."""
-    if where is None:
+    if not isinstance(where, str):
         return None
     place = Location.parse(where)
     return place.filesystem.get_file_info(place.path).mtime_ns if place.is_file() else place.times_written()

@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from longnote.corpus.columns import key_of
+from longnote.corpus.memory import MemoryTable, TableInput
 from longnote.corpus.settings import SourceSettings
 from longnote.corpus.small_tables import read_small_tables
 from longnote.errors import InputError, list_labels
@@ -22,7 +23,7 @@ _SPELLINGS = {"dismiss": DISMISSED, "confirm": CONFIRMED} | {
 }
 
 
-def read_decisions(database: Database, where: str, settings: SourceSettings) -> pd.DataFrame:
+def read_decisions(database: Database, where: TableInput, settings: SourceSettings) -> pd.DataFrame:
     """The rows that hold a decision, file after file. `patient_id` is missing where a file does not give it."""
     # The list is CSV as longnote writes it, however the notes are quoted.
     files = read_small_tables(
@@ -32,7 +33,7 @@ def read_decisions(database: Database, where: str, settings: SourceSettings) -> 
     return pd.concat([DECISIONS.empty_table().to_pandas(), *tables], ignore_index=True)
 
 
-def _decisions(path: Path, table: pd.DataFrame) -> pd.DataFrame:
+def _decisions(path: Path | MemoryTable, table: pd.DataFrame) -> pd.DataFrame:
     if missing := [name for name in ("note_id", "decision") if name not in table]:
         raise InputError(
             f"{path} has no column '{missing[0]}'. A decisions file needs note_id and decision, as in review.csv."

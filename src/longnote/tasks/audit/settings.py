@@ -2,9 +2,9 @@
 
 from pydantic import Field, PositiveInt
 
+from longnote.corpus.memory import TableInput
 from longnote.engine.settings import EncodingRunSettings
-from longnote.matcher.settings import MatcherOptions
-from longnote.settings import InputPath
+from longnote.matcher.settings import MISFILE_RATE, MatcherOptions
 
 
 class AuditSettings(MatcherOptions, EncodingRunSettings):
@@ -14,13 +14,13 @@ class AuditSettings(MatcherOptions, EncodingRunSettings):
 
     common = ("budget", "decisions", "excerpts", "fitted", "append", "language")
 
-    misfile_rate: float = Field(0.005, gt=0, lt=0.5)
+    misfile_rate: float = Field(MISFILE_RATE, gt=0, lt=0.5)
     """The share of the notes that you assume to be misfiled."""
     threshold: float = Field(0.2, gt=0, lt=1)
     """The suspicion, a probability, from which a note is an alert."""
     budget: PositiveInt | None = None
     """How many notes a reviewer can read. The list then holds that many, whatever the threshold."""
-    decisions: InputPath | None = None
+    decisions: TableInput | None = None
     """A table of note_id and decision (dismissed or confirmed), such as a filled-in copy of review.csv."""
     excerpts: bool = False
     """Put excerpts and shared terms in review.csv and the report, which then hold patient text."""

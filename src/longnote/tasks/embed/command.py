@@ -7,10 +7,8 @@ from datetime import timedelta
 from rich.filesize import decimal
 
 from longnote.corpus.staging import stage_corpus
-from longnote.encoders.catalog import ENCODERS
-from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.encoder import Encoder
 from longnote.encoders.pooling import vector_widths
-from longnote.encoders.recipe import Recipe
 from longnote.engine.encoding.job import EncodingJob
 from longnote.engine.runtime import ray_runtime
 from longnote.io.outputs import Summary
@@ -26,12 +24,11 @@ log = logging.getLogger(__name__)
 def embed(settings: EmbedSettings) -> Summary:
     """Write note and patient vectors, encoding only what the store lacks."""
     started = time.perf_counter()
-    encoder = ENCODERS[settings.encoder]
-    checkpoint = Checkpoint.resolve(settings.model_for(settings.encoder, encoder.default_model))
-    recipe = Recipe.of(encoder, checkpoint, settings)
+    encoder = Encoder.from_settings(settings, model=settings.model_for(settings.encoder, "") or None)
+    recipe = encoder.recipe
     if settings.dry_run:
         with dry_running(settings.out) as workspace:
-            return estimate_embedding(stage_corpus(settings, workspace), recipe, settings, workspace)
+            return estimate_embedding(stage_corpus(settings, workspace), encoder, settings, workspace)
 
     with writing(settings.out, "embed") as workspace:
         staged = stage_corpus(settings, workspace)
@@ -45,7 +42,7 @@ def embed(settings: EmbedSettings) -> Summary:
             stored, encoding = job.run(published, output.draft / "skipped.parquet")
             export_started = time.perf_counter()
             counts = Export(
-                stored, encoder.readout, settings.pooling, output.draft, settings.export_notes
+                stored, encoder.statistics, settings.pooling, output.draft, settings.export_notes
             ).run()
             seconds |= {"ingest": corpus["seconds"]["total"], "export": time.perf_counter() - export_started}
         facts = {
@@ -54,7 +51,7 @@ def embed(settings: EmbedSettings) -> Summary:
             "patients": counts["patients"],
             **encoding,
             **counts,
-            **vector_widths(encoder.readout, settings.pooling, checkpoint.width),
+            **vector_widths(encoder.width, settings.pooling),
             "seconds": {**seconds, **encoding["seconds"], "total": time.perf_counter() - started},
         }
         summary = workspace.publish("embed", settings, staged.counts | facts)

@@ -7,7 +7,7 @@ import torch
 
 from longnote.corpus.staging import StagedCorpus
 from longnote.encoders.calibration import Calibration
-from longnote.encoders.catalog import ENCODERS
+from longnote.encoders.encoder import Encoder
 from longnote.encoders.notes import NoteEncoder
 from longnote.encoders.pooling import vector_widths
 from longnote.encoders.quiet import quiet_transformers
@@ -40,9 +40,9 @@ _EXPORTED_BYTES_PER_SECOND = 60e6  # for each worker
 
 @quiet_transformers()
 def estimate_embedding(
-    staged: StagedCorpus, recipe: Recipe, settings: EmbedSettings, workspace: Workspace
+    staged: StagedCorpus, encoder: Encoder, settings: EmbedSettings, workspace: Workspace
 ) -> Summary:
-    corpus, found = staged.draft, staged.summary
+    corpus, found, recipe = staged.draft, staged.summary, encoder.recipe
     store = workspace.store(settings.store)
     workers = _likely_workers(settings, store)
     with _threads(workers.cpus_each):
@@ -61,7 +61,7 @@ def estimate_embedding(
 
     sample = sample_of(whole)
     sample_left = sample_of(left) if left.notes_reused else sample
-    counts, disk = sample.counts, _disk_bytes(staged, left, recipe, settings)
+    counts, disk = sample.counts, _disk_bytes(staged, left, encoder, settings)
     copies = found["text_bytes"] / whole.bytes_left  # notes with the very same text were counted once
 
     seconds = None
@@ -124,9 +124,11 @@ def _seconds_to_encode(
     return max(in_turn, model * workers.per_gpu) / workers.expected  # workers that share a GPU queue for it
 
 
-def _disk_bytes(staged: StagedCorpus, left: Plan, recipe: Recipe, settings: EmbedSettings) -> dict[str, int]:
-    found, width = staged.summary, recipe.checkpoint.width
-    widths = vector_widths(ENCODERS[settings.encoder].readout, settings.pooling, width)
+def _disk_bytes(
+    staged: StagedCorpus, left: Plan, encoder: Encoder, settings: EmbedSettings
+) -> dict[str, int]:
+    found, width = staged.summary, encoder.recipe.checkpoint.width
+    widths = vector_widths(encoder.width, settings.pooling)
     exported = (
         settings.export_notes * found["notes"] * widths["note_width"]
         + found["patients"] * widths["patient_width"]

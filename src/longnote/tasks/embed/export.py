@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from longnote.corpus.parts import part_name
-from longnote.encoders.pooling import Pooling, Readout, note_statistics, pool_patients, side_by_side
+from longnote.encoders.pooling import Pooling, pool_patients, side_by_side
 from longnote.engine.encoding.plan import StoredCorpus
 from longnote.engine.shard_map import map_on_ray
 from longnote.io.storage import Location
@@ -18,7 +18,7 @@ from longnote.schema import NOTE_COUNTS, vector_column
 @dataclass(frozen=True)
 class Export:
     stored: StoredCorpus
-    readout: Readout
+    statistics: list[str]
     pooling: Pooling
     folder: Location
     with_notes: bool
@@ -35,10 +35,9 @@ class Export:
         ):
 
             def notes() -> Iterator[pa.Table]:
-                statistics = note_statistics(self.readout, self.pooling)
-                for piece in self.stored.read(bucket, [*statistics, *NOTE_COUNTS]):
+                for piece in self.stored.read(bucket, [*self.statistics, *NOTE_COUNTS]):
                     counts.update({name: pc.sum(piece[name]).as_py() for name in NOTE_COUNTS})
-                    vectors = vector_column(side_by_side(piece, statistics))
+                    vectors = vector_column(side_by_side(piece, self.statistics))
                     table = piece.select(["note_id", "patient_id"]).append_column("vector", vectors)
                     if self.with_notes:
                         write_notes(table)

@@ -112,3 +112,11 @@ def _why_none(database: Database, table: pd.DataFrame, rules_applied: int) -> st
         f"No row matches a note by its {key}. The rows have ids such as {list_labels(own)}, "
         f"and the notes have {list_labels(theirs) or 'none'}. Ids must be written alike: 007 is not 7."
     )
+
+
+def with_keys(table: pd.DataFrame) -> pa.Table:
+    """The keys keep their types even where they are all null."""
+    converted = pa.Table.from_pandas(table, preserve_index=False).replace_schema_metadata()
+    return converted.cast(
+        pa.schema(KEYS.field(f.name) if f.name in KEYS.names else f for f in converted.schema)
+    )

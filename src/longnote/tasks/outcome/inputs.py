@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,6 @@ from longnote.encoders.catalog import ENCODERS
 from longnote.encoders.checkpoint import Checkpoint
 from longnote.encoders.pooling import REDUCTIONS, note_statistics, side_by_side
 from longnote.encoders.recipe import Recipe
-from longnote.engine.encoding.plan import StoredCorpus
 from longnote.io.database import Database
 from longnote.io.storage import Location
 from longnote.io.store import Kind
@@ -39,13 +38,19 @@ def snippet_documents(examples: Examples, settings: MethodSettings) -> Iterator[
         yield " ".join(words[settings.kept(most)]) if len(words := text.split()) > most else text
 
 
+class Vectors(Protocol):
+    """The vectors of a corpus's notes, in its order: from the store, or encoded as they are read."""
+
+    def read_all(self, columns: Sequence[str], rows: int = ...) -> Iterator[pa.Table]: ...
+
+
 @dataclass(frozen=True)
 class Inputs:
     """It pickles without any text or vector."""
 
     method: str
     settings: MethodSettings
-    stored: StoredCorpus | None = None
+    stored: Vectors | None = None
 
     def load(self, examples: Examples, scratch: Location) -> Sequence[Any]:
         settings = self.settings
@@ -56,11 +61,14 @@ class Inputs:
             notes = np.vstack([side_by_side(piece, names) for piece in self.stored.read_all(names)])
             pooled = [reduce_groups(notes, examples.members, name) for name in REDUCTIONS[settings.pooling]]
             return list(np.hstack(pooled))
-        numbers = [
-            int(name) for piece in self.stored.read_all(["segments"]) for name in piece["note_id"].to_pylist()
-        ]
-        folder = scratch.path if scratch.is_local else None
-        states = StoredSegments(self.stored.read_all(["cls"], rows=128), ["cls"], None, folder)
+        numbers: list[int] = []
+
+        def pieces(vectors: Vectors) -> Iterator[pa.Table]:
+            for piece in vectors.read_all(["cls"], rows=128):
+                numbers.extend(map(int, piece["note_id"].to_pylist()))
+                yield piece
+
+        states = StoredSegments(pieces(self.stored), ["cls"], None, scratch)
         return [states.of(place)[settings.kept(settings.max_snippets)] for place in np.argsort(numbers)]
 
 

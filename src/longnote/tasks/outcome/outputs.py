@@ -4,11 +4,11 @@ import re
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 
 from longnote.corpus.labels import KEYS
 from longnote.io.storage import Location
 from longnote.reports.pages import write_report
+from longnote.tasks.outcome.examples import with_keys
 from longnote.tasks.outcome.fitting import CURVE
 from longnote.tasks.outcome.grid import Trial
 from longnote.tasks.outcome.meds import fits_meds, meds_predictions
@@ -45,14 +45,6 @@ def write_outputs(
         if fits_meds(study.examples.rows):
             rows = results.predictions.merge(pd.DataFrame([trial.labels]))
             (folder / "meds" / f"{names[trial]}.parquet").write_table(meds_predictions(rows))
-
-
-def with_keys(table: pd.DataFrame) -> pa.Table:
-    """The keys keep their types even where they are all null."""
-    converted = pa.Table.from_pandas(table, preserve_index=False).replace_schema_metadata()
-    return converted.cast(
-        pa.schema(KEYS.field(f.name) if f.name in KEYS.names else f for f in converted.schema)
-    )
 
 
 def split_sizes(study: OutcomeStudy) -> list[dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -49,6 +50,7 @@ class SavedModel:
             (self.folder / f"{name}.json").write_json(part)
         (self.folder / CARD).write_json({"format": FORMAT, "parts": list(learned.parts), **card})
 
+    @cached_property
     def card(self) -> dict[str, Any]:
         try:
             card: dict[str, Any] = (self.folder / CARD).read_json()
@@ -59,7 +61,7 @@ class SavedModel:
 
     def learned(self) -> FittedWeights:
         try:
-            parts = {name: (self.folder / f"{name}.json").read_json() for name in self.card()["parts"]}
+            parts = {name: (self.folder / f"{name}.json").read_json() for name in self.card["parts"]}
             return FittedWeights(safetensors.numpy.load((self.folder / _WEIGHTS).read_bytes()), parts)
         except (FileNotFoundError, ValueError, safetensors.SafetensorError):
             raise self._damaged() from None

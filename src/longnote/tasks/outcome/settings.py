@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from longnote.corpus.memory import TableInput
 from longnote.corpus.settings import CorpusSettings, HoldoutSettings
 from longnote.encoders.catalog import EncoderName, Precision
 from longnote.encoders.pooling import Pooling
@@ -106,7 +107,7 @@ class MethodSettings(
 class OutcomeStudySettings(MethodSettings, HoldoutSettings, ProvenanceSettings):
     panel = "The sweep"
 
-    labels: InputPath | None = None
+    labels: TableInput | None = None
     """A table of `patient_id`, label columns, and optionally `encounter_id` and `prediction_time`. Required."""
     outcome: Several[str] = ()
     """A label column to predict. Repeatable. By default, every binary column."""
@@ -152,7 +153,7 @@ class PredictSettings(ClusterSettings, WorkerSettings, CorpusSettings):
 
     fitted: InputPath | None = None
     """A model that `outcome` saved: a folder of outcome/models. Required."""
-    examples: InputPath | None = None
+    examples: TableInput | None = None
     """A table of `patient_id`, and optionally `encounter_id` and `prediction_time`. By default, every patient."""
     precision: Literal["auto", Precision] = "auto"
     """auto is the precision of the study that fitted the model, or fp32 after int8, or after fp16 without a GPU."""

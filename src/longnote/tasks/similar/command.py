@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from longnote.corpus.staging import stage_corpus
 from longnote.engine.encoding.job import EncodingJob
-from longnote.engine.matching import read_notes, read_text
+from longnote.engine.matching import read_notes
 from longnote.engine.runtime import ray_runtime
 from longnote.engine.shard_map import map_on_ray
 from longnote.errors import InputError, list_labels
@@ -18,6 +18,7 @@ from longnote.io.workspace import writing
 from longnote.matcher.matcher import Matcher
 from longnote.matcher.model import FiledNotes, MatcherModel, TooFewChartsError
 from longnote.matcher.note_table import NoteTable
+from longnote.matcher.notes import Notes
 from longnote.matcher.semantic import Basis
 from longnote.matcher.settings import MatcherSettings
 from longnote.reports.tables import to_csv
@@ -45,7 +46,7 @@ def similar(settings: SimilarSettings) -> Summary:
             job = EncodingJob.prepare(staged.draft, matcher.recipe, settings, workspace, try_bf16=True)
             read, encoding = read_notes(job, staged.draft, note_table)
             filing = note_table.filing(read)
-            neighbours = _neighbours(settings, job, note_table, filing)
+            neighbours = _neighbours(settings, matcher, note_table, filing)
             pairs = (
                 _duplicates(settings, matcher, note_table, filing)
                 if settings.all and settings.duplicates
@@ -66,13 +67,17 @@ def similar(settings: SimilarSettings) -> Summary:
 
 
 def _neighbours(
-    settings: SimilarSettings, job: EncodingJob, note_table: NoteTable, filing: FiledNotes
+    settings: SimilarSettings, matcher: Matcher, note_table: NoteTable, filing: FiledNotes
 ) -> pa.Table:
     # An index pays only for many queries.
     search = "exact" if settings.search == "auto" and not settings.all else settings.search
     space = PatientSpace.of(filing, Basis.fit(filing.notes[filing.sample()], TOPICS), search)
     if settings.text is not None:
-        return space.around_text(note_table, read_text(job, settings.text), settings.neighbours)
+        return space.around_text(
+            note_table,
+            Notes.read([settings.text], matcher.encoder.encode([settings.text])),
+            settings.neighbours,
+        )
     charts = np.flatnonzero(settings.all | (note_table.patient_ids == settings.patient))
     return space.around_patients(note_table, charts, settings.neighbours, map_on_ray)
 

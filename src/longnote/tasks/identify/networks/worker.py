@@ -82,8 +82,9 @@ class HierarchyFits:
     def _stored_sentences(self) -> StoredSegments:
         assert self.stored is not None
         views = segment_views("tokens", self.system.pooling)
-        folder = self.scratch.path if self.scratch.is_local else None
-        return StoredSegments(self.stored.read_all(views, rows=128), views, self._most_sentences, folder)
+        return StoredSegments(
+            self.stored.read_all(views, rows=128), views, self._most_sentences, self.scratch
+        )
 
     @cached_property
     def _frozen_backbone(self) -> FrozenBackbone:

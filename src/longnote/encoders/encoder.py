@@ -1,0 +1,196 @@
+"""`longnote.Encoder` and `longnote.EncodeBatch`: texts in memory to the vectors that `embed` writes."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, fields
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from longnote.encoders.catalog import ENCODERS, Device, EncoderName, Overflow, Precision, Unit
+from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.local import LocalEncoder
+from longnote.encoders.pooling import Pooling, Totals, note_statistics
+from longnote.encoders.recipe import Recipe
+from longnote.encoders.settings import EncodingSettings, VectorSettings
+from longnote.errors import InputError, list_labels
+from longnote.schema import NOTE_STATISTICS, Floats, vector_column
+from longnote.settings import PathLike
+
+
+@dataclass(eq=False, repr=False)
+class Encoder(TransformerMixin, BaseEstimator):
+    """Turn long notes into vectors in this process. It is also a scikit-learn transformer.
+
+    The arguments are the settings of `longnote embed`, with the same defaults. The model loads at first use.
+
+    >>> vectors = Encoder("sentence-transformers/all-MiniLM-L6-v2").encode(["Afebrile overnight."])
+    """
+
+    model: PathLike | None = None
+    _: KW_ONLY
+    encoder: EncoderName = "bert_te_sliding"
+    pooling: Pooling = "mean_max"
+    language: str = "en"
+    window: int | None = None
+    stride: int | None = None
+    unit: Unit | None = None
+    overflow: Overflow | None = None
+    device: Device = "auto"
+    precision: Literal["auto", Precision] = "auto"
+    least_cosine: float = 0.99
+    token_budget: int | None = None
+    cache_mb: int = 512
+
+    @classmethod
+    def from_settings(cls, settings: EncodingSettings, **changes: Any) -> Self:
+        """The encoder that a command's settings describe."""
+        encoder = cls(**settings.model_dump(include={field.name for field in fields(Encoder)}) | changes)
+        _ = encoder.recipe  # so that a wrong model is refused before any note is read
+        return encoder
+
+    def encode(self, texts: Iterable[str]) -> Floats:
+        """Return a float32 array with one row for each text."""
+        checked = _as_list(texts, "texts")
+        if (
+            wrong := next((i for i, text in enumerate(checked) if not isinstance(text, str)), None)
+        ) is not None:
+            raise InputError(
+                f"The text at position {wrong} is missing or not a string. Drop it, or make it ''."
+            )
+        wanted = [NOTE_STATISTICS.index(name) for name in self.statistics]
+        vectors, start = np.empty((len(checked), self.width), np.float32), 0
+        for notes in self._local(checked):
+            pooled = notes.pooled()[:, wanted]
+            vectors[start : start + len(pooled)] = pooled.reshape(len(pooled), -1)
+            start += len(pooled)
+        return vectors
+
+    def encode_patients(
+        self, texts: Iterable[str], patient_ids: Iterable[Hashable]
+    ) -> tuple[list[Any], Floats]:
+        """Pool the notes of each patient. Returns the ids, in the order first met, and one row for each.
+
+        As in `embed`, a note without text is left out, and so is a patient who has no other.
+        """
+        notes, owners = (
+            pd.Series(_as_list(texts, "texts"), dtype=object),
+            _as_list(patient_ids, "patient ids"),
+        )
+        if len(notes) != len(owners):
+            raise InputError(
+                f"There are {len(notes):,} texts and {len(owners):,} patient ids. Give one for each."
+            )
+        has_text = notes.notna() & notes.map(lambda text: not isinstance(text, str) or bool(text.strip()))
+        charts, ids = pd.factorize(pd.Series(owners, dtype=object)[has_text])
+        if (charts < 0).any():
+            raise InputError("A patient id is missing. Fill it in, or drop the note.")
+        order = np.argsort(charts, kind="stable")
+        vectors = self.encode(notes[has_text].iloc[order])
+        totals = Totals.of_runs(vectors, np.searchsorted(charts[order], np.arange(len(ids))))
+        return ids.tolist(), totals.pooled(self.pooling)
+
+    def fit(self, X: Iterable[str], y: object = None) -> Self:
+        """Do nothing, unless the precision is int8, which is calibrated on these texts."""
+        if self.precision == "int8":
+            self._local.calibrate([text for text in _as_list(X, "texts") if isinstance(text, str)])
+        return self
+
+    def transform(self, X: Iterable[str]) -> Floats:
+        """The same as `encode`."""
+        return self.encode(X)
+
+    def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
+        """A name for each column, such as `mean_of_token_mean_0`."""
+        columns = range(self.recipe.checkpoint.width)
+        return np.array([f"{name}_{i}" for name in self.statistics for i in columns], object)
+
+    @property
+    def recipe(self) -> Recipe:
+        """The exact model, and how notes are cut for it."""
+        return self._resolved[1]
+
+    @property
+    def statistics(self) -> list[str]:
+        """The names of the stored statistics that, side by side, are a note's vector."""
+        settings = self._resolved[0]
+        return note_statistics(ENCODERS[settings.encoder].readout, settings.pooling)
+
+    @property
+    def width(self) -> int:
+        """The length of a note's vector."""
+        return len(self.statistics) * self.recipe.checkpoint.width
+
+    @cached_property
+    def _resolved(self) -> tuple[VectorSettings, Recipe]:
+        given = {field.name: getattr(self, field.name) for field in fields(Encoder) if field.name != "device"}
+        settings = VectorSettings.load(**given)
+        design = ENCODERS[settings.encoder]
+        return settings, Recipe.of(
+            design, Checkpoint.resolve(settings.model or design.default_model), settings
+        )
+
+    @cached_property
+    def _local(self) -> LocalEncoder:
+        return LocalEncoder(self.recipe, self._resolved[0], self.device, vars(self).get("_calibration"))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self.__dataclass_fields__:  # as by `set_params`, after which the loaded model may not fit
+            for loaded in ("_resolved", "_local", "_calibration"):
+                self.__dict__.pop(loaded, None)
+        super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the settings and any int8 calibration. The model is loaded again by its name."""
+        state = {name: value for name, value in vars(self).items() if name not in ("_resolved", "_local")}
+        return state | ({"_calibration": self._local.calibration} if "_local" in vars(self) else {})
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit, tags.input_tags.string, tags.input_tags.two_d_array = False, True, False
+        return tags
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class EncodeBatch(Encoder):
+    """An `Encoder` for Ray Data's `map_batches`. It adds a column of vectors to each batch.
+
+    >>> dataset.map_batches(EncodeBatch, fn_constructor_kwargs={"model": model}, compute=ActorPoolStrategy(size=4))
+    """
+
+    text_column: str = "text"
+    vector_column: str = "vector"
+
+    def __call__(self, batch: Any) -> Any:
+        """Take a batch in any of Ray Data's formats, and return it in the same one."""
+        names = batch.column_names if isinstance(batch, pa.Table) else list(batch)
+        if self.text_column not in names:
+            raise InputError(
+                f"The batch has no column '{self.text_column}'. "
+                f"Give text_column one of: {list_labels(map(str, names))}."
+            )
+        vectors = self.encode(batch[self.text_column])
+        if isinstance(batch, pa.Table):
+            others = batch.select([name for name in names if name != self.vector_column])
+            return others.append_column(self.vector_column, vector_column(vectors))
+        if isinstance(batch, pd.DataFrame):
+            return batch.assign(**{self.vector_column: list(vectors)})
+        return {**batch, self.vector_column: vectors}
+
+
+def _as_list(values: Any, what: str) -> list[Any]:
+    """A list, a Series, an array, or a table of one column, as scikit-learn's ColumnTransformer gives."""
+    shape = getattr(values, "shape", ())
+    if (
+        isinstance(values, str | bytes | Mapping)
+        or not isinstance(values, Iterable)
+        or shape[1:] not in ((), (1,))
+    ):
+        raise InputError(f"Give the {what} as a list or as one column, even if there is only one.")
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values.to_pylist()
+    return np.asarray(values, object).ravel().tolist() if shape else list(values)

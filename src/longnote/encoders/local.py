@@ -1,0 +1,79 @@
+"""Encode texts in the calling process, with the same `NoteEncoder` that the encoding job's workers run."""
+
+import random
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import get_args
+
+import numpy as np
+import torch
+
+from longnote.encoders.calibration import Calibration
+from longnote.encoders.catalog import Device
+from longnote.encoders.fidelity import SAMPLE_NOTES, calibrate
+from longnote.encoders.notes import EncodedNotes, NoteEncoder
+from longnote.encoders.quiet import quiet_transformers
+from longnote.encoders.recipe import Recipe
+from longnote.encoders.settings import EncodingSettings
+from longnote.errors import InputError, redacted
+from longnote.progress import progress
+
+# Bound the memory that a chunk's tokens and vectors take.
+_CHARACTERS_AT_ONCE, _NOTES_AT_ONCE = {"cpu": 100_000, "cuda": 2_000_000}, 4096
+
+
+def local_device(device: str, precision: str) -> str:
+    """torch's name for the device that `device` means on this machine."""
+    if device not in get_args(Device):
+        raise InputError(f"The device must be one of {', '.join(get_args(Device))}.")
+    if device == "gpu" and (precision == "int8" or not torch.cuda.is_available()):
+        raise InputError(
+            "int8 runs on CPUs." if precision == "int8" else "This machine has no GPU that torch can use."
+        )
+    return "cuda" if device != "cpu" and precision != "int8" and torch.cuda.is_available() else "cpu"
+
+
+class LocalEncoder:
+    """A model on this machine. It loads when the first texts arrive, since int8 is calibrated on those."""
+
+    def __init__(
+        self, recipe: Recipe, settings: EncodingSettings, device: str, calibration: Calibration | None = None
+    ) -> None:
+        self.recipe, self.settings, self.calibration = recipe, settings, calibration
+        self.device = local_device(device, settings.precision)
+        automatic = "fp16" if self.device == "cuda" else "fp32"
+        self.precision = automatic if settings.precision == "auto" else settings.precision
+        if (self.device, self.precision) == ("cpu", "fp16"):
+            raise InputError("The precision fp16 needs a GPU. On CPUs, use fp32, bf16 or int8.")
+
+    def calibrate(self, texts: Sequence[str]) -> Calibration | None:
+        """Calibrate int8 on a sample of these texts, unless that is done or not needed."""
+        if self.precision == "int8" and self.calibration is None and texts:
+            sample = random.Random(0).sample(texts, min(len(texts), SAMPLE_NOTES))
+            self.calibration = calibrate(self.recipe, sample, self.settings.least_cosine)
+        return self.calibration
+
+    def __call__(self, texts: Sequence[str]) -> Iterator[EncodedNotes]:
+        """Encode the texts in order, a chunk at a time."""
+        ends, start = np.cumsum([len(text) for text in texts]), 0
+        self.calibrate(texts)
+        with progress("Encoding", len(texts), delay=1) as advance:
+            while start < len(texts):
+                fitting = np.searchsorted(ends, ends[start] + _CHARACTERS_AT_ONCE[self.device])
+                stop = min(int(fitting), start + _NOTES_AT_ONCE)
+                with redacted(), quiet_transformers():
+                    encoded = self._encoder(texts[start:stop])
+                yield encoded
+                advance(stop - start, f"{stop:,} of {len(texts):,} notes")
+                start = stop
+
+    @cached_property
+    def _encoder(self) -> NoteEncoder:
+        return NoteEncoder(
+            self.recipe,
+            self.device,
+            self.precision,
+            self.settings.token_budget,
+            calibration=self.calibration,
+            cache_bytes=self.settings.cache_mb * 10**6,
+        )
