@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: install demo test test-slow test-xgboost-ray lint format stub benchmark constraints
+.PHONY: install demo test test-fast test-slow test-xgboost-ray lint format stub benchmark constraints
 
 install: .venv/installed
 
@@ -16,6 +16,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 15
+
+test-fast: install
+	$(BIN)/pytest --numprocesses 2 -m 'not ray and not slow and not xgboost_ray'
 
 test-slow: install
 	$(BIN)/pytest -m slow

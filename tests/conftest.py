@@ -26,6 +26,13 @@ os.environ.pop("RAY_ADDRESS", None)
 s3.point_clients_at_loopback()
 
 
+def pytest_collection_modifyitems(items):
+    """Mark what `make test-fast` leaves out. A test that starts a Ray of its own says so itself."""
+    for item in items:
+        if "shared_ray" in item.fixturenames or item.path.parent.name in ("jobs", "faults"):
+            item.add_marker("ray")
+
+
 @pytest.fixture(scope="session")
 def shared_ray(tmp_path_factory):
     with environment({"HF_ASSETS_CACHE": str(tmp_path_factory.mktemp("assets"))}), ray_runtime(cpus=2):
