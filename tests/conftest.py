@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import uuid
@@ -27,10 +28,14 @@ s3.point_clients_at_loopback()
 
 
 def pytest_collection_modifyitems(items):
-    """Mark what `make test-fast` leaves out. A test that starts a Ray of its own says so itself."""
+    """Mark what `make test-fast` leaves out. A test that starts processes of its own says so itself."""
     for item in items:
-        if "shared_ray" in item.fixturenames or item.path.parent.name in ("jobs", "faults"):
-            item.add_marker("ray")
+        if {"shared_ray", "s3_server"} & set(item.fixturenames) or item.path.parent.name in (
+            "jobs",
+            "faults",
+        ):
+            item.add_marker("cluster")
+    gc.freeze()  # some libraries collect after every call, and each time would search all of torch
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from longnote import InputError
+from longnote.corpus.settings import SourceSettings
 from longnote.io.database import open_database
 from longnote.io.storage import Location
 from longnote.matcher.model import MatcherModel
@@ -21,7 +22,7 @@ def decide(tmp_path):
     def read(text, earlier=None):
         (tmp_path / "decisions.csv").write_text(text)
         with open_database(Location.parse(tmp_path / "scratch")) as database:
-            given = read_decisions(database, str(tmp_path / "decisions.csv"), "utf-8")
+            given = read_decisions(database, str(tmp_path / "decisions.csv"), SourceSettings())
         return add_decisions(earlier, given, FILED)
 
     return read

@@ -17,6 +17,8 @@ from tests.support.processes import processes_marked, wait_until
 from tests.support.reference import Reference
 from tests.support.studies import themed_notes
 
+pytestmark = pytest.mark.cluster
+
 
 def own_environment(mark):
     environment = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}

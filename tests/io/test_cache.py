@@ -9,6 +9,6 @@ def test_a_trial_is_not_reused_after_an_upgrade_of_a_library_that_computed_it(tm
             folder.entry("outcome", {}, used) for used in (cache.TRIAL_LIBRARIES, cache.NETWORK_LIBRARIES)
         ]
 
-    before, real = entries(), cache._version
-    monkeypatch.setattr(cache, "_version", lambda name: "99" if name == "xgboost" else real(name))
+    before, real = entries(), cache.library_version
+    monkeypatch.setattr(cache, "library_version", lambda name: "99" if name == "xgboost" else real(name))
     assert [new == old for new, old in zip(entries(), before, strict=True)] == [False, True]

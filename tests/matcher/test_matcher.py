@@ -98,19 +98,19 @@ def test_what_is_only_memorised_vouches_for_nothing():
     assert roc_auc_score(np.tile([1, 0], 160), meaning.ravel()) < 0.6
     # The control: the same notes under the metrics of the wrong folds.
     leaky = replace(matcher, metrics=np.roll(matcher.metrics, 1, axis=0)).extractor(filing, SMALL)
-    meaning = leaky.find(np.arange(160), with_negatives=True).features[:, :2, FEATURES.index("meaning")]
+    meaning = leaky.extract(np.arange(160), with_negatives=True).features[:, :2, FEATURES.index("meaning")]
     assert roc_auc_score(np.tile([1, 0], 160), meaning.ravel()) > 0.75
 
 
 @pytest.mark.parametrize("note", [0, 101])
 def test_a_simulated_swap_scores_as_the_real_one_would(fitted, note):
     matcher, filing = fitted[1], filing_of(ROWS)[1]
-    found = matcher.extractor(filing, SMALL).find(np.array([note]), with_negatives=True)
+    found = matcher.extractor(filing, SMALL).extract(np.array([note]), with_negatives=True)
     simulated = matcher.fusions[found.folds[0]].log_ratio_if_swapped(found)[0]
     owner, keys = filing.owner.copy(), filing.keys.copy()
     owner[note] = negative = found.charts[0, 1]
     keys[negative] = keys[filing.owner[note]]  # so that the same fold judges
-    really = matcher.extractor(replace(filing, owner=owner, keys=keys), SMALL).find(np.array([note]))
+    really = matcher.extractor(replace(filing, owner=owner, keys=keys), SMALL).extract(np.array([note]))
     assert matcher.fusions[found.folds[0]].log_ratio_as_filed(really)[0] == pytest.approx(simulated, abs=0.01)
 
 

@@ -194,5 +194,5 @@ def test_a_model_that_saw_test_patients_is_refused_unless_allowed(studied, folde
 
 def test_clinical_methods_need_a_pretrained_model(folder, tmp_path):
     with pytest.raises(longnote.InputError, match="Run `longnote pretrain`"):
-        study(folder, out=tmp_path)
+        study(folder, out=tmp_path, method="clinical_xlnet")
     assert not (tmp_path / "corpus").exists()

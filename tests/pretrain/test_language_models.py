@@ -91,6 +91,7 @@ def test_unigram_perplexity_by_hand():
     assert unigram_perplexity(np.array([3, 2, 0]), [example]) == pytest.approx((8 / 4 * 8 / 1) ** 0.5)
 
 
+@pytest.mark.cluster
 def test_two_workers_in_pieces_take_the_steps_of_one_with_the_whole_batch(tiny_model, tmp_path):
     """For pretraining, and for an outcome network."""
     alone = both(Hooks(), tiny_model("xlnet"), 8)

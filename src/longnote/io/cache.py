@@ -3,18 +3,16 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
-from importlib.metadata import version
 from typing import Any
 
 from longnote.io.storage import Location
 from longnote.io.store import FINGERPRINT, fingerprint
+from longnote.version import library_version
 
 # A result is reused only under the versions that computed it, since an upgrade may change it.
 NETWORK_LIBRARIES = ("torch", "transformers")
 TRIAL_LIBRARIES = (*NETWORK_LIBRARIES, "faiss-cpu", "numpy", "scikit-learn", "scipy", "xgboost")
 _ENTRY = re.compile(rf"(?:identify|outcome|pretrain)(?:/[a-z]+)?/{FINGERPRINT}(?:\.parquet$|\.json$|(?=/))")
-_version = cache(version)
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,7 @@ class Cache:
         self, kind: str, description: dict[str, Any], libraries: Sequence[str] = (), suffix: str = ""
     ) -> Location:
         """The file or folder for one piece of work. `kind` is the command, and at most one word more."""
-        versions = {name: _version(name) for name in libraries}
+        versions = {name: library_version(name) for name in libraries}
         return self.folder / kind / f"{fingerprint(description | versions)}{suffix}"
 
     def holds(self, file: Location) -> bool:

@@ -3,12 +3,11 @@
 import platform
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from importlib.metadata import version
 from typing import Any
 
 from longnote.errors import InputError, without_credentials
 from longnote.io.storage import Location
-from longnote.version import VERSION
+from longnote.version import VERSION, library_version
 
 Summary = dict[str, Any]
 
@@ -59,7 +58,7 @@ class Output:
             **_safe_to_keep(summary),
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),
             "versions": {"longnote": VERSION, "python": platform.python_version()}
-            | {name: version(name) for name in _LIBRARIES},
+            | {name: library_version(name) for name in _LIBRARIES},
         }
         # Once the manifest exists the draft is committed, and `recover` can finish the move.
         (self.draft / _MANIFEST).write_json({"files": self.draft.files(), "summary": summary})
