@@ -38,6 +38,7 @@ NOTE_COUNTS = ("tokens", "tokens_truncated", "sentences", "sentences_windowed", 
 
 
 def vector_column(matrix: Floats) -> pa.FixedSizeListArray:
+    """A matrix as an Arrow column with one vector a row."""
     return pa.FixedSizeListArray.from_arrays(pa.array(matrix.reshape(-1), pa.float32()), matrix.shape[1])
 
 

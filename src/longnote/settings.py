@@ -92,6 +92,7 @@ def _shown(value: object) -> str:
 
 
 def read_yaml(path: PathLike) -> dict[str, Any]:
+    """Read a config file into settings by name. Hyphens in a name become underscores."""
     try:
         values = yaml.safe_load(Path(path).read_bytes()) or {}
     except OSError as error:

@@ -15,7 +15,10 @@ from longnote.version import VERSION
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Exits with 0 when done, 2 when the input or settings are at fault, 130 or 143 when stopped, else 1."""
+    """Run the command line.
+
+    Exits with 0 when done, 2 when the input or settings are at fault, 130 or 143 when stopped, else 1.
+    """
     # Typer's own tracebacks can show local variables, and those hold notes.
     app = typer.Typer(
         no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None

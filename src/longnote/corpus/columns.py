@@ -28,7 +28,7 @@ PATIENT_NAMES = (*NAMES["patient_id"], "person_id")
 
 @dataclass(frozen=True)
 class Layout:
-    """A standard's names for the fields. They count only in a table that has its `signature`."""
+    """A standard's column names, such as OMOP's. They count only in a table that has its `signature`."""
 
     name: str
     signature: tuple[str, ...]
@@ -55,6 +55,7 @@ _LAYOUTS = [
 
 
 def recognise(present: list[str]) -> Layout:
+    """The layout of a table with these column names: a known standard's, or else a plain table's."""
     keys = set(map(key_of, present))
     return next(layout for layout in _LAYOUTS if keys.issuperset(layout.signature))
 
@@ -75,6 +76,7 @@ def match_columns(present: list[str], settings: SourceSettings, path: Path | Mem
 
 
 def key_of(name: str) -> str:
+    """A name in the form in which names are compared: lower case, with underscores between words."""
     return "_".join(name.lower().replace("-", " ").split())
 
 

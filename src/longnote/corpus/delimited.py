@@ -26,6 +26,8 @@ _MARK = "\ufeff"  # in the middle of a file, where several were joined
 
 @dataclass(frozen=True)
 class DelimitedFile:
+    """A CSV or TSV file, with the separator and the header line that were detected in it."""
+
     path: Path
     encoding: str
     quotes: str
@@ -35,7 +37,7 @@ class DelimitedFile:
 
     @classmethod
     def open(cls, path: Path, encoding: str, quotes: str, header_names: Collection[str]) -> Self:
-        """The header is the first line with one of `header_names`, or else the first with several fields."""
+        """Detect the header: the first line with one of `header_names`, or the first with several fields."""
         csv.field_size_limit(LONGEST_ROW_BYTES)
         with open_text(path, encoding, newline="") as file:
             lines = [line[:_LONGEST_HEADER] for line in islice(file, _LINES_TO_THE_HEADER)] or [""]
@@ -53,7 +55,7 @@ class DelimitedFile:
         return cls(path, encoding, quotes, len(title), separator, is_spaced)
 
     def columns(self) -> list[str]:
-        """Distinct names. One that is blank or repeated gets its position."""
+        """The column names, made distinct: one that is blank or repeated gets its position."""
         names: dict[str, str] = {}
         for position, name in enumerate(self._header()):
             name = name.strip() or f"column{position}"

@@ -28,7 +28,7 @@ _DATABASES = [
 
 @dataclass(frozen=True)
 class NotesTable:
-    """Rows of notes in DuckDB's reach."""
+    """One source of notes as an SQL table expression, with the column that holds each field."""
 
     expression: str
     types: dict[str, str]  # by column
@@ -39,12 +39,13 @@ class NotesTable:
 
 @dataclass(frozen=True)
 class TextFolder:
-    """A sub-folder for each patient, and a text file for each note."""
+    """Notes as text files: a sub-folder for each patient, and a file for each note."""
 
     path: Path
     files: list[Path]
 
     def rows(self, encoding: str) -> Iterator[list[str]]:
+        """Yield the note id, patient id and text of each file."""
         for path in self.files:
             name = path.relative_to(self.path)
             with explaining_faults(path), open_text(path, encoding) as file:
@@ -57,6 +58,7 @@ Source = Path | TextFolder | MemoryTable
 def find_notes(
     database: Database, where: Path, settings: SourceSettings, is_input: Callable[[Path], bool]
 ) -> list[Source]:
+    """The tables, or the folder of text files, that hold the notes at a path, folder or glob."""
     files = list(filter(is_input, list_files(str(where))))
     if not files and settings.append and where.is_dir():
         return []
@@ -79,7 +81,7 @@ def find_notes(
 
 
 def open_notes(database: Database, source: Source, settings: SourceSettings) -> NotesTable | None:
-    """None for an empty file."""
+    """Make a source of notes readable by DuckDB, and match its columns. None for an empty file."""
     names: Sequence[str]
     if isinstance(source, TextFolder):
         names = ("note_id", "patient_id", "text")

@@ -40,6 +40,7 @@ _CAUSES = {
 
 @contextmanager
 def explaining_faults(path: Path | MemoryTable) -> Iterator[None]:
+    """Turn a failure to read this file into an `InputError` that names the cause and quotes no row."""
     try:
         yield
     except duckdb.OutOfMemoryException:
@@ -59,10 +60,12 @@ def explaining_faults(path: Path | MemoryTable) -> Iterator[None]:
 
 
 def unreadable(path: Path | MemoryTable, cause: str, line: int | None = None) -> InputError:
+    """The error for a file that cannot be read."""
     return InputError(f"Cannot read {path}{f' near line {line}' if line else ''}: {cause}.")
 
 
 def cause_of(message: str) -> str:
+    """Translate a parser's error message into a cause and a fix that are safe to show."""
     return next(
         (cause for words, cause in _CAUSES.items() if re.search(words, message, re.IGNORECASE)),
         "its rows do not form a table. It may be damaged or cut short",

@@ -20,6 +20,7 @@ _START_BYTES = 2**24
 
 
 def is_fhir(path: Path) -> bool:
+    """Whether a file holds FHIR resources as JSON, judged by its first line."""
     if format_of(path) != "json":
         return False
     with explaining_faults(path), open_bytes(path) as file:

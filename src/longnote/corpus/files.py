@@ -31,11 +31,13 @@ def list_files(where: str) -> list[Path]:
 
 
 def name_those_left_out(files: list[Path], kept: list[Path], where: str, kind: str) -> None:
+    """Warn about the files that are not among `kept`, and so will not be read."""
     if left_out := sorted(path.name for path in set(files) - set(kept)):
         log.warning("Not reading %d %s in %s: %s.", len(left_out), kind, where, list_labels(left_out, 5))
 
 
 def is_hidden(path: Path) -> bool:
+    """Whether a path is hidden, or is litter that Office, Spark or macOS left."""
     litter = ("_SUCCESS", "_temporary", "_delta_log", "__MACOSX")
     return any(part.startswith((".", "~$")) or part in litter for part in path.parts)
 
@@ -45,6 +47,7 @@ def is_gzip(path: Path) -> bool:
 
 
 def suffix_of(path: Path) -> str:
+    """The file's suffix in lower case, ignoring a final .gz."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
@@ -53,14 +56,17 @@ def is_table(path: Path) -> bool:
 
 
 def format_of(path: Path) -> str | None:
+    """The format that the file's suffix implies: csv, json, parquet, or None."""
     return (_FORMATS | _FORMATS_IF_NAMED).get(suffix_of(path))
 
 
 def open_bytes(path: Path) -> IO[bytes] | gzip.GzipFile:
+    """Open a file for reading bytes, decompressing it if it is a gzip."""
     return gzip.open(path) if is_gzip(path) else path.open("rb")
 
 
 def open_text(path: Path, encoding: str, newline: str | None = None) -> IO[Any]:
+    """Open a file for reading text, decompressing it if it is a gzip."""
     options: dict[str, Any] = {"encoding": codec_of(encoding), "newline": newline}
     return gzip.open(path, "rt", **options) if is_gzip(path) else path.open(**options)
 

@@ -6,6 +6,8 @@ from longnote.io.database import Database
 
 
 class Flow:
+    """Applies exclusion rules to a DuckDB table, and keeps the counts after each in `steps`."""
+
     def __init__(self, database: Database, table: str, counts: dict[str, str], start: str) -> None:
         """`counts` maps what is counted, such as patients, to the SQL aggregate that counts it."""
         self.database, self.table, self.counts = database, table, counts
@@ -13,11 +15,13 @@ class Flow:
         self.record(start, "")
 
     def remove(self, rule: str, condition: str, *, is_on: bool = True) -> None:
+        """Delete the rows that meet an SQL condition, unless the rule is off, and record the step."""
         if is_on:
             self.database.execute(f"DELETE FROM {self.table} WHERE {condition}")
         self.record(rule, "applied" if is_on else "off")
 
     def record(self, rule: str, status: str) -> None:
+        """Add a step with what is left in the table, and what has gone since the step before."""
         values = self.database.execute(
             f"SELECT {', '.join(self.counts.values())} FROM {self.table}"
         ).fetchall()[0]

@@ -38,14 +38,14 @@ _SPLITS = {
 
 
 def as_binary(values: pd.Series) -> pd.Series:
-    """1.0 or 0.0, and NaN for anything else."""
+    """Parse labels such as 1, true or no into 1.0 or 0.0, and anything else into NaN."""
     words = values.astype("string").str.lower().replace(_BINARY).str.replace(",", ".")
     numbers = pd.to_numeric(words, errors="coerce").astype(float)
     return numbers.where(numbers.isin([0, 1]))
 
 
 def read_examples(database: Database, where: TableInput, settings: SourceSettings) -> pd.DataFrame:
-    """The columns of `KEYS`, null where the table lacks one, then its other columns as text."""
+    """Read a table of examples: the columns of `KEYS`, null where it lacks one, then the rest as text."""
     files = read_small_tables(database, where, settings, _aliases("patient_id", settings))
     tables = [table for path, rows in files if len(table := _examples(database, path, rows, settings))]
     if not tables:

@@ -9,7 +9,7 @@ _BREAKS = dict.fromkeys(_BLOCKS.split(), "\n\n") | {"td": " ", "th": " "}
 
 
 def text_of_html(html: str) -> str:
-    """Blocks are set apart by a blank line, which ends a sentence."""
+    """Extract the visible text of HTML. Blocks are set apart by a blank line, which ends a sentence."""
     parser = _TextCollector()
     parser.feed(html)
     parser.close()

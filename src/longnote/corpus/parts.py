@@ -31,6 +31,8 @@ def part_name(bucket: int) -> str:
 
 @dataclass(frozen=True)
 class Corpus:
+    """A folder of notes, with a Parquet file for each bucket: a group of patients, by a hash of their ids."""
+
     folder: Location
 
     @classmethod
@@ -67,6 +69,7 @@ class Corpus:
         return pa.RecordBatchReader.from_batches(schema, self._batches(columns, schema))
 
     def texts(self, bucket: int, positions: Indices) -> pa.Table:
+        """The `text_hash` and `text` of the notes at these positions of a bucket."""
         return self.part(bucket).read_rows(positions, ["text_hash", "text"])
 
     def patient_ids(self) -> set[str]:
@@ -108,4 +111,5 @@ class Corpus:
                     start += len(batch)
 
     def part(self, bucket: int) -> Location:
+        """The Parquet file of a bucket."""
         return self.folder / "notes" / part_name(bucket)

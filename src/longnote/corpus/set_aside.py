@@ -21,6 +21,7 @@ _DROPPED = "ANTI JOIN notes USING (note_id, patient_id, text_hash)"
 
 
 def is_set_aside(file: Location) -> bool:
+    """Whether longnote wrote this file to keep the notes of a replaced corpus."""
     return file.parent.name == FOLDER and bool(_NAME.fullmatch(file.name))
 
 
@@ -37,7 +38,10 @@ class DroppedNotes:
 
     @classmethod
     def find(cls, database: Database, earlier: Corpus, scratch: Location) -> Self:
-        """Compare with the view `notes`. Only a corpus that was built by appending may be the only copy."""
+        """Find the notes of `earlier` that the view `notes` lacks, and write them to drafts if they may be lost.
+
+        Only a corpus that was built by appending may be the only copy.
+        """
         database.from_arrow(earlier.scan(["note_id", "patient_id", "text_hash"])).create("earlier_keys")
         count = scalar(database, f"SELECT count(*) FROM earlier_keys {_DROPPED}")
         if not count or not (read_summary(earlier.folder) or {})["settings"]["append"]:
@@ -57,7 +61,7 @@ class DroppedNotes:
         return cls(count, drafts)
 
     def set_aside(self, root: Location) -> None:
-        """Call this before the corpus is replaced."""
+        """Move the drafts into `set-aside/`, and warn the user. Call this before the corpus is replaced."""
         if self.count:
             log.warning(
                 f"These notes replace the corpus, and lack {self.count:,} of its notes. "

@@ -19,7 +19,7 @@ from longnote.io.database import Database, column_types, identifier
 def read_small_tables(
     database: Database, where: TableInput, settings: SourceSettings, header_names: Collection[str]
 ) -> Iterator[tuple[Path | MemoryTable, pd.DataFrame]]:
-    """Each file that is not empty, with its rows. Values lose their outer blanks, and a blank is missing.
+    """Yield each file that is not empty, with its rows. Values lose their outer blanks; a blank is missing.
 
     The header, which a title may precede, is known by holding one of `header_names`.
     """

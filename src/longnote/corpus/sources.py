@@ -25,6 +25,7 @@ _NO_HIVE = "hive_partitioning = false"
 
 
 def tables_among(files: list[Path], where: str) -> list[Path]:
+    """The files to read as tables: all that were named, or those of a folder that have a table's suffix."""
     tables = list(filter(is_table, files)) if Path(where).expanduser().is_dir() else files
     name_those_left_out(files, tables, where, "files of other formats")
     if not tables:
@@ -53,7 +54,7 @@ def table_expression(
     quotes: str = "auto",
     header_names: Collection[str] = PATIENT_NAMES,
 ) -> str:
-    """SQL that reads a file, or a table in memory,, any number of times. Use it within `explaining_faults`.
+    """SQL that reads a file, or a table in memory, any number of times. Use it within `explaining_faults`.
 
     CSV gives every field as the text that was written. Its header, which a title may precede, is known by
     holding one of `header_names`.
@@ -73,7 +74,10 @@ def table_expression(
 
 
 def bulk_expression(database: Database, path: Path, header_names: Collection[str]) -> str:
-    """For a table too large for any person to have edited. DuckDB parses plain CSV five times as fast."""
+    """A faster `table_expression`, for a table too large for any person to have edited.
+
+    DuckDB parses plain CSV five times as fast.
+    """
     if format_of(path) != "csv":
         return table_expression(database, path)
     file = DelimitedFile.open(path, "utf-8", "auto", header_names)
@@ -85,7 +89,7 @@ def bulk_expression(database: Database, path: Path, header_names: Collection[str
 
 
 def check_whole(path: object) -> None:
-    """Catch what DuckDB lets pass: a gzip's bad checksum. CSV is checked as it is read."""
+    """Read a gzip to its end, to catch a bad checksum, which DuckDB misses. CSV is checked as it is read."""
     if isinstance(path, Path) and is_gzip(path) and format_of(path) != "csv":
         with open_bytes(path) as file:
             while file.read(_PIECE_BYTES):

@@ -13,16 +13,17 @@ from longnote.schema import Indices
 
 
 def stable_hash(*parts: object) -> int:
+    """A 56-bit hash of the values that is the same in every process and on every machine."""
     return int.from_bytes(hashlib.sha256("\0".join(map(str, parts)).encode()).digest()[:7])
 
 
 def shuffled(ids: Sequence[str], *salt: object) -> Indices:
-    """The places of the ids, in an order that is random but the same on every machine."""
+    """Indices that shuffle the ids, in an order that is random but the same on every machine."""
     return np.argsort([stable_hash(*salt, name) for name in ids])
 
 
 def split_patients(patient_ids: Sequence[str], sizes: dict[str, int], seed: int) -> dict[str, Indices]:
-    """The patients of each split, as places in `patient_ids`."""
+    """Divide patients at random into splits of these sizes, as indices into `patient_ids`."""
     parts = np.split(shuffled(patient_ids, "split", seed), np.cumsum(list(sizes.values()))[:-1])
     return dict(zip(sizes, parts, strict=True))
 

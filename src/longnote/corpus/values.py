@@ -64,6 +64,7 @@ def in_categories(wanted: Sequence[str], category: str = "category") -> str:
 
 
 def is_nested(kind: str) -> bool:
+    """Whether a DuckDB type holds lists or objects."""
     return kind == "JSON" or kind.endswith("]") or kind.startswith(("STRUCT", "MAP"))
 
 

@@ -17,6 +17,7 @@ Attention = Callable[[Tensor], Tensor]
 
 
 def has_flash_attention(device: torch.device, dtype: torch.dtype, head_width: int) -> bool:
+    """Whether torch can run FlashAttention on this device, in this type and for heads of this width."""
     if device.type != "cuda":
         return False
     probe = torch.empty(1, 1, 8, head_width, device=device, dtype=dtype)
@@ -27,6 +28,7 @@ def has_flash_attention(device: torch.device, dtype: torch.dtype, head_width: in
 def attention_for(
     heads: int, width: int, device: torch.device, dtype: torch.dtype, batch: Batch
 ) -> Attention:
+    """The attention function for a batch: one FlashAttention kernel, or a call for each segment length."""
     if not has_flash_attention(device, dtype, width // heads):
         return partial(_by_stretch, heads, batch.stretches)
     bounds = to_device(np.append(0, batch.lengths.cumsum()).astype(np.int32), device)

@@ -41,6 +41,7 @@ class Template:
 
     @classmethod
     def of(cls, tokenizer: Any) -> Self:
+        """Learn a tokenizer's special tokens by tokenising a probe."""
         probe = tokenizer("a", return_special_tokens_mask=True)
         ids, special = probe["input_ids"], probe["special_tokens_mask"]
         start, stop = special.index(0), len(ids) - special[::-1].index(0)
@@ -56,9 +57,11 @@ class Template:
         )
 
     def lengths(self, segments: Sequence[Segment]) -> Indices:
+        """The length of each segment once it has its special tokens."""
         return np.fromiter(map(len, segments), np.int64) + len(self.before) + len(self.after)
 
     def batch(self, segments: Sequence[Segment]) -> Batch:
+        """Add the special tokens to these segments, and pad them into one batch."""
         lengths = self.lengths(segments)
         mask = np.arange(lengths.max()) < lengths[:, None]
         ids = np.full(mask.shape, self.pad_id)
@@ -79,7 +82,7 @@ def batch_size(longest_first: Indices, budget: int) -> int:
 
 
 def in_batches(segments: Sequence[Segment], template: Template, budget: int) -> Iterator[list[Segment]]:
-    """Longest first."""
+    """Group segments into batches of at most `budget` tokens with padding, longest first."""
     ordered = sorted(segments, key=len, reverse=True)
     lengths, done = template.lengths(ordered), 0
     while done < len(ordered):

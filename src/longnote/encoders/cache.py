@@ -1,4 +1,4 @@
-"""Keep the views of recent segments, so that a template is encoded once a worker and not once a shard."""
+"""Keep the vectors of recent segments, so that boilerplate is encoded once a worker and not once a shard."""
 
 import hashlib
 from array import array
@@ -26,7 +26,7 @@ def cache_capacity(width: int, most_bytes: int) -> int:
 
 
 class SegmentCache:
-    """An encoder behind a table of bounded size on its device."""
+    """A `SegmentEncoder` behind a cache of bounded size, which lies on the encoder's device."""
 
     def __init__(self, encoder: SegmentEncoder, most_bytes: int) -> None:
         shape = len(SEGMENT_VIEWS), encoder.width

@@ -26,6 +26,8 @@ _LARGEST_PAIR = 127
 
 @dataclass(frozen=True)
 class Scaling:
+    """How the input of one linear layer is scaled before it is rounded to 8 bits."""
+
     smoothing: Floats  # (inputs,)
     mean: Floats  # (inputs,), after smoothing
     zero_point: np.ndarray[tuple[()], np.dtype[np.uint8]]  # the level that stands for 0
@@ -33,6 +35,8 @@ class Scaling:
 
 @dataclass(frozen=True)
 class Calibration:
+    """The int8 scalings of a model's layers, and how close to fp32 they keep its vectors."""
+
     scalings: dict[str, Scaling]  # by layer. One that is absent stays in float
     cosine: float = np.nan  # the least to fp32, over a sample that the scalings did not see
     centred_cosine: float = np.nan  # the mean, once fp32's mean is taken from both. NaN for one vector
@@ -51,7 +55,7 @@ class Calibration:
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self | None:
-        """None if the content is damaged."""
+        """Read what `to_bytes` wrote. None if the content is damaged."""
         try:
             arrays: dict[str, Any] = safetensors.numpy.load(content)
         except safetensors.SafetensorError:
@@ -65,7 +69,7 @@ class Calibration:
 
 
 def weight_steps(weight: Floats) -> Floats:
-    """The value of one level for each row of a weight. Of a pair, only those of one sign add up."""
+    """The quantisation step for each row of a weight matrix. Of a pair, only weights of one sign add up."""
     padded = np.pad(weight, [(0, 0), (0, weight.shape[1] % 2)])
     largest = np.maximum(np.abs(padded[:, ::2] + padded[:, 1::2]).max(axis=1), np.abs(weight).max(axis=1))
     return np.maximum(largest, np.float32(1e-12)) / _LARGEST_PAIR
@@ -73,7 +77,7 @@ def weight_steps(weight: Floats) -> Floats:
 
 @torch.inference_mode()
 def observe(model: Any, batch: Batch) -> dict[str, Scaling]:
-    """Every linear layer's scaling, from the layer that rounding hurts most to the one it hurts least."""
+    """Run a batch to learn each linear layer's scaling. The layers that rounding hurts most come first."""
     observers: list[_Observer] = []
 
     def observer(name: str, weight: Tensor, bias: Tensor) -> Linear:

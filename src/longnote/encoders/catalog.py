@@ -1,4 +1,4 @@
-"""The encoders by name."""
+"""The named encoders, such as `bert_te_sliding`, and their default models."""
 
 from dataclasses import dataclass
 from typing import Literal

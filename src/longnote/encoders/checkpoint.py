@@ -52,6 +52,7 @@ class Checkpoint:
 
     @classmethod
     def resolve(cls, name: str) -> Self:
+        """Find the model that a hub id, folder or URI names, check that it loads, and pin its version."""
         remote = Location.parse(name) if is_remote(name) else None
         if remote is not None:
             name, revision, folder = str(remote), None, _fetch(remote)
@@ -79,10 +80,11 @@ class Checkpoint:
 
     @property
     def location(self) -> Location | None:
-        """What every worker must be able to see. None for a model of the hub."""
+        """The model's folder, which every worker must be able to see. None for a model of the hub."""
         return self.remote or (Location.parse(self.name) if self.revision is None else None)
 
     def folder(self) -> Path:
+        """The model's folder on this node, downloaded first if need be."""
         if self.revision is not None:
             return _download(self.name, self.revision)
         if self.remote is not None:
@@ -96,6 +98,7 @@ class Checkpoint:
         return transformers.AutoTokenizer.from_pretrained(self.folder())
 
     def load_model(self, dtype: torch.dtype = torch.float32) -> Any:
+        """Load the model in evaluation mode, and refuse a folder whose content has changed."""
         if self.revision is None and _digest(self.folder(), self.name) != self.digest:
             raise InputError(
                 f"The model folder {self.name} differs between nodes, or changed during the run. Run again."

@@ -47,7 +47,10 @@ def check_int8(checkpoint: Checkpoint) -> None:
 
 
 def calibrate(recipe: Recipe, notes: Sequence[str], least_cosine: float) -> Calibration:
-    """Learn from half of the notes and check on the others. Layers go back to float until the check passes."""
+    """Calibrate int8 on half of the notes, and check it against fp32 on the others.
+
+    Layers go back to float until the check passes.
+    """
     check_int8(recipe.checkpoint)
     model = recipe.checkpoint.load_model()
     in_fp32 = NoteEncoder(recipe, model=model)

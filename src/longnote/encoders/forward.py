@@ -1,4 +1,4 @@
-"""The forward pass: segments in, three views of each out."""
+"""The forward pass: segments in, and three vectors ("views") of each out: token mean, token max and CLS."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -57,6 +57,7 @@ def pool_notes(views: Tensor, sequence: Indices, starts: Indices) -> Floats:
 
 
 def check_finite(views: Tensor) -> None:
+    """Refuse vectors that hold NaN or infinity."""
     if not views.sum().isfinite():
         raise InputError(
             "The model gave values that are not finite. In fp16 that is overflow: use --precision bf16 "
@@ -65,6 +66,8 @@ def check_finite(views: Tensor) -> None:
 
 
 class SegmentEncoder:
+    """Runs a model over segments of token ids, in batches that shrink if a GPU runs out of memory."""
+
     def __init__(
         self,
         model: Any,
@@ -87,13 +90,16 @@ class SegmentEncoder:
         )
 
     def __call__(self, segments: Sequence[Segment]) -> Floats:
-        """(segments, 3, width), in the order given."""
+        """Encode segments into their views, (segments, 3, width), in the order given."""
         check_finite(views := self.launch(segments))
         return views.cpu().numpy()
 
     @torch.inference_mode()
     def launch(self, segments: Sequence[Segment]) -> Tensor:
-        """The same, unchecked and left on the device. A GPU runs one batch while the host builds the next."""
+        """Encode segments, and leave their views unchecked on the device.
+
+        A GPU runs one batch while the host builds the next.
+        """
         lengths = self.template.lengths(segments)
         order = np.argsort(-lengths, kind="stable")
         lengths, rows = lengths[order], to_device(order, self.device)

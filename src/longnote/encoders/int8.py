@@ -32,6 +32,8 @@ _FUSED = "com.microsoft"
 
 
 class Int8Bert:
+    """A BERT encoder whose calibrated linear layers run in int8, on ONNX Runtime."""
+
     def __init__(self, model: Any, scalings: Mapping[str, Scaling]) -> None:
         self.embeddings = model.embeddings
         graph = _Graph()

@@ -18,6 +18,8 @@ from longnote.schema import NOTE_STATISTICS, SEGMENT_VIEWS, Floats, vector_colum
 
 @dataclass(frozen=True)
 class EncodedNotes:
+    """Notes after the forward pass: their segments, and the vectors of those."""
+
     segments: SegmentedNotes
     on_device: Tensor  # the views of the distinct segments, (segments, 3, width)
     tokens_encoded: int
@@ -27,16 +29,17 @@ class EncodedNotes:
         return self.on_device.cpu().numpy()
 
     def pooled(self) -> Floats:
+        """Each note's `NOTE_STATISTICS`, (notes, 6, width)."""
         return pool_notes(self.on_device, self.segments.sequence, self.segments.starts)
 
     def statistics(self) -> pa.Table:
-        """A row a note: its counts and `NOTE_STATISTICS`."""
+        """The store's table of note vectors: each note's counts and `NOTE_STATISTICS`."""
         pooled = self.pooled()
         vectors = {name: vector_column(pooled[:, i]) for i, name in enumerate(NOTE_STATISTICS)}
         return pa.table({**self.segments.counts, **vectors})
 
     def sequences(self) -> pa.Table:
-        """A row a note: its counts, and for each view the list of its segments' vectors."""
+        """The store's table of segment vectors: each note's counts, and a list of vectors for each view."""
         offsets, views = np.append(self.segments.starts, len(self.segments.sequence)), self.views
         vectors = {
             name: pa.LargeListArray.from_arrays(offsets, vector_column(views[self.segments.sequence, i]))
@@ -46,6 +49,8 @@ class EncodedNotes:
 
 
 class NoteEncoder:
+    """Cuts texts into segments, and encodes each distinct segment once."""
+
     def __init__(
         self,
         recipe: Recipe,

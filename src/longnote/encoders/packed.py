@@ -27,6 +27,7 @@ def can_pack(model: Any, template: Template) -> bool:
 
 
 def prefers_onednn() -> bool:
+    """Whether this CPU multiplies matrices faster with oneDNN than with torch's default."""
     return torch.backends.cpu.get_cpu_capability() == "AVX512" and bool(torch.backends.mkldnn.is_available())
 
 
@@ -58,7 +59,9 @@ def embed_tokens(embeddings: Any, batch: Batch) -> Tensor:
 
 
 class Linear:
-    """With AVX-512, oneDNN on reordered weights beats torch's default product, which leaves those
+    """A linear layer for inference, by the faster of torch's two matrix products.
+
+    With AVX-512, oneDNN on reordered weights beats torch's default product, which leaves those
     instructions unused on AMD processors. With AVX2 alone the default is the faster.
     """
 
@@ -68,7 +71,7 @@ class Linear:
             self.weight = torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
 
     def __call__(self, states: Tensor, room: Tensor, gelu: bool = False) -> Tensor:
-        """The result may lie in `room`."""
+        """Apply the layer, and GELU if asked. The result may lie in the buffer `room`."""
         if self.weight.is_mkldnn:
             activation: tuple[str, list[float], str] = ("gelu", [], "none") if gelu else ("none", [], "")
             return torch.ops.mkldnn._linear_pointwise(states, self.weight, self.bias, *activation)
@@ -90,6 +93,8 @@ class _Layer:
 
 
 class PackedBert:
+    """BERT's forward pass over segments that are packed end to end, without padding."""
+
     def __init__(self, model: Any, linear: Callable[[str, Tensor, Tensor], Linear] = Linear) -> None:
         config = model.config
         self.embeddings = model.embeddings

@@ -32,6 +32,7 @@ def vector_widths(note_width: int, pooling: Pooling) -> dict[str, int]:
 
 
 def side_by_side(table: pa.Table, columns: Sequence[str]) -> Floats:
+    """Concatenate a table's vector columns into one matrix."""
     return np.hstack([vector_matrix(table[name]) for name in columns])
 
 
@@ -45,7 +46,7 @@ class Totals:
 
     @classmethod
     def of_runs(cls, vectors: Floats, starts: Indices) -> Self:
-        """One group for each run of rows; `starts` holds the first row of each."""
+        """Total each run of consecutive rows; `starts` holds the first row of each."""
         return cls(
             np.add.reduceat(vectors, starts, dtype=np.float64),
             np.maximum.reduceat(vectors, starts),
@@ -64,6 +65,7 @@ class Totals:
         )
 
     def pooled(self, pooling: Pooling) -> Floats:
+        """Each group's mean, max or both, as one row."""
         reduced = {"mean": (self.sum / self.count[:, None]).astype(np.float32), "max": self.max}
         return np.hstack([reduced[reduction] for reduction in REDUCTIONS[pooling]])
 

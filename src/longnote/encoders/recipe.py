@@ -15,6 +15,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Recipe:
+    """An exact model, and how notes are cut into segments for it."""
+
     checkpoint: Checkpoint
     unit: Unit
     overflow: Overflow
@@ -25,6 +27,7 @@ class Recipe:
 
     @classmethod
     def of(cls, encoder: EncoderDesign, checkpoint: Checkpoint, settings: EncodingSettings) -> Self:
+        """Combine an encoder's defaults, the model's token limit and the user's settings."""
         window, stride = settings.window, settings.stride
         limit = checkpoint.token_limit
         if window is None:

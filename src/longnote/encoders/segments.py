@@ -13,12 +13,14 @@ from longnote.schema import Indices
 
 
 def window_starts(length: int, room: int, stride: int) -> range:
-    """Windows start every `stride` tokens, and the last is the first that reaches the end."""
+    """Where sliding windows start: every `stride` tokens, until one reaches the end."""
     return range(0, max(length - room, 0) + stride, stride)
 
 
 @dataclass(frozen=True)
 class SegmentedNotes:
+    """Notes as sequences of segments, with each distinct segment held once."""
+
     distinct: list[Segment]
     sequence: Indices  # every note's segments in order, as positions in `distinct`
     counts: dict[str, Indices]  # schema.NOTE_COUNTS, a value a note
@@ -30,6 +32,8 @@ class SegmentedNotes:
 
 
 class Segmenter:
+    """Tokenises notes, and cuts them into segments that fit the model, as a `Recipe` says."""
+
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
         self.tokenizer = recipe.checkpoint.load_tokenizer()

@@ -13,7 +13,10 @@ _FRENCH_TITLE = re.compile(r"\b(M|MM|Mr|Mme|Mlle|Dr|Pr)\.$")  # sentencex ends a
 
 
 def split_sentences(text: str, language: str = "en") -> list[str]:
-    """A blank line always ends a sentence. A single line break is a space, as notes are hard-wrapped."""
+    """Split a note into sentences.
+
+    A blank line always ends a sentence. A single line break is a space, as notes are hard-wrapped.
+    """
     paragraphs = _BLANK_LINE.split(text.replace("\r\n", "\n").replace("\r", "\n"))
     return [sentence for paragraph in paragraphs for sentence in _split_paragraph(paragraph, language)]
 

@@ -41,6 +41,7 @@ class EncodingSettings(WorkerSettings):
     """auto is fp16 on GPUs, and on CPUs fp32, or bf16 if that measures faster. It is chosen once a store."""
 
     def model_for(self, name: str, default: str) -> str:
+        """The model of a named encoder or method: `model`, else its entry in `models`, else the default."""
         return self.model or next((model for key, model in self.models.items() if key == name), default)
 
 

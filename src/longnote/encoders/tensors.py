@@ -9,11 +9,14 @@ from torch.nn import functional
 
 
 def to_device(array: NDArray[Any], device: torch.device) -> Tensor:
-    """A copy from memory that is not pinned would wait for all the work that the GPU has queued."""
+    """Copy an array to a device without blocking.
+
+    A copy from memory that is not pinned would wait for all the work that the GPU has queued.
+    """
     tensor = torch.from_numpy(array)
     return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
 def mean_and_max(rows: Tensor, members: Tensor, starts: Tensor) -> list[Tensor]:
-    """Of each group of `rows[members]`, which is never built. `starts` holds where each group begins."""
+    """The mean and max of each group of `rows[members]`, which is never built. Groups begin at `starts`."""
     return [functional.embedding_bag(members, rows, starts, mode=mode) for mode in ("mean", "max")]

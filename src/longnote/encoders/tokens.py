@@ -17,7 +17,7 @@ _IDS_ALONE = dict.fromkeys(
 
 
 def tokenizing(tokenizer: Any) -> Tokenize:
-    """Without special tokens, and never cut."""
+    """A fast function from texts to token ids. It adds no special tokens, and never truncates."""
     return _ByWord(tokenizer) if _is_wordwise(tokenizer) else partial(_whole, tokenizer)
 
 

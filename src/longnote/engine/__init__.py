@@ -1,1 +1,1 @@
-"""Everything that runs on Ray for more than one task: the runtime, encoding, shard map, sweep and trainer."""
+"""What runs on Ray for more than one command: the runtime, encoding, shard map, sweep and trainer."""

@@ -39,14 +39,19 @@ class Capacity:
         )
 
     def now(self, resource: str, each: int = 1) -> int:
+        """How many workers that need `each` of this resource fit on the running nodes."""
         return sum(int(node.get(resource, 0) // each) for node in self.nodes)
 
     def at_most(self, resource: str, each: int = 1) -> int:
+        """How many such workers would fit once an autoscaler had added every node that it may."""
         return max(self.now(resource, each), int((self.autoscaled or {}).get(resource, 0) // each))
 
 
 def autoscaler_limits(cluster_file: Path) -> dict[str, float] | None:
-    """From the cluster file that `ray up` leaves on the head. Ray has no call that reports them."""
+    """The most resources that the autoscaler may provide, or None if that is unknown.
+
+    They are read from the cluster file that `ray up` leaves on the head. Ray has no call that reports them.
+    """
     config = yaml.safe_load(cluster_file.read_bytes()) if cluster_file.exists() else {}
     if "available_node_types" not in config:
         return None
@@ -59,6 +64,8 @@ def autoscaler_limits(cluster_file: Path) -> dict[str, float] | None:
 
 @dataclass(frozen=True)
 class Workers:
+    """The encoding workers of a run: their device, their resources, and how many there can be."""
+
     device: Literal["cpu", "cuda"]
     cpus_each: int
     now: int
@@ -67,6 +74,7 @@ class Workers:
 
     @classmethod
     def choose(cls, settings: ClusterSettings, capacity: Capacity) -> Self:
+        """Size the workers from the settings and the cluster's capacity."""
         if uses_gpus(settings, capacity):
             per_gpu = settings.workers_per_gpu
             now, most = capacity.now("GPU") * per_gpu, capacity.at_most("GPU") * per_gpu
@@ -134,7 +142,7 @@ def wait_for(resources: dict[str, float], seconds: float, count: int = 1) -> Non
 
 
 def check_shared(folder: Location) -> None:
-    """Every node must see the folder, or its workers would write where nobody reads."""
+    """Refuse a folder that some node cannot see, as its workers would write where nobody reads."""
     probe = folder / f".probe-{uuid.uuid4().hex}"
     try:
         probe.write_bytes(b"")
@@ -147,6 +155,7 @@ def check_shared(folder: Location) -> None:
 
 
 def check_visible(place: Location, advice: str) -> None:
+    """Refuse a file or folder that another node of the cluster cannot see."""
     seen = on_every_node(_can_see, place, but_this=True)
     if blind := [host for (_, host), sees in seen.items() if not sees]:
         raise InputError(f"The node {blind[0]} cannot see {advice}.")
@@ -155,7 +164,7 @@ def check_visible(place: Location, advice: str) -> None:
 def on_every_node(
     function: Callable[..., bool], *arguments: Any, but_this: bool = False
 ) -> dict[tuple[str, str], bool]:
-    """The answer of each node that has CPUs, by its id and host name."""
+    """Run a check on each node that has CPUs, and return the answers by node id and host name."""
     here = ray.get_runtime_context().get_node_id()
     nodes = {
         (node["NodeID"], node["NodeManagerHostname"]): NodeAffinitySchedulingStrategy(

@@ -1,4 +1,4 @@
-"""From a corpus to what the matcher knows of its notes."""
+"""Read a corpus into the matcher's inputs on Ray: each note's vector, term counts and stated traits."""
 
 from dataclasses import replace
 from typing import Any

@@ -44,6 +44,7 @@ class Sweep(Generic[T]):
     _results: dict[T, pd.DataFrame] = field(default_factory=dict)
 
     def unfinished(self, trials: Iterable[T]) -> list[T]:
+        """Those of the trials that have no result yet."""
         return [
             trial
             for trial in trials
@@ -74,6 +75,7 @@ class Sweep(Generic[T]):
         return {trial: self._results[trial] for trial in wanted if trial in self._results}
 
     def failure_table(self) -> pd.DataFrame:
+        """A row for each failed trial, with the reason."""
         return pd.DataFrame(trial.row | {"reason": reason} for trial, reason in self.failures.items())
 
     def log_ending(self, folder: Location) -> None:

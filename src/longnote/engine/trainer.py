@@ -50,7 +50,7 @@ class WorkerGroup:
         every_gpu: bool = False,
         threads: int | None = None,
     ) -> Self:
-        """By default one worker, with as many threads as the cluster can spare."""
+        """Size a training's workers: by default one, with as many threads as the cluster can spare."""
         capacity = Capacity.of_cluster()
         on_gpus = uses_gpus(settings, capacity)
         count = count or (max(capacity.now("GPU"), 1) if on_gpus and every_gpu else 1)
@@ -109,7 +109,10 @@ def run_training(work: Callable[[], None], group: WorkerGroup, folder: Location)
 
 
 def checkpointing(name: str, seconds_apart: float = 0) -> Hooks:
-    """For use on a worker. A run may train several models in turn; `name` tells their checkpoints apart."""
+    """Hooks by which a training loop on a Ray Train worker saves checkpoints, resumes and runs in parallel.
+
+    A run may train several models in turn; `name` tells their checkpoints apart.
+    """
 
     last_saved = time.monotonic()
 

@@ -23,7 +23,7 @@ def weighted_auc(labels: ArrayLike, scores: ArrayLike, weights: Indices) -> Scor
 
 
 class PatientBootstrap:
-    """One set of resamples for all systems and seeds, so that differences between systems are paired."""
+    """A bootstrap over patients. All systems and seeds share its resamples, so differences are paired."""
 
     def __init__(self, patients: ArrayLike, resamples: int = 2000) -> None:
         self.patients = pd.Index(np.unique(patients))
@@ -46,7 +46,7 @@ class PatientBootstrap:
 
 
 def p_value(differences: Scores) -> float:
-    """Two-sided: how often the resampled difference lies on the other side of 0."""
+    """The two-sided bootstrap p-value: how often the resampled difference lies on the other side of 0."""
     known = differences[~np.isnan(differences)]
     return min(1.0, 2 * (1 + min(int((known <= 0).sum()), int((known >= 0).sum()))) / (1 + len(known)))
 

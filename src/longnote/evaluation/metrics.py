@@ -5,7 +5,10 @@ from sklearn import metrics
 
 
 def classification_metrics(predictions: pd.DataFrame) -> dict[str, float]:
-    """From the columns `label`, `predicted` and `score`. Precision is 0 when nothing is predicted positive."""
+    """Accuracy, precision, recall, F1 and AUC, from the columns `label`, `predicted` and `score`.
+
+    Precision is 0 when nothing is predicted positive.
+    """
     label, predicted = predictions["label"], predictions["predicted"]
     precision, recall, f1, _ = metrics.precision_recall_fscore_support(
         label, predicted, average="binary", zero_division=0
@@ -20,7 +23,10 @@ def classification_metrics(predictions: pd.DataFrame) -> dict[str, float]:
 
 
 def probability_metrics(predictions: pd.DataFrame) -> dict[str, float]:
-    """From the columns `label` and `score`, a probability. With one class, only the Brier score is defined."""
+    """AUROC, AUPRC and Brier score, from the columns `label` and `score`, a probability.
+
+    With one class, only the Brier score is defined.
+    """
     label, score = predictions["label"], predictions["score"]
     has_both = label.nunique() == 2
     return {

@@ -13,7 +13,10 @@ _ROUNDING = 1e-12
 
 @dataclass(frozen=True)
 class PairedTest:
-    """Two-sided p-values. Where the t-test is undefined they are conservative, and `remark` says why."""
+    """A mean difference between two systems, with its two-sided p-values.
+
+    Where the t-test is undefined they are conservative, and `remark` says why.
+    """
 
     difference: float
     p_paired: float

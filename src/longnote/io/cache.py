@@ -17,7 +17,7 @@ _ENTRY = re.compile(rf"(?:identify|outcome|pretrain)(?:/[a-z]+)?/{FINGERPRINT}(?
 
 @dataclass(frozen=True)
 class Cache:
-    """A user's own files may lie in the same folder. They are never read or deleted."""
+    """The folder of reusable work. A user's own files may lie in it; they are never read or deleted."""
 
     folder: Location
 
@@ -29,6 +29,7 @@ class Cache:
         return self.folder / kind / f"{fingerprint(description | versions)}{suffix}"
 
     def holds(self, file: Location) -> bool:
+        """Whether a file is a cache entry, or lies in one."""
         return file.is_in(self.folder) and bool(_ENTRY.match(file.path, len(self.folder.path) + 1))
 
     def entries(self) -> list[Location]:
@@ -36,6 +37,7 @@ class Cache:
         return [self.folder / name for name in sorted(names)]
 
     def clear(self) -> None:
+        """Delete every entry, and the folders that this leaves empty."""
         self.folder.delete_drafts()
         for entry in self.entries():
             entry.delete()

@@ -33,6 +33,7 @@ def local_copy(
 
 
 def download(file: Location, target: Path) -> None:
+    """Copy one file to this machine, or say why that failed."""
     try:
         file.copy_to(Location.parse(target))
     except OSError as error:

@@ -25,7 +25,7 @@ _CHARACTERS_AT_ONCE = 2**22
 
 @contextmanager
 def open_database(scratch: Location, memory_gb: float = DEFAULT_MEMORY_GB) -> Iterator[Database]:
-    """A throwaway database. It spills to disk beyond `memory_gb`, unless its scratch folder is in memory."""
+    """Open a throwaway database that spills to disk beyond `memory_gb`, unless `scratch` is in memory."""
     with (
         nullcontext() if scratch.is_in_memory else temporary_folder(scratch) as folder,
         duckdb.connect(
@@ -45,10 +45,12 @@ def open_database(scratch: Location, memory_gb: float = DEFAULT_MEMORY_GB) -> It
 
 
 def scalar(database: Database, query: str, *parameters: object) -> int:
+    """Run a query that gives one integer."""
     return int(database.execute(query, parameters).fetchall()[0][0])
 
 
 def column(database: Database, query: str, *parameters: object) -> list[str]:
+    """Run a query, and return its first column."""
     return [row[0] for row in database.execute(query, parameters).fetchall()]
 
 
@@ -58,10 +60,12 @@ def column_types(database: Database, table: str) -> dict[str, str]:
 
 
 def literal(value: str) -> str:
+    """Quote a string as an SQL literal."""
     return "'" + value.replace("'", "''") + "'"
 
 
 def identifier(name: str) -> str:
+    """Quote a name as an SQL identifier."""
     return '"' + name.replace('"', '""') + '"'
 
 

@@ -27,7 +27,10 @@ class Taken(Exception):
 
 @contextmanager
 def leased(folder: Location) -> Iterator[Location]:
-    """Yields the lease's file. It exists for as long as no other run has taken over."""
+    """Hold a lease for the length of the block, or raise `Taken`.
+
+    Yields the lease's file. It exists for as long as no other run has taken over.
+    """
     own = _acquire(folder)
     ended = threading.Event()
     renewer = threading.Thread(target=_renew, args=(own, ended), daemon=True)
@@ -42,7 +45,10 @@ def leased(folder: Location) -> Iterator[Location]:
 
 
 def is_leased(folder: Location) -> bool:
-    """By this machine's clock, since asking the store for its own would take a write."""
+    """Whether a lease in the folder is still valid.
+
+    This goes by this machine's clock, since asking the store for its own would take a write.
+    """
     return any(time.time() - written < EXPIRY_SECONDS for written in _leases_in(folder).values())
 
 

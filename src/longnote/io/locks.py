@@ -27,7 +27,10 @@ def is_being_written(root: Location) -> bool:
 
 @contextmanager
 def exclusive(root: Location) -> Iterator[Location | None]:
-    """Hold the folder. Yields the lease in an object store; a lock on a disk cannot be lost, so it has none."""
+    """Lock the folder against other runs, or refuse if one holds it.
+
+    Yields the lease in an object store; a lock on a disk cannot be lost, so it has none.
+    """
     with ExitStack() as stack:
         try:
             lease = None if root.is_local else stack.enter_context(leased(root / _LEASES))

@@ -31,19 +31,21 @@ def published_files(folder: Location) -> set[str]:
 
 @dataclass(frozen=True)
 class Output:
-    """Files are written to `draft`, then published to `folder` with the summary last."""
+    """A command's result folder. Files are written to `draft`, then published with the summary last."""
 
     folder: Location
     draft: Location
     lease: Location | None = None  # in an object store: gone once another run has taken over
 
     def claim(self) -> None:
+        """Refuse a folder that holds files and was never longnote's."""
         if not (self.folder / _OWN).exists() and self.folder.files():
             raise InputError(
                 f"{self.folder} holds files that longnote did not write. Move them, or give another --out."
             )
 
     def publish(self, summary: Summary) -> Summary:
+        """Replace the earlier result with the draft, and return the summary as it was written."""
         if self.lease is not None and not self.lease.exists():
             raise InputError(
                 f"Another run took over {self.folder.parent} while this one was cut off from it. Run it again."

@@ -11,6 +11,8 @@ from longnote.io.store import FINGERPRINT
 
 @dataclass(frozen=True)
 class Records:
+    """Reads and writes the `.runs/` records of one output folder."""
+
     root: Location
 
     def last_run(self, command: str) -> dict[str, Any] | None:
@@ -19,6 +21,7 @@ class Records:
         return file.read_json() if file.exists() else None
 
     def begin(self, command: str) -> None:
+        """Record that a run of the command has started."""
         self._file(command).write_json({})
 
     def add(self, command: str, **facts: Any) -> None:
@@ -26,11 +29,12 @@ class Records:
         self._file(command).write_json((self.last_run(command) or {}) | facts)
 
     def finish(self, command: str) -> None:
+        """Remove the record of a run that has succeeded."""
         self._file(command).delete()
 
     @property
     def lists_stores(self) -> bool:
-        """False in a folder that only longnote 0.1.0 has written."""
+        """Whether the folder has a list of its stores. One that only longnote 0.1.0 has written does not."""
         return self._file("stores").exists()
 
     def stores(self) -> list[str]:
@@ -38,6 +42,7 @@ class Records:
         return self._file("stores").read_json() if self.lists_stores else self._stores_in_summaries()
 
     def remember_stores(self, *folders: Location) -> None:
+        """Add these stores to the folder's list, so that `erase` can find them."""
         others = {*self.stores(), *map(str, folders)} - {str(self.root / "store")}
         self._file("stores").write_json(sorted(others))
 

@@ -43,6 +43,7 @@ class Location:
 
     @classmethod
     def parse(cls, where: str | os.PathLike[str]) -> Self:
+        """The location of a path or an object-store URI. A store that cannot be reached is refused."""
         name = os.fspath(where).removeprefix("file://")
         if not is_remote(name):
             return cls(fs.LocalFileSystem(), str(Path(name).expanduser().resolve()))
@@ -73,7 +74,7 @@ class Location:
 
     @property
     def uri(self) -> str:
-        """What `parse` opens again. Unlike `str`, it may hold keys, so it is never shown."""
+        """The path or URI that `parse` opens again. Unlike `str`, it may hold keys, so it is never shown."""
         if self.is_local:
             return self.path
         address, mark, options = self.origin.removeprefix(self.scheme).partition("?")
@@ -106,7 +107,7 @@ class Location:
         return bool(self.filesystem.get_file_info(self.path).is_file)
 
     def folders(self) -> list[Self]:
-        """Those directly in this one, hidden ones too."""
+        """The folders directly in this one, hidden ones too."""
         found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
         return [self / info.base_name for info in found if info.type == fs.FileType.Directory]
 
@@ -138,6 +139,7 @@ class Location:
                     folder.mkdir(mode=0o700, exist_ok=True)
 
     def delete(self) -> None:
+        """Delete this file, or this folder with all in it, if it exists."""
         kind = self.filesystem.get_file_info(self.path).type
         if kind == fs.FileType.Directory:
             self.filesystem.delete_dir(self.path)
@@ -212,6 +214,7 @@ class Location:
         self.write_tables([table], rows_per_group)
 
     def write_tables(self, tables: Iterable[pa.Table], rows_per_group: int | None = None) -> None:
+        """Stream tables into one Parquet file. Without a table there is no file."""
         with self.table_writer(rows_per_group) as write:
             for table in tables:
                 write(table)
@@ -236,7 +239,7 @@ class Location:
         return pq.ParquetFile(self.path, filesystem=self.filesystem)
 
     def holds_table(self) -> bool:
-        """False if the Parquet file is missing, or was cut short after it was written."""
+        """Whether this is a whole Parquet file: neither missing, nor cut short after it was written."""
         try:
             with self.open_parquet():
                 return True

@@ -36,6 +36,7 @@ _VECTOR_SET, _PART = f"(?:notes|segments)/{FINGERPRINT}", rf"{UNIQUE_NAME}\.parq
 
 
 def fingerprint(recipe: dict[str, Any]) -> str:
+    """A short, stable hash of a description that JSON can hold."""
     return hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:24]
 
 
@@ -49,20 +50,20 @@ def is_store_file(file: Location) -> bool:
 
 @dataclass(frozen=True)
 class VectorSet:
-    """The parts of one kind and fingerprint. Any number of workers and runs may add to it at once."""
+    """The stored vectors of one kind and recipe, in Parquet parts. Any number of writers may add at once."""
 
     folder: Location
 
     @property
     def calibration(self) -> Location:
-        """Of an int8 vector_set."""
+        """The file that holds the calibration, if these vectors were made in int8."""
         return self.folder / _CALIBRATION
 
     def parts(self) -> list[str]:
         return [name for name in self.folder.files() if re.fullmatch(_PART, name)]
 
     def put(self, table: pa.Table) -> None:
-        """Add a part. It needs a `text_hash` column."""
+        """Add a table of vectors as a new part. It needs a `text_hash` column."""
         (self.folder / f"{uuid.uuid4().hex}.parquet").write_table(table, _ROWS_PER_GROUP)
 
     def keys(self) -> pa.RecordBatchReader:
@@ -114,7 +115,7 @@ class VectorSet:
 
 @dataclass(frozen=True)
 class Store:
-    """Holds hashes and numbers only, and can be shared between corpora."""
+    """The folder of vector sets. It holds hashes and numbers only, and can be shared between corpora."""
 
     folder: Location
 
@@ -139,6 +140,7 @@ class Store:
         (self.vector_set(kind, recipe).folder / _RECIPE).write_json(recipe)
 
     def keep_precision(self, precision: str) -> None:
+        """Record the precision that `auto` chose, unless one is recorded already."""
         if self.automatic_precision is None:
             (self.folder / _HEADER).write_json(self._header() | {"automatic_precision": precision})
 
@@ -147,6 +149,7 @@ class Store:
         return [VectorSet(folder) for folder in found if re.fullmatch(FINGERPRINT, folder.name)]
 
     def holds_any(self, hashes: set[str]) -> bool:
+        """Whether any of these texts has a vector here."""
         batches = (batch for vector_set in self.vector_sets() for batch in vector_set.keys())  # noqa: SIM118
         return any(not hashes.isdisjoint(batch["text_hash"].to_pylist()) for batch in batches)
 

@@ -17,7 +17,10 @@ _SECONDS_TO_LOCK = 60  # a younger folder may belong to a run that is about to l
 
 @contextmanager
 def temporary_folder(scratch: Location | None) -> Iterator[Path]:
-    """For its owner only. In `scratch` if that is local, as its disk is meant for patient text."""
+    """A temporary folder on this machine, for its owner only.
+
+    It lies in `scratch` if that is local, as its disk is meant for patient text.
+    """
     if scratch is not None and scratch.is_local:
         scratch.make_folder()
         parent = Path(scratch.path)

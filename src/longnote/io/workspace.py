@@ -25,6 +25,8 @@ _WORK, _SCRATCH, _DRY_RUN = ".work", "longnote-", ".dry-run-"
 
 @dataclass(frozen=True)
 class Workspace:
+    """One run's view of the output folder: its results, store, cache and scratch space."""
+
     root: Location
     scratch: Location  # gone when the run ends
     lease: Location | None = None  # in an object store
@@ -40,6 +42,7 @@ class Workspace:
         return Records(self.root)
 
     def output(self, command: str) -> Output:
+        """The command's result folder, with this run's draft of it."""
         return Output(self.root / FOLDERS[command], self.scratch / "drafts" / command, self.lease)
 
     def publish(self, command: str, settings: Settings, summary: Summary) -> Summary:
@@ -49,6 +52,7 @@ class Workspace:
         return self.output(command).publish(summary | {"settings": used, "seconds": seconds})
 
     def new_scratch(self) -> Location:
+        """An unused location in this run's scratch space."""
         return self.scratch / uuid.uuid4().hex
 
     def store(self, given: str | None = None) -> Store:
@@ -71,7 +75,7 @@ class Workspace:
 
 @contextmanager
 def writing(out: str, command: str) -> Iterator[Workspace]:
-    """Be the one run that writes this folder."""
+    """Lock the output folder for one run of a command, record how the run ends, and tidy up after it."""
     root = _create(out)
     with exclusive(root) as lease:
         # Each run has its own scratch, since one that has lost its lease may still be writing.
@@ -101,7 +105,10 @@ def writing(out: str, command: str) -> Iterator[Workspace]:
 
 @contextmanager
 def dry_running(out: str) -> Iterator[Workspace]:
-    """For a dry run: scratch space beside the results, where patient text may lie, and nothing left."""
+    """A dry run's workspace. Its scratch is beside the results, where patient text may lie.
+
+    Nothing is left afterwards.
+    """
     existed = Location.parse(out).exists()
     root = _create(out)
     workspace = Workspace(root, root / f"{_DRY_RUN}{uuid.uuid4().hex}")

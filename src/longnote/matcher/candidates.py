@@ -25,7 +25,10 @@ _RARE_KINDS = ("words", "phrases")
 
 @dataclass(frozen=True)
 class CandidateIndex:
-    """It holds notes and not charts, so a note's own chart is never found through the note itself."""
+    """A dense index and an inverted index of rare terms, for finding a note's candidate charts.
+
+    It holds notes and not charts, so a note's own chart is never found through the note itself.
+    """
 
     projection: Floats
     index: Index
@@ -39,7 +42,7 @@ class CandidateIndex:
         return cls(projection, Index.of(np.vstack(vectors), search), postings)
 
     def charts(self, prepared: PreparedNotes, notes: Indices, owner: Indices, count: int) -> list[Indices]:
-        """Up to `count` for each note, half by either route."""
+        """Find up to `count` candidate charts for each note: half by meaning, and half by rare terms."""
         neighbours = count // 2 * _NEIGHBOURS_PER_CHART
         by_meaning = self.index.search(unit(prepared.vectors[notes] @ self.projection), neighbours)[1]
         shared = sparse.csr_array(

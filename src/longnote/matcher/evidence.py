@@ -1,4 +1,4 @@
-"""The evidence that a note belongs to a chart, from the chart's notes that are most like it."""
+"""The evidence that a note belongs to a chart, from its support notes: those of the chart most like it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -30,12 +30,12 @@ _COPY = 0.9  # of the shorter note's phrases, by weight
 
 @dataclass(frozen=True)
 class PreparedNotes:
-    """Notes, made ready for comparing."""
+    """Notes in the form in which they are compared: vectors, weighted terms and stated traits."""
 
     vectors: Floats
     metrics: Floats  # (folds, width, width)
     lengths: Floats  # (folds, notes): of the vectors under each metric
-    hubness: Floats  # how widely a note's cosines with strangers spread; about 1
+    hubness: Floats  # the spread of a note's cosines with unrelated notes; about 1
     terms: dict[str, WeightedTerms]
     sex: Floats
     age: Floats
@@ -71,7 +71,7 @@ class PreparedNotes:
 
 
 class Comparison(NamedTuple):
-    """A row a chart."""
+    """The result of comparing one note with several charts, with a row for each chart."""
 
     features: Floats
     nearest: Indices  # the support note nearest in meaning, or -1 if the chart has none
@@ -79,7 +79,10 @@ class Comparison(NamedTuple):
 
 
 class Comparer:
-    """Neither a note nor a copy of it is ever a support note, in any chart."""
+    """Computes the features of a note against charts, from each chart's support notes.
+
+    Neither a note nor a copy of it is ever a support note, in any chart.
+    """
 
     def __init__(self, prepared: PreparedNotes, charts: Charts) -> None:
         self.prepared, self.charts = prepared, charts
@@ -93,6 +96,7 @@ class Comparer:
         return queries / self.prepared.lengths[folds, notes][:, None]
 
     def __call__(self, note: int, fold: int, query: Floats, charts: Indices) -> Comparison:
+        """Compare one note with these charts. `query` is its row of `queries`."""
         prepared = self.prepared
         others, group = self.charts.notes_of(charts, _MOST_CONSIDERED)
         meaning = prepared.vectors[others] @ query / prepared.lengths[fold, others]

@@ -1,4 +1,4 @@
-"""Compare notes with their own chart and its candidates. This is the work that is spread over shards."""
+"""Compare notes with their own chart and their candidate charts. This is the work that runs in shards."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ OWN, NEGATIVES, CANDIDATES = 0, slice(1, 5), slice(5, None)
 
 @dataclass(frozen=True)
 class ChartFeatures(NoteRows):
-    """A row a note, and a column a chart."""
+    """The features of notes against charts, with a row for each note and a column for each chart."""
 
     notes: Indices
     folds: Indices
@@ -34,6 +34,8 @@ class ChartFeatures(NoteRows):
 
 @dataclass(frozen=True)
 class FeatureExtractor:
+    """Finds each note's candidate charts, and computes its features against them and its own chart."""
+
     prepared: PreparedNotes
     index: CandidateIndex
     owner: Indices  # each note's chart
@@ -42,6 +44,7 @@ class FeatureExtractor:
     most_candidates: int
 
     def extract(self, notes: Indices, with_negatives: bool = False) -> ChartFeatures:
+        """Compare these notes with their own and candidate charts, and for training with random negatives."""
         comparer, folds = Comparer(self.prepared, self.charts), self.folds[self.owner[notes]]
         shape = len(notes), CANDIDATES.start + self.most_candidates
         found = ChartFeatures(

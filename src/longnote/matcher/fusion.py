@@ -22,13 +22,15 @@ _MOST_MISFILED = 0.1
 
 @dataclass(frozen=True)
 class Fusion:
+    """Two linear models over the features: one ranks charts, and one scores whether a note is misfiled."""
+
     ranking: Scores  # a weight for each feature
     weakest_candidates: float  # stands in where a search finds none
     filing: Scores  # weights for the own chart's features and for the candidates, and a constant
 
     @classmethod
     def fit(cls, found: ChartFeatures, charts: int) -> Self:
-        """From notes that have a support note in their own chart, and were also compared with negatives."""
+        """Fit on notes that have a support note in their own chart, and were also compared with negatives."""
         ranking = _fit_ranking(found, charts)
         candidates = logsumexp(_scores(found, ranking)[:, CANDIDATES], axis=1)
         weakest = (
@@ -48,7 +50,7 @@ class Fusion:
         return self._as_filed(found) @ self.filing
 
     def log_ratio_if_swapped(self, found: ChartFeatures) -> Scores:
-        """The same, had each note been filed in each of its negatives."""
+        """The log likelihood ratio of a wrong filing, had each note been filed in each of its negatives."""
         return self._as_swapped(found) @ self.filing
 
     def _as_filed(self, found: ChartFeatures) -> Scores:

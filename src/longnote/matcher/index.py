@@ -19,6 +19,8 @@ _TRAINING_PER_LIST = 40  # what FAISS asks for
 
 @dataclass(frozen=True)
 class Index:
+    """A FAISS index: exact for few vectors, and otherwise an inverted file of 8-bit codes."""
+
     stored: NDArray[np.uint8]  # as an array, so that the workers of a node share it
     is_exact: bool
 
@@ -37,7 +39,7 @@ class Index:
         return cls(faiss.serialize_index(index), is_exact)
 
     def search(self, queries: Floats, count: int) -> tuple[Floats, Indices]:
-        """Products and rows, best first. A row of -1 is none."""
+        """The inner products and rows of each query's nearest vectors, best first. A row of -1 is none."""
         return self._opened.search(queries, count)
 
     @cached_property

@@ -16,7 +16,7 @@ _RAREST = 2
 
 @dataclass(frozen=True)
 class DocumentFrequency:
-    """How many notes hold each term. It needs no patient ids, so it cannot vouch for a filing."""
+    """How many notes hold each term. It uses no patient ids, so a wrong filing cannot bias it."""
 
     notes: int
     terms: Indices  # those in more than `_RAREST` notes
@@ -24,7 +24,10 @@ class DocumentFrequency:
 
     @classmethod
     def of(cls, counts: sparse.csr_array, earlier: "DocumentFrequency | None" = None) -> Self:
-        """With `earlier`, the larger of the two counts: the notes may include those, or be a few others."""
+        """Count the notes that hold each term.
+
+        With `earlier`, the larger of the two counts: the notes may include those, or be a few others.
+        """
         documents = document_frequency(counts)
         if earlier is not None:
             documents[earlier.terms] = np.maximum(documents[earlier.terms], earlier.documents)
@@ -32,12 +35,14 @@ class DocumentFrequency:
         return cls(max(counts.shape[0], earlier.notes if earlier else 0), terms, documents[terms].astype(int))
 
     def by_column(self, columns: int) -> Floats:
+        """The frequencies as a dense array, with a floor for the terms too rare to be listed."""
         documents = np.full(columns, _RAREST, np.float32)
         documents[self.terms] = self.documents
         return documents
 
 
 def document_frequency(counts: sparse.csr_array) -> Floats:
+    """For each column of a term-count matrix, the number of rows that have the term."""
     documents = np.zeros(counts.shape[1], np.float32)
     np.add.at(documents, counts.indices, np.float32(1))
     return documents
@@ -45,7 +50,7 @@ def document_frequency(counts: sparse.csr_array) -> Floats:
 
 @dataclass(frozen=True)
 class WeightedTerms:
-    """Notes as unit vectors over terms of one kind."""
+    """Notes as TF-IDF unit vectors over terms of one kind."""
 
     rows: sparse.csr_array  # without the terms that only one note has, which can match nothing
     length: Floats  # of each row before it was scaled
@@ -64,7 +69,10 @@ class WeightedTerms:
         return cls(sparse.vstack([rows for rows, _ in pieces], format="csr"), length, chance, spread)
 
     def cosines(self, note: int, others: Indices, blank: Floats) -> Floats:
-        """`blank` is scratch space: a zero for each column, and left so."""
+        """The cosine of a note with each of the others.
+
+        `blank` is scratch space: a zero for each column, and left so.
+        """
         own = slice(self.rows.indptr[note], self.rows.indptr[note + 1])
         blank[self.rows.indices[own]] = self.rows.data[own]
         cosines = self.rows[others] @ blank[: self.rows.shape[1]]
@@ -72,7 +80,7 @@ class WeightedTerms:
         return cosines
 
     def z_scores(self, note: int, others: Indices, cosines: Floats) -> Floats:
-        """Standard deviations above chance, as both notes see it, so that a bland note attracts no others."""
+        """The cosines in standard deviations above chance, as both notes see it, to correct hubness."""
         own, theirs = ((cosines - self.chance[side]) / self.spread[side] for side in (note, others))
         return ((own + theirs) / 2).astype(np.float32)
 

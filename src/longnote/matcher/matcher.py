@@ -125,7 +125,7 @@ class Matcher:
         return model, score_notes(extractor, model.fusions, notes, shard_map, known)
 
     def describe(self) -> dict[str, Any]:
-        """What is saved with a matcher."""
+        """The encoder's model and how it cuts notes, which are saved with a matcher."""
         checkpoint = self.recipe.checkpoint
         model = {
             "model": checkpoint.name,

@@ -48,7 +48,7 @@ def in_process(work: Callable[[Any, Any], T], shared: Any, shards: Sequence[Any]
 
 @dataclass(frozen=True)
 class FiledNotes:
-    """Notes, and where they are filed."""
+    """Notes, and the chart that each is filed in."""
 
     notes: Notes
     owner: Indices  # each note's chart
@@ -76,6 +76,8 @@ class TooFewChartsError(InputError):
 
 @dataclass(frozen=True)
 class MatcherModel:
+    """All that the matcher learns: a basis, document frequencies, and a metric and a fusion for each fold."""
+
     basis: Basis
     metrics: Floats  # by fold
     variances: Floats  # by fold: of unit vectors along each direction of its metric
@@ -104,6 +106,7 @@ class MatcherModel:
 
     @classmethod
     def without_fusion(cls, filing: FiledNotes, settings: MatcherSettings) -> Self:
+        """The first stage of fitting: the basis, the metrics and the document frequencies."""
         sample = filing.sample()
         notes, owner = filing.notes[sample], filing.owner[sample]
         basis = Basis.fit(notes, settings.topics)
@@ -122,7 +125,7 @@ class MatcherModel:
 
     @classmethod
     def indifferent(cls, filing: FiledNotes, settings: MatcherSettings) -> Self:
-        """For a corpus that teaches nothing: a matcher that favours no chart, and serves to find copies."""
+        """A model that favours no chart. It serves to find copies in a corpus too small to learn from."""
         zeros = np.zeros(len(FEATURES))
         fusions = (Fusion(zeros, 0, np.append(zeros, [0, 0])),) * FOLDS
         return replace(
@@ -130,6 +133,7 @@ class MatcherModel:
         )
 
     def with_fusion(self, found: ChartFeatures, charts: int) -> Self:
+        """The second stage of fitting: each fold's fusion, and its scores of held-out simulated misfiles."""
         found = found[found.has_support[:, OWN]]
         check_enough(len(np.unique(found.charts[:, OWN])))
         fusions = tuple(Fusion.fit(found[others], charts) for others in _training_sets(found.folds))
@@ -142,7 +146,7 @@ class MatcherModel:
         return replace(self, fusions=fusions, swaps=np.quantile(swaps, _QUANTILES), typical=typical)
 
     def counting(self, notes: Notes) -> Self:
-        """The same matcher, knowing which terms have become common since it was fitted."""
+        """The same model, with document frequencies that know which terms have become common since."""
         return replace(
             self,
             frequencies={
@@ -154,6 +158,7 @@ class MatcherModel:
         return PreparedNotes.of(notes, self.basis(notes), self.metrics, self.variances, self.frequencies)
 
     def extractor(self, filing: FiledNotes, settings: MatcherSettings) -> FeatureExtractor:
+        """Prepare and index these notes, for comparing them with charts."""
         prepared = self.prepared(filing.notes)
         candidates = CandidateIndex.of(prepared, settings.search)
         return FeatureExtractor(
@@ -167,6 +172,7 @@ class MatcherModel:
 
 
 def shards(notes: Indices) -> list[Indices]:
+    """Cut note numbers into shards of a bounded size."""
     return [notes[rows] for rows in pieces(len(notes), _NOTES_PER_SHARD)]
 
 
@@ -180,6 +186,7 @@ def _training_sets(folds: Indices) -> list[np.ndarray]:
 
 
 def check_enough(charts: int) -> None:
+    """Raise `TooFewChartsError` unless this many charts are enough to fit on."""
     if charts < FEWEST_CHARTS:
         raise TooFewChartsError(
             f"The matcher learns from patients who have two different notes or more. It needs {FEWEST_CHARTS} "

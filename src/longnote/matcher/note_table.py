@@ -16,7 +16,7 @@ from longnote.schema import Indices
 
 @dataclass(frozen=True)
 class NoteTable:
-    """Notes and charts are numbered in the corpus's order."""
+    """The note and patient ids of a corpus, with notes and charts numbered in the corpus's order."""
 
     notes: pd.DataFrame  # note_id, patient_id, text_hash, bucket, position
     owner: Indices
@@ -37,18 +37,21 @@ class NoteTable:
         return cls(notes, owner, np.asarray(patient_ids, object), table[is_error])
 
     def filing(self, notes: Notes) -> FiledNotes:
+        """Pair these notes, which are in the table's order, with the charts that they are filed in."""
         return FiledNotes(
             notes, self.owner, np.array([stable_hash("fold", name) for name in self.patient_ids])
         )
 
     def patients_at(self, charts: Indices) -> Any:
-        """Their ids, and a missing value for -1."""
+        """The patient ids of these charts, and a missing value for -1."""
         return pd.array(self.patient_ids, "str").take(charts, allow_fill=True)
 
     def notes_at(self, notes: Indices) -> Any:
+        """The ids of these notes, and a missing value for -1."""
         return self.notes["note_id"].array.take(notes, allow_fill=True)
 
     def texts(self, corpus: Corpus, notes: Indices) -> dict[int, str]:
+        """Read the texts of these notes, by note number."""
         texts: dict[int, str] = {}
         for bucket, rows in self.notes.iloc[np.unique(notes[notes >= 0])].groupby("bucket"):
             found = corpus.texts(bucket, rows["position"].to_numpy())["text"]

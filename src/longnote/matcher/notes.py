@@ -17,7 +17,7 @@ _ARRAYS = ("vectors", "sex", "age", "side", "text_key")
 
 @dataclass(frozen=True)
 class Notes:
-    """A row a note."""
+    """The matcher's inputs, with a row for each note: term counts, a vector, and stated sex, age and side."""
 
     terms: dict[str, sparse.csr_array]  # counts, by kind
     vectors: Floats  # an encoder's; they may have no width
@@ -28,6 +28,7 @@ class Notes:
 
     @classmethod
     def read(cls, texts: Sequence[str], vectors: Floats | None = None) -> Self:
+        """Count the terms of these texts, and find the traits that they state."""
         plain = (" ".join(text.lower().split()).encode() for text in texts)
         return cls(
             {kind: count_terms(texts, kind) for kind in KINDS},
@@ -55,13 +56,14 @@ class Notes:
 
 @dataclass(frozen=True)
 class Charts:
-    """Groups of notes."""
+    """The note numbers of each chart."""
 
     members: Indices  # chart by chart
     starts: Indices  # of each chart in `members`, then the end
 
     @classmethod
     def of_owners(cls, owner: Indices) -> Self:
+        """Group notes into charts, given each note's chart."""
         return cls(np.argsort(owner, kind="stable"), np.append(0, np.bincount(owner).cumsum()))
 
     @classmethod
@@ -72,7 +74,10 @@ class Charts:
         return len(self.starts) - 1
 
     def notes_of(self, charts: Indices, most: int) -> tuple[Indices, Indices]:
-        """Their notes, and for each the place of its chart in `charts`. A larger chart is sampled evenly."""
+        """The notes of these charts, and for each its chart's index in `charts`.
+
+        A chart of more than `most` notes is sampled evenly.
+        """
         sizes = self.starts[charts + 1] - self.starts[charts]
         taken = np.minimum(sizes, most)
         group = np.arange(len(charts)).repeat(taken)

@@ -12,6 +12,8 @@ from longnote.schema import Indices
 
 @dataclass(frozen=True)
 class NoteRows:
+    """A base for dataclasses of arrays with a row for each note, which are sliced and joined together."""
+
     @classmethod
     def joined(cls, pieces: Sequence[Self]) -> Self:
         """The rows of these tables, one after another."""

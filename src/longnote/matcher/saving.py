@@ -23,7 +23,7 @@ _STORED_AS = {"documents": "holders", "weakest_candidates": "weakest_rivals"}  #
 
 
 def save_matcher(matcher: MatcherModel, encoding: dict[str, Any], folder: Location) -> None:
-    """`encoding` describes the vectors that it was fitted on."""
+    """Write a fitted model to a folder. `encoding` describes the vectors that it was fitted on."""
     parts: dict[str, Any] = {"basis": matcher.basis}
     parts |= {f"rarity.{kind}": frequencies for kind, frequencies in matcher.frequencies.items()}
     parts |= {f"fusion.{fold}": fusion for fold, fusion in enumerate(matcher.fusions)}
@@ -40,6 +40,7 @@ def save_matcher(matcher: MatcherModel, encoding: dict[str, Any], folder: Locati
 
 
 def load_matcher(folder: Location) -> tuple[MatcherModel, dict[str, Any]]:
+    """Read a saved model and the description of its encoder, and refuse a damaged one."""
     if not (folder / _HEADER).exists():
         raise InputError(
             f"There is no matcher in {folder}. Give --fitted the audit/model folder of an audit."

@@ -36,7 +36,7 @@ def suspicion(log_ratio: Scores, misfile_rate: float) -> Scores:
 
 
 def new_notes(note_table: NoteTable, arrived: Sequence[str], earlier: pd.DataFrame | None) -> Indices:
-    """Those that have just arrived, and those that reached the corpus in some other way since the last audit."""
+    """The notes to check: those just appended, and others that reached the corpus since the last audit."""
     is_new = note_table.notes["note_id"].isin(arrived).to_numpy()
     if earlier is not None:
         status = note_table.notes.merge(earlier, "left", _IDENTITY)["status"]
@@ -47,7 +47,7 @@ def new_notes(note_table: NoteTable, arrived: Sequence[str], earlier: pd.DataFra
 def score_table(
     note_table: NoteTable, scored: NoteScores, misfile_rate: float, run: int, earlier: pd.DataFrame | None
 ) -> pa.Table:
-    """A note without a verdict keeps its earlier row, if it has one."""
+    """Build scores.parquet. A note that was not scored in this run keeps its earlier row, if it has one."""
     is_checked = ~np.isnan(scored.log_ratio)
     is_alone = np.bincount(note_table.owner)[note_table.owner[scored.notes]] == 1
     judged = note_table.notes.iloc[scored.notes][_IDENTITY].assign(

@@ -1,4 +1,4 @@
-"""From findings to a verdict on each note's filing."""
+"""Score each note's filing from its features: how likely it is to be wrong, and which charts fit best."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,10 @@ _CANDIDATES_KEPT = 4
 
 @dataclass(frozen=True)
 class NoteScores(NoteRows):
-    """A row a note. Where there are columns, the first is its own chart, and then come the best candidates."""
+    """The matcher's result, with a row for each note.
+
+    Where there are columns, the first is the note's own chart, and then come the best candidates.
+    """
 
     notes: Indices
     log_ratio: Scores  # the log likelihood ratio of a wrong filing; NaN if the chart has no support note
@@ -30,6 +33,7 @@ class NoteScores(NoteRows):
 
     @classmethod
     def of(cls, found: ChartFeatures, fusions: Sequence[Fusion]) -> Self:
+        """Score each note's features with the fusion of its fold, and keep its best candidates."""
         log_ratio, scores = np.full(len(found.notes), np.nan), np.full(found.charts.shape, -np.inf)
         for fold, fusion in enumerate(fusions):
             rows = found.folds == fold
@@ -52,6 +56,7 @@ class NoteScores(NoteRows):
 
     @classmethod
     def none(cls) -> Self:
+        """The scores of no notes."""
         rows, charts = np.empty(0, int), np.empty((0, 1 + _CANDIDATES_KEPT), int)
         features = np.empty((0, 2, len(FEATURES)), np.float32)
         return cls(rows, rows.astype(float), charts, charts.astype(float), charts, features, charts[:, 1:])

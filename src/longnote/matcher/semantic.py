@@ -19,12 +19,13 @@ _ROWS_AT_ONCE = 8192
 
 
 def unit(vectors: Floats) -> Floats:
+    """Scale vectors to length 1. A zero vector stays zero."""
     return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + np.float32(1e-9))
 
 
 @dataclass(frozen=True)
 class Basis:
-    """From a note to one centred vector. It is fitted without patient ids."""
+    """Projects a note's terms and encoder vector into one centred vector. Fitting uses no patient ids."""
 
     stems: Indices
     stem_weights: Floats
@@ -34,6 +35,7 @@ class Basis:
 
     @classmethod
     def fit(cls, notes: Notes, topics: int) -> Self:
+        """Fit latent semantic analysis to the notes' stems, and principal components to their vectors."""
         documents = document_frequency(notes.terms["stems"])
         stems = np.flatnonzero(documents >= _FEWEST_DOCUMENTS)
         stems = np.sort(stems[np.argsort(-documents[stems], kind="stable")[:_MOST_STEMS]])
@@ -76,6 +78,7 @@ def learn_metric(vectors: Floats, owner: Indices, shrinkage: float, emphasis: fl
 
 
 def pieces(count: int, size: int = _ROWS_AT_ONCE) -> list[Indices]:
+    """The numbers below `count`, in consecutive runs of at most `size`."""
     return [np.arange(start, min(start + size, count)) for start in range(0, count, size)]
 
 

@@ -23,6 +23,7 @@ _ABBREVIATION = re.compile(r"[A-Z].*[A-Z0-9]")
 
 
 def words(text: str) -> list[str]:
+    """The words and numbers of a text, in lower case."""
     return _WORD.findall(text.lower())
 
 
@@ -47,6 +48,8 @@ def _layout(text: str) -> set[str]:
 
 
 class Kind(NamedTuple):
+    """A kind of term: how it is extracted from a text, and into how many columns it is hashed."""
+
     extract: Callable[[str], Iterable[str]]
     columns: int
     power: int = 2  # of the inverse document frequency, in a term's weight
@@ -62,7 +65,7 @@ KINDS = {
 
 
 def count_terms(texts: Sequence[str], kind: str) -> sparse.csr_array:
-    """A row a text, and a byte a count."""
+    """Count the hashed terms of one kind, with a row for each text and a byte for each count."""
     extract, columns, _ = KINDS[kind]
     hasher = FeatureHasher(columns, input_type="string", alternate_sign=False, dtype=np.float32)
     counts = hasher.transform(extract(unicodedata.normalize("NFC", text)) for text in texts)

@@ -22,12 +22,12 @@ _YEARS_IN = {"month": 1 / 12, "mois": 1 / 12, "week": 1 / 52, "day": 1 / 365, "j
 
 
 def stated_sex(text: str) -> float:
-    """From -1, surely female, to 1, surely male. A relative's pronouns weaken it."""
+    """The sex that a note implies, from -1 (female) to 1 (male). A relative's pronouns weaken it."""
     return _balance(_MALE, _FEMALE, text)
 
 
 def stated_side(text: str) -> float:
-    """From -1, all about the right, to 1, all about the left."""
+    """The side of the body that a note is about, from -1 (only the right) to 1 (only the left)."""
     return _balance(_LEFT, _RIGHT, text)
 
 

@@ -28,6 +28,7 @@ Panels = Mapping[str, Mapping[str, pd.DataFrame]]
 
 
 def length_histogram(tokens: Indices, limit: int) -> str:
+    """Plot the notes' lengths in tokens, with a line at the model's limit."""
     figure = Figure((7.5, 2.8), layout="constrained")
     axes = _plain(figure.subplots())
     longest = max(np.percentile(tokens, 99.5), limit * 1.1)
@@ -39,7 +40,7 @@ def length_histogram(tokens: Indices, limit: int) -> str:
 
 
 def roc_curves(panels: Panels, size: float = SMALL) -> str:
-    """Each line is the mean over `seed` of the curves of `score` against `label`."""
+    """Plot ROC curves. Each line is the mean over `seed` of the curves of `score` against `label`."""
     grid = np.linspace(0, 1, 201)
     figure, all_axes = _panels(panels, "False positive rate", "True positive rate", size)
     for axes, lines in zip(all_axes, panels.values(), strict=True):
@@ -53,7 +54,7 @@ def roc_curves(panels: Panels, size: float = SMALL) -> str:
 
 
 def calibration_curves(panels: Panels) -> str:
-    """The share of `label` by the mean `score`, in bins of equal size over all seeds."""
+    """Plot calibration: the share of `label` by the mean `score`, in bins of equal size over all seeds."""
     figure, all_axes = _panels(panels, "Predicted probability", "Observed share", LARGE)
     for axes, lines in zip(all_axes, panels.values(), strict=True):
         axes.plot([0, 1], [0, 1], color="#bbb", linewidth=0.8)
@@ -70,7 +71,7 @@ def calibration_curves(panels: Panels) -> str:
 def training_curves(
     panels: Panels, column: str = "held_out_loss", title: str = "Held-out loss", size: float = SMALL
 ) -> str:
-    """A line for each `seed`, of the column by `epoch`."""
+    """Plot the column by `epoch`, with a line for each `seed`."""
     figure, all_axes = _panels(panels, "Epoch", title, size)
     for axes, lines in zip(all_axes, panels.values(), strict=True):
         for label, rows in lines.items():

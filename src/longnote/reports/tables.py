@@ -15,7 +15,7 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
 
 
 def to_csv(table: pd.DataFrame) -> str:
-    """Text that a spreadsheet would take for a formula gets an apostrophe."""
+    """A table as CSV. Text that a spreadsheet would take for a formula gets an apostrophe."""
     inert = table.map(
         lambda v: f"'{v}" if isinstance(v, str) and v.startswith(("=", "+", "-", "@", "\t", "\r")) else v
     )
@@ -32,6 +32,7 @@ def to_latex(table: pd.DataFrame) -> str:
 
 
 def number(value: Any, digits: int = 3) -> str:
+    """Format a number, and a missing one as blank."""
     return "" if pd.isna(value) else f"{value:,.{digits}f}"
 
 
@@ -42,6 +43,7 @@ def mean_and_spread(table: pd.DataFrame, name: str, digits: int = 3) -> list[str
 
 
 def intervals(lows: pd.Series, highs: pd.Series) -> list[str]:
+    """Format each pair of bounds as "low to high", and a missing one as blank."""
     return ["" if pd.isna(low) else f"{low:.3f} to {high:.3f}" for low, high in zip(lows, highs, strict=True)]
 
 

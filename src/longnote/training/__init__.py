@@ -1,1 +1,1 @@
-"""What the tasks share for fitting models: the training loop, layers and classifiers. It needs no Ray."""
+"""What the commands share for fitting models: the training loop, layers and classifiers. It needs no Ray."""

@@ -39,12 +39,17 @@ _LARGEST_KERNEL_MATRIX = 15_000
 
 @dataclass(frozen=True)
 class Classifier:
+    """A fitted classifier: its scoring function, and the score above which it predicts the positive class."""
+
     score: Callable[[Matrix], Scores]  # higher for the positive class
     threshold: float
 
 
 def check_parameters(name: str, parameters: Parameters) -> None:
-    """A classifier takes its library's hyperparameters, and `standardize`, which scales each feature first."""
+    """Refuse hyperparameters that a classifier does not accept.
+
+    A classifier takes its library's hyperparameters, and `standardize`, which scales each feature first.
+    """
     known = {*_ESTIMATORS[name]().get_params(), "standardize"}
     if unknown := set(parameters) - known:
         raise InputError(
@@ -60,6 +65,7 @@ def check_parameters(name: str, parameters: Parameters) -> None:
 
 
 def boost_here(parameters: Parameters, trees: int, features: Matrix, labels: Indices) -> xgboost.Booster:
+    """Train an XGBoost booster in this process."""
     return xgboost.train(
         parameters, xgboost.QuantileDMatrix(features, labels, max_bin=parameters.get("max_bin")), trees
     )
@@ -68,6 +74,7 @@ def boost_here(parameters: Parameters, trees: int, features: Matrix, labels: Ind
 def fit_classifier(
     name: str, parameters: Parameters, features: Matrix, labels: Indices, seed: int, boost: Boost = boost_here
 ) -> Classifier:
+    """Fit the classifier of this name. `boost` says where XGBoost trains."""
     parameters = {"random_state": seed, **parameters}
     if parameters.pop("standardize", False):
         scaler = StandardScaler(with_mean=not sparse.issparse(features)).fit(features)
@@ -88,6 +95,7 @@ def fit_classifier(
 def fit_booster(
     parameters: Parameters, features: Matrix, labels: Indices, boost: Boost = boost_here
 ) -> xgboost.Booster:
+    """Train a binary XGBoost model from hyperparameters as scikit-learn's interface names them."""
     parameters = {"objective": "binary:logistic", "tree_method": "hist", **parameters}
     trees = parameters.pop("n_estimators", _TREES)
     return boost(parameters, trees, features, labels)

@@ -13,12 +13,15 @@ _BRACKETS_AND_DIGITS = re.compile(r"\[[^\[\]]*\]|\d")
 
 
 def join_notes(notes: Iterable[str], clean: bool) -> str:
-    """`clean` is the Clinical XLNet authors' cleaning: lower case, with no bracketed spans and no digits."""
+    """Join notes into one text.
+
+    `clean` is the Clinical XLNet authors' cleaning: lower case, with no bracketed spans and no digits.
+    """
     return "\n\n".join(_BRACKETS_AND_DIGITS.sub("", note.lower()) if clean else note for note in notes)
 
 
 def snippet_recipe(checkpoint: Checkpoint, tokens: int) -> Recipe:
-    """Windows that lie end to end, of this many tokens or the model's limit."""
+    """A recipe that cuts snippets: windows end to end, of this many tokens or the model's limit."""
     encoder = EncoderDesign("note", "slide", "cls", min(tokens, checkpoint.token_limit or tokens))
     recipe = Recipe.of(encoder, checkpoint, EncodingSettings.load())
     return replace(recipe, stride=recipe.window - checkpoint.special_tokens)

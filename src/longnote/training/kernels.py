@@ -12,6 +12,8 @@ from longnote.training.matrices import Matrix
 
 @dataclass(frozen=True)
 class KernelMachine:
+    """The decision function of a fitted SVM with an RBF kernel."""
+
     support: Matrix
     weights: Scores
     intercept: float
@@ -21,7 +23,7 @@ class KernelMachine:
         return rbf_kernel(rows, self.support, gamma=self.gamma) @ self.weights + self.intercept
 
     def side_by_side(self, left: Matrix, right: Matrix) -> Callable[[Indices, Indices], Scores]:
-        """Scores a row of `left` beside a row of `right`, by their numbers.
+        """A function that scores a row of `left` concatenated with a row of `right`, given their numbers.
 
         The kernel of the two is the product of each one's own, so a row's is computed once for all its pairs.
         """

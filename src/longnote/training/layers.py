@@ -12,7 +12,7 @@ _SEQUENCES_AT_ONCE = 32
 
 
 class Pool(nn.Module):
-    """`avg`, `max`, `mean_max`, or `att`: a mean weighted by attention to a learned context."""
+    """Pools a sequence by `avg`, `max`, `mean_max`, or `att`: attention to a learned context."""
 
     def __init__(self, pooling: str, width: int) -> None:
         super().__init__()
@@ -24,7 +24,7 @@ class Pool(nn.Module):
             )
 
     def forward(self, states: Tensor, mask: Tensor) -> Tensor:
-        """`states` is (sequences, longest, width); `mask` is true where a position is real."""
+        """Pool `states`, (sequences, longest, width), over the positions where `mask` is true."""
         return torch.cat([self._reduce(name, states, ~mask[..., None]) for name in self.reductions], dim=1)
 
     def _reduce(self, reduction: str, states: Tensor, padding: Tensor) -> Tensor:
@@ -37,7 +37,7 @@ class Pool(nn.Module):
 
 
 def padded(sequences: list[Tensor]) -> tuple[Tensor, Tensor]:
-    """(sequences, longest, width), and the mask of its real positions."""
+    """Pad sequences into one tensor, (sequences, longest, width), with the mask of its real positions."""
     states = rnn.pad_sequence(sequences, batch_first=True)
     lengths = torch.tensor([len(sequence) for sequence in sequences], device=states.device)
     return states, torch.arange(states.shape[1], device=states.device) < lengths[:, None]

@@ -16,6 +16,8 @@ State = dict[str, Any]
 
 
 class Objective(Protocol):
+    """What `train` optimises: the losses of an epoch's steps, and a held-out loss to stop on."""
+
     def losses(self, model: nn.Module, rng: np.random.Generator) -> Iterable[Tensor | Iterable[Tensor]]:
         """The loss of each step of an epoch, whole or in pieces. `rng` is the same on every worker."""
 
@@ -24,6 +26,8 @@ class Objective(Protocol):
 
 @dataclass(frozen=True)
 class Hooks:
+    """How the caller gives a training loop its checkpoints and parallelism. The defaults give neither."""
+
     resume_from: State | None = None
     after_epoch: Callable[[State], None] = lambda state: None
     parallelise: Callable[[nn.Module], nn.Module] = lambda model: model
@@ -38,8 +42,9 @@ def train(
     hooks: Hooks,
     first_kept: int = 0,
 ) -> list[float]:
-    """Leave the model at its best epoch, in evaluation mode. Returns the held-out losses, from epoch 0.
+    """Train with early stopping, and return the held-out losses, from epoch 0.
 
+    The model is left at its best epoch, in evaluation mode.
     No epoch before `first_kept` counts as the best.
     """
     parallel, step = hooks.parallelise(model), Stepper(model, optimiser)

@@ -11,6 +11,7 @@ Matrix = Any
 
 
 def beside(matrices: Sequence[Matrix]) -> Matrix:
+    """Concatenate matrices column-wise, whether dense or sparse."""
     return sparse.hstack(matrices, format="csr") if sparse.issparse(matrices[0]) else np.hstack(matrices)
 
 

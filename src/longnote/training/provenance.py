@@ -17,15 +17,17 @@ FORMAT = 1
 
 
 def hashed(patient_ids: Iterable[str]) -> set[str]:
+    """Patient ids as the short hashes that a model's record holds."""
     return {hashlib.sha256(patient.encode()).hexdigest()[:16] for patient in patient_ids}
 
 
 def patients_seen(checkpoint: Checkpoint) -> set[str]:
-    """The hashed ids. Of a model that longnote did not train, nothing is known."""
+    """The hashed ids of the patients that a model was trained on. Empty if longnote did not train it."""
     return seen_by(checkpoint.location or Location.parse(checkpoint.folder()))
 
 
 def seen_by(folder: Location) -> set[str]:
+    """The hashed patient ids in a model folder's record, or none if it has no record."""
     file = folder / RECORD
     if not file.exists():
         return set()
@@ -36,7 +38,10 @@ def seen_by(folder: Location) -> set[str]:
 
 @quiet_transformers()
 def save_encoder(model: Any, tokenizer: Any, seen: set[str], folder: Location) -> None:
-    """The record comes last, so a folder that has one is whole."""
+    """Save a model, its tokenizer and the record of the patients that it saw.
+
+    The record comes last, so a folder that has one is whole.
+    """
     with tempfile.TemporaryDirectory() as draft:
         model.save_pretrained(draft)
         tokenizer.save_pretrained(draft)

@@ -10,6 +10,7 @@ from longnote.training.settings import Range, Space
 
 
 def candidates(classifier: str, space: Space, samples: int) -> list[Parameters]:
+    """The sets of hyperparameters to try for a classifier, each checked."""
     drawn = expand(space, samples)
     for parameters in drawn:
         check_parameters(classifier, parameters)

@@ -15,7 +15,10 @@ from longnote.schema import Floats, Indices, vector_matrix
 
 
 class StoredSegments(nn.Module):
-    """A frozen backbone under a fixed pooling: the store's vectors, mapped from a temporary file."""
+    """A layer that looks up each note's stored segment vectors, in place of a frozen language model.
+
+    The vectors are mapped from a temporary file.
+    """
 
     anchor: Tensor
 
@@ -43,6 +46,7 @@ class StoredSegments(nn.Module):
         self.starts = np.append(0, np.concatenate(counts).cumsum())
 
     def of(self, note: int) -> Floats:
+        """The vectors of one note's segments, (segments, width)."""
         return self.vectors[self.starts[note] : self.starts[note + 1]]
 
     def forward(self, notes: Indices) -> list[Tensor]:

@@ -16,6 +16,7 @@ _LARGEST_GRADIENT = 1.0
 
 
 def rank_and_workers() -> tuple[int, int]:
+    """This worker's rank and the number of workers: (0, 1) outside distributed training."""
     return (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
 
 
@@ -24,6 +25,7 @@ def device_of(model: nn.Module) -> torch.device:
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
+    """Autocast to bf16 on a GPU, or to fp16 on one that lacks it. It does nothing on a CPU."""
     return torch.autocast(
         device.type, torch.float16 if _lacks_bf16(device) else torch.bfloat16, device.type == "cuda"
     )
@@ -44,12 +46,15 @@ def own_pieces(model: nn.Module, batch_size: int, piece_size: int) -> Iterator[t
 
 
 def summed_over_workers(values: Tensor) -> Tensor:
+    """Sum a tensor over all workers, in place. Every worker must call this."""
     if distributed.is_initialized():
         distributed.all_reduce(values)
     return values
 
 
 class Stepper:
+    """Takes optimiser steps, with gradient clipping, and with loss scaling in fp16."""
+
     def __init__(self, model: nn.Module, optimiser: torch.optim.Optimizer) -> None:
         self.model, self.optimiser = model, optimiser
         self.scaler = torch.amp.GradScaler(enabled=_lacks_bf16(device_of(model)))

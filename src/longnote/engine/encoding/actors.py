@@ -32,7 +32,7 @@ _SHARED_GPU_MEMORY = 0.85  # the rest is for each process's CUDA context
 
 @dataclass(frozen=True)
 class Assignment:
-    """All that an actor needs. Text and vectors go between it and storage, never through Ray."""
+    """All that an encoding actor needs. Text and vectors go between it and storage, never through Ray."""
 
     corpus: Corpus
     plan: Plan
@@ -48,6 +48,8 @@ class Assignment:
 
 @dataclass(frozen=True)
 class ShardDone:
+    """What an actor reports of a shard that it has encoded."""
+
     node: str
     texts: int
     text_bytes: int
@@ -58,6 +60,8 @@ class ShardDone:
 
 
 class ShardEncoder:
+    """The Ray Data actor, which holds one model and encodes shards into the store."""
+
     def __init__(self, assignment: Assignment) -> None:
         self.assignment = assignment
         torch.set_num_threads(assignment.workers.cpus_each)
@@ -87,6 +91,7 @@ class ShardEncoder:
             return {"refusal": str(error)}
 
     def encode(self, shard: Shard) -> ShardDone:
+        """Read a shard's texts, encode them, and add their vectors to the store."""
         job, node = self.assignment, ray.get_runtime_context().get_node_id()
         started = time.perf_counter()
         notes = job.corpus.texts(shard.bucket, job.plan.positions(shard))
@@ -124,7 +129,10 @@ def _living_nodes() -> set[str]:
 
 
 def encode_shards(assignment: Assignment, shards: list[Shard]) -> Iterator[ShardDone]:
-    """One actor stage and no other: actors that hold every CPU would starve read and write tasks."""
+    """Encode shards on a pool of actors, and yield a report of each as it finishes.
+
+    One actor stage and no other: actors that hold every CPU would starve read and write tasks.
+    """
     workers = assignment.workers
     most = min(workers.most or len(shards), len(shards))
     dataset = ray.data.from_items([shard._asdict() for shard in shards], override_num_blocks=len(shards))

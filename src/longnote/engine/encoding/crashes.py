@@ -28,6 +28,8 @@ _MOST_BLAMED_IN_ALL = 100
 
 @dataclass(frozen=True)
 class Attempts:
+    """The record of attempts at one shard, from which the notes that crash a worker are found."""
+
     folder: Location  # of one shard
     node: str
     living_nodes: Callable[[], set[str]]
@@ -69,6 +71,7 @@ class Attempts:
 
 
 def check_crashes_are_few(texts: int) -> None:
+    """Stop the run if so many texts crash their workers that the fault must lie elsewhere."""
     if texts > _MOST_BLAMED_IN_ALL:
         raise InputError(
             f"Over {_MOST_BLAMED_IN_ALL} notes crash their workers, so the fault is unlikely to be theirs. "

@@ -1,4 +1,4 @@
-"""Bring a corpus into the store. Every command that needs vectors does it this way."""
+"""Encode a corpus into the vector store. Every command that needs vectors does it this way."""
 
 import logging
 import time
@@ -46,13 +46,17 @@ def check_can_encode(
 
 
 def shards_of(plan: Plan, recipe: Recipe, workers: Workers) -> list[Shard]:
+    """Cut a plan into shards of a size that suits this model and these workers."""
     flops, most = recipe.checkpoint.flops_per_token, recipe.most_tokens_a_note
     return plan.shards(flops, workers.device, workers.cpus_each, workers.expected, most)
 
 
 @dataclass(frozen=True)
 class EncodingJob:
-    """Planned first and run later, so that every refusal comes before anything is replaced."""
+    """One pass that encodes the notes of a corpus that the store lacks.
+
+    It is planned first and run later, so that every refusal comes before anything is replaced.
+    """
 
     settings: EncodingRunSettings
     workspace: Workspace
@@ -74,7 +78,10 @@ class EncodingJob:
         kind: Kind = "notes",
         try_bf16: bool = False,
     ) -> Self:
-        """A study does not `try_bf16`, as its trials are named by their precision before any is run."""
+        """Choose the workers and the precision, plan the work, and refuse what the cluster cannot do.
+
+        A study does not `try_bf16`, as its trials are named by their precision before any is run.
+        """
         store = workspace.store(settings.store)
         workers = encoding_workers(settings, Capacity.of_cluster())
         precision = (

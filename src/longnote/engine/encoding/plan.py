@@ -24,7 +24,7 @@ _VECTORS_AT_ONCE = 1024
 
 @dataclass(frozen=True)
 class Plan:
-    """The corpus minus the store. A text that several notes share is planned once."""
+    """The texts of a corpus that the store lacks. A text that several notes share is planned once."""
 
     folder: Location
     buckets: list[int]
@@ -41,6 +41,7 @@ class Plan:
         folder: Location,
         memory_gb: float = DEFAULT_MEMORY_GB,
     ) -> Self:
+        """Find the texts that the vector set lacks, and list them in `folder`, bucket by bucket."""
         with open_database(folder, memory_gb) as database:
             database.from_arrow(corpus.scan(["patient_id", "text_hash", "text_bytes"])).create("notes")
             database.from_arrow(vector_set.keys() if vector_set else KEYS.empty_table()).create("stored")
@@ -68,6 +69,7 @@ class Plan:
         workers: int = 1,
         most_a_note: int | None = None,
     ) -> list[Shard]:
+        """Cut the texts that are left into shards, sized for this model and these workers."""
         total = self.bytes_left / BYTES_PER_TOKEN
         if most_a_note is not None:
             total = sum(tokens_of(texts, most_a_note).sum() for _, texts in self._texts())
@@ -103,7 +105,10 @@ class StoredCorpus:
         memory_gb: float = DEFAULT_MEMORY_GB,
         without: Sequence[str] = (),
     ) -> Self:
-        """`without` holds the hashes of texts to leave out."""
+        """Look up where each note's vectors are in the store.
+
+        `without` holds the hashes of texts to leave out.
+        """
         buckets = []
         with open_database(folder, memory_gb) as database:
             database.from_arrow(corpus.scan(["note_id", "patient_id", "is_error", "text_hash"])).create(
@@ -125,6 +130,7 @@ class StoredCorpus:
         return cls(vector_set, folder, buckets)
 
     def read_all(self, columns: Sequence[str], rows: int = _VECTORS_AT_ONCE) -> Iterator[pa.Table]:
+        """Yield what `read` does, for every bucket in turn."""
         for bucket in self.buckets:
             yield from self.read(bucket, columns, rows)
 

@@ -1,4 +1,4 @@
-"""Choose a run's precision, refuse one that the hardware cannot serve, and calibrate int8 once a vector_set."""
+"""Choose a run's precision, refuse one that the hardware cannot serve, and keep int8's calibration."""
 
 import logging
 
@@ -25,18 +25,20 @@ _FLOPS_WORTH_A_TRIAL = 1e14  # twenty minutes of a core. A trial takes half a mi
 
 
 def likely_device(settings: EncodingRunSettings) -> str:
-    """For a dry run, which does not ask the cluster."""
+    """Guess the device from this machine alone, as for a dry run, which does not ask the cluster."""
     wanted = settings.wanted_device
     return "cuda" if wanted == "gpu" or (wanted == "auto" and torch.cuda.is_available()) else "cpu"
 
 
 def choose_precision(settings: EncodingSettings, store: Store, device: str) -> str:
+    """The precision asked for. `auto` is the store's earlier choice, else fp16 on GPUs and fp32 on CPUs."""
     if settings.precision != "auto":
         return settings.precision
     return store.automatic_precision or ("fp16" if device == "cuda" else "fp32")
 
 
 def study_precision(settings: EncodingRunSettings, workspace: Workspace, device: str) -> str:
+    """`choose_precision` for the store that these settings name."""
     return choose_precision(settings, workspace.store(settings.store), device)
 
 
@@ -69,6 +71,7 @@ def _bf16_pays(recipe: Recipe, notes: list[str], least_cosine: float) -> bool:
 def check_precision(
     checkpoint: Checkpoint, precision: str, workers: Workers, settings: EncodingSettings
 ) -> None:
+    """Refuse a precision that these workers or this model cannot run, and warn of a slow one."""
     if workers.device == "cuda":
         if precision == "int8":
             raise InputError("int8 runs on CPUs. Give --device cpu, or use fp16 or bf16 on GPUs.")
@@ -88,7 +91,10 @@ def check_precision(
 def calibration_for(
     corpus: Corpus, recipe: Recipe, settings: EncodingSettings, store: Store, keep: bool = True
 ) -> Calibration:
-    """The first calibration stays with the vectors that it made, so all of a vector_set's are alike."""
+    """Load the store's int8 calibration, or make one from a sample of the corpus.
+
+    The first calibration stays with the vectors that it made, so all vectors of a set are alike.
+    """
     file = store.vector_set("notes", recipe.describe("int8")).calibration
     if not file.exists():
         calibration = calibrate(recipe, corpus.sample(SAMPLE_NOTES), settings.least_cosine)

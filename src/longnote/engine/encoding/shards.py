@@ -29,21 +29,23 @@ class Shard(NamedTuple):
 
 
 def tokens_per_shard(flops_per_token: int, device: str, threads: int) -> float:
-    """Well under a minute of a worker's time."""
+    """The size of a full shard, which takes well under a minute of a worker's time."""
     by_time = _FLOPS[device] * threads * _SECONDS_PER_SHARD / flops_per_token
     return min(by_time, _MOST_BYTES / BYTES_PER_TOKEN)
 
 
 def tokens_of(texts: pa.Table, most_a_note: int | None) -> np.ndarray[tuple[int, ...], np.dtype[np.float64]]:
-    """`most_a_note` is for an encoder that cuts a note off."""
+    """Estimate each text's tokens from its bytes. `most_a_note` is for an encoder that cuts a note off."""
     return np.minimum(texts["text_bytes"].to_numpy() / BYTES_PER_TOKEN, most_a_note or np.inf)
 
 
 def cut_shards(
     buckets: Iterable[tuple[int, pa.Table]], total: float, full: float, workers: int, most_a_note: int | None
 ) -> list[Shard]:
-    """In the corpus's order, but one that a huge note makes too large goes first, or it might end the run alone.
+    """Cut each bucket's texts into shards of about `full` tokens, and smaller ones near the end.
 
+    They are in the corpus's order, but one that a huge note makes too large goes first, or it might end the
+    run alone.
     A cut waits for the end of a chart where it can, so that text copied forward meets its twin.
     """
     part = _SHARE_OF_THE_REST / workers

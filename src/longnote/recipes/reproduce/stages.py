@@ -28,6 +28,8 @@ _PRETRAINED = {method: method.removeprefix("clinical_") for method in PRETRAININ
 
 @dataclass(frozen=True)
 class Stage:
+    """One command of the job, with its settings and a signature that tells whether it is done."""
+
     name: str
     command: str
     options: Options
@@ -46,6 +48,7 @@ class Stage:
         return summary is not None and self._mark.exists() and self._mark.read_json() == self._marked(summary)
 
     def mark_done(self, summary: Summary) -> None:
+        """Record that this stage wrote the result with this summary."""
         self._mark.write_json(self._marked(summary))
 
     def describe(self) -> Summary:
@@ -60,7 +63,7 @@ class Stage:
 
 
 def plan_stages(settings: ReproduceSettings) -> list[Stage]:
-    """Every stage's settings are checked here, before any runs."""
+    """List the job's stages in order. Every stage's settings are checked here, before any runs."""
     root, tables = Location.parse(settings.out), Location.parse(settings.mimic_dir)
     files, written = _find_tables(tables), tables.times_written()
     inputs = {name: written[name] for name in files.values()}

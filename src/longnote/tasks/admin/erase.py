@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def erase(settings: EraseSettings) -> Summary:
-    """Without `confirm` it only says what it would delete."""
+    """Remove patients' notes, vectors and results. Without `confirm` it only says what it would delete."""
     root = Location.parse(settings.out)
     if Corpus.open(root / FOLDERS["ingest"]) is None:
         raise InputError(

@@ -24,7 +24,7 @@ _FIGURES = ("notes", "patients", "notes_skipped", "model", "trials", "trials_fai
 
 
 def status(settings: StatusSettings) -> dict[str, Summary]:
-    """Each command's `state`, with its counts."""
+    """Return each command's `state` in an output folder, with its counts."""
     root = Location.parse(settings.out)
     if not root.exists():
         raise InputError(f"There is no folder {root}. Give the --out of an earlier command.")

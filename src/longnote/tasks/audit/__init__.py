@@ -1,1 +1,1 @@
-"""Find misfiled notes: from the matcher's scored to a reviewer's list."""
+"""Find misfiled notes: from the matcher's scores to a reviewer's list."""

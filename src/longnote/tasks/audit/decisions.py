@@ -24,7 +24,7 @@ _SPELLINGS = {"dismiss": DISMISSED, "confirm": CONFIRMED} | {
 
 
 def read_decisions(database: Database, where: TableInput, settings: SourceSettings) -> pd.DataFrame:
-    """The rows that hold a decision, file after file. `patient_id` is missing where a file does not give it."""
+    """Read a reviewer's decisions, file after file. `patient_id` is missing where a file does not give it."""
     # The list is CSV as longnote writes it, however the notes are quoted.
     files = read_small_tables(
         database, where, settings.model_copy(update={"quotes": "auto"}), DECISIONS.names
@@ -54,7 +54,10 @@ def _decisions(path: Path | MemoryTable, table: pd.DataFrame) -> pd.DataFrame:
 def add_decisions(
     earlier: pd.DataFrame | None, given: pd.DataFrame | None, filed: pd.DataFrame
 ) -> pd.DataFrame:
-    """All that stand, the last on each note winning. `filed` says where the reviewer saw each note."""
+    """Merge new decisions into earlier ones; the last on each note wins.
+
+    `filed` says where the reviewer saw each note.
+    """
     tables = [DECISIONS.empty_table().to_pandas(), earlier]
     if given is not None:
         given = given.assign(

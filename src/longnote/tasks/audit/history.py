@@ -13,6 +13,8 @@ _EARLIER = "earlier"
 
 @dataclass(frozen=True)
 class History:
+    """The results of the last audit in a folder, if there was one."""
+
     folder: Location
 
     @property
@@ -24,10 +26,11 @@ class History:
         return (self.summary or {}).get("run", 0) + 1
 
     def table(self, name: str) -> pd.DataFrame | None:
+        """One of the last audit's Parquet tables, or None."""
         return (self.folder / name).read_table().to_pandas() if (self.folder / name).exists() else None
 
     def keep_lists(self, draft: Location) -> None:
-        """The last list joins the earlier ones as it now is, with whatever a reviewer wrote in it."""
+        """Copy the earlier review lists into the draft, the last one with whatever a reviewer wrote in it."""
         for name in (self.folder / _EARLIER).files():
             (self.folder / _EARLIER / name).copy_to(draft / _EARLIER / name)
         if (summary := self.summary) and (self.folder / REVIEW).exists():

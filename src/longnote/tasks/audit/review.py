@@ -19,6 +19,8 @@ from longnote.tasks.audit.settings import AuditSettings
 
 @dataclass(frozen=True)
 class Review:
+    """An audit's alerts, with their evidence and their estimated recall and precision."""
+
     listed: NoteScores  # the most suspect first
     table: pd.DataFrame
     dismissed: int  # alerts that were left out
@@ -34,6 +36,7 @@ class Review:
         decisions: pd.DataFrame,
         options: AuditSettings,
     ) -> Self:
+        """List the notes above the threshold or within the budget, leaving out those that were dismissed."""
         decision = note_table.notes.merge(decisions, "left", ["note_id", "patient_id"])["decision"].fillna("")
         is_dismissed = (decision == DISMISSED).to_numpy()[scored.notes]
         cut = float(logit(options.threshold) - logit(options.misfile_rate))

@@ -42,6 +42,7 @@ _EXPORTED_BYTES_PER_SECOND = 60e6  # for each worker
 def estimate_embedding(
     staged: StagedCorpus, encoder: Encoder, settings: EmbedSettings, workspace: Workspace
 ) -> Summary:
+    """The summary of a dry run: the tokens, the work left, and the disk and time that it needs."""
     corpus, found, recipe = staged.draft, staged.summary, encoder.recipe
     store = workspace.store(settings.store)
     workers = _likely_workers(settings, store)

@@ -17,6 +17,8 @@ from longnote.schema import NOTE_COUNTS, vector_column
 
 @dataclass(frozen=True)
 class Export:
+    """The last step of `embed`, which pools stored statistics into note and patient vectors."""
+
     stored: StoredCorpus
     statistics: list[str]
     pooling: Pooling
@@ -28,6 +30,7 @@ class Export:
         return sum(map_on_ray(Export.write_bucket, self, self.stored.buckets), Counter())
 
     def write_bucket(self, bucket: int) -> Counter[str]:
+        """Write one bucket's note and patient vectors, and return its counts."""
         counts: Counter[str] = Counter()
         with (
             (self.folder / "patients" / part_name(bucket)).table_writer() as write_patients,

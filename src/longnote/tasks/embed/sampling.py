@@ -31,6 +31,8 @@ _SHARDS_FOR_THE_MODEL, _SHARDS_TO_WRITE = 16, 4
 
 @dataclass(frozen=True)
 class Sample:
+    """A plan's token counts and timings, as estimated from some of its shards."""
+
     counts: Counter[str]  # for the whole plan
     seconds_to_read: float  # and tokenise: for the whole plan, on one core
     seconds_to_write: float  # and pool, likewise
@@ -82,7 +84,7 @@ class Sample:
         )
 
     def seconds_in(self, encoder: SegmentEncoder) -> float:
-        """What one worker's model would take for the whole plan."""
+        """Time the model on the sample, and estimate the seconds that one worker needs for the whole plan."""
         tokens, seconds = 0, 0.0
         encoder(next(self._batches(encoder)))  # reads the weights in
         for batch in self._batches(encoder):

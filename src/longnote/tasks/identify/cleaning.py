@@ -25,6 +25,7 @@ SELECT notes.* REPLACE (coalesce(rest, '') AS text) FROM notes LEFT JOIN kept US
 
 
 def remove_marks(database: Database) -> None:
+    """Blank out MIMIC's [** **] de-identification marks."""
     database.execute(r"UPDATE notes SET text = regexp_replace(text, '\[\*\*[^\[\]]*\*\*\]', ' ', 'g')")
 
 

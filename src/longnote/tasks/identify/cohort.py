@@ -33,7 +33,10 @@ _CHART_SIZES = "(SELECT patient_id, count(*) AS size FROM notes GROUP BY ALL)"
 
 @dataclass(frozen=True)
 class Cohort:
-    """Notes are numbered in the corpus's order, so each chart is a run of numbers in time order."""
+    """The notes and patients that meet the study's inclusion rules.
+
+    Notes are numbered in the corpus's order, so each chart is a run of numbers in time order.
+    """
 
     corpus: Corpus
     digest: str
@@ -57,6 +60,7 @@ class Cohort:
         )
 
     def chart(self, patient: int) -> Indices:
+        """The numbers of a patient's notes, in time order."""
         return np.arange(self.starts[patient], self.starts[patient + 1])
 
     def texts(self, patients: Indices | None = None) -> Iterator[str]:
@@ -71,7 +75,10 @@ class Cohort:
 def select_cohort(
     database: Database, corpus: Corpus, settings: InclusionSettings, language: str, folder: Location
 ) -> tuple[Cohort, list[dict[str, Any]]]:
-    """Write the cohort's notes into the folder as a corpus of their own. Also returns the flow table."""
+    """Apply the inclusion rules, and return the cohort and its flow table.
+
+    The cohort's notes are written into the folder as a corpus of their own.
+    """
     database.from_arrow(corpus.scan()).create("notes")
     flow = Flow(database, "notes", {"notes": "count(*)", "patients": "count(DISTINCT patient_id)"}, "Corpus")
     _drop_notes(flow, settings)

@@ -25,12 +25,15 @@ _MODEL = "model.ubj"
 
 @dataclass(frozen=True)
 class Boosting:
+    """Trains an XGBoost booster with the chosen engine, and says what resources that takes."""
+
     engine: str
     workers: int
     cpus_each: int
     scratch: Location
 
     def check(self) -> None:
+        """Refuse the xgboost_ray engine if the installed packages cannot run it."""
         if self.engine == "xgboost_ray" and (
             not find_spec("xgboost_ray") or Version(xgboost.__version__) >= Version("2.1")
         ):
@@ -41,14 +44,20 @@ class Boosting:
 
     @property
     def bundles(self) -> list[dict[str, float]]:
-        """A distributing trial mostly waits, and holding a CPU could leave its workers without one."""
+        """The resources that Tune reserves for a trial.
+
+        A distributing trial mostly waits, and holding a CPU could leave its workers without one.
+        """
         each = {"CPU": float(self.cpus_each)}
         return {"trial": [each], "xgboost_ray": [{}, *[each] * self.workers], "ray_train": WAITING_TRIAL}[
             self.engine
         ]
 
     def trials_at_once(self, room: int) -> int | None:
-        """Ray Train's workers lie outside a trial's reservation, so Tune has to be told how many fit."""
+        """How many trials may run at once, or None to leave that to Tune.
+
+        Ray Train's workers lie outside a trial's reservation, so Tune has to be told how many fit.
+        """
         return room // self.workers if self.engine == "ray_train" else None
 
     def __call__(

@@ -15,7 +15,10 @@ from longnote.training.matrices import Matrix, beside, reduce_groups
 
 @dataclass(frozen=True)
 class PairVectors:
-    """A row for each example. A target is pooled as a chart of one note, so the two are like for like."""
+    """The vectors of each example's history and target note.
+
+    A target is pooled as a chart of one note, so the two are like for like.
+    """
 
     histories: Matrix
     targets: Matrix
@@ -25,6 +28,7 @@ class PairVectors:
 
     @classmethod
     def pooled(cls, notes: Matrix, pairs: Pairs, pooling: str) -> Self:
+        """Pool note vectors into those of each example's history and target."""
         histories = [pairs.history(example) for example in range(len(pairs.target))]
         reductions = REDUCTIONS[pooling]
         return cls(
@@ -39,6 +43,7 @@ class PairVectors:
         return self.targets[:, : self.note_width]
 
     def features(self, kind: str, histories: Indices, targets: Indices) -> Matrix:
+        """A classifier's input for these pairs: the two vectors, or their absolute difference and product."""
         if kind == "concat":
             return beside([self.histories[histories], self.own_targets[targets]])
         history, target = self.histories[histories], self.targets[targets]

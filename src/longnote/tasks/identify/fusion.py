@@ -17,7 +17,10 @@ from longnote.training.matrices import Matrix
 
 
 def fit_fusion(pairs: Pairs, vectors: Matrix) -> tuple[Callable[[Indices, Indices], Scores], float]:
-    """A scorer of pairs, and its threshold. Given TF-IDF's vectors it uses none, as it counts terms itself."""
+    """Fit the matcher on the training patients, and return a scorer of pairs and its threshold.
+
+    Given TF-IDF's vectors it uses none, as it counts terms itself.
+    """
     cohort = pairs.cohort
     notes = Notes.read(list(cohort.texts()), None if sparse.issparse(vectors) else vectors)
     keys = np.array([stable_hash("fold", name) for name in cohort.patient_ids])

@@ -17,6 +17,8 @@ from longnote.training.matrices import Matrix
 
 @dataclass(frozen=True)
 class Lengths:
+    """The token and sentence counts of each note of the cohort."""
+
     uses: Matrix  # (notes, vocabulary): how often each note uses each token
     sentences: Indices
 
@@ -33,7 +35,7 @@ class Lengths:
         return np.asarray(self.uses.sum(axis=1)).ravel()
 
     def table(self, seeds: Sequence[Pairs]) -> pd.DataFrame:
-        """Mean and deviation over examples, each averaged over the seeds. Validation counts as training."""
+        """Table 1: mean and deviation over examples, averaged over seeds. Validation counts as training."""
         rows, per_note = [], {"tokens": self.tokens, "sentences": self.sentences}
         for pairs in seeds:
             sets = {"Train": pairs.examples(*set(pairs.splits) - {"test"}), "Test": pairs.examples("test")}

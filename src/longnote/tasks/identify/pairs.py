@@ -25,6 +25,7 @@ _FEWEST = {"test": 2, "validation": 2, "train_encoder": 4, "train_classifier": 2
 
 
 def split_sizes(patients: int, settings: PairSettings) -> dict[str, int]:
+    """The number of patients in each split. A cohort too small to fill them is refused."""
     test = round(patients * settings.test_share)
     validation = (
         max(2, round((patients - test) * settings.validation_share)) if settings.validation_share else 0
@@ -56,6 +57,7 @@ class Pairs:
 
     @classmethod
     def draw(cls, cohort: Cohort, settings: PairSettings, seed: int) -> Self:
+        """Split the patients, and draw each one's target notes and negatives."""
         if settings.target == "latest" and cohort.undated_notes:
             raise InputError(
                 f"--target latest needs every note dated, and {cohort.undated_notes} are not. "
@@ -84,9 +86,11 @@ class Pairs:
         return np.concatenate([self.splits[name] for name in splits])
 
     def examples(self, *splits: str) -> Indices:
+        """The numbers of the examples in these splits."""
         return np.flatnonzero(np.isin(self.patient, self.patients(*splits)))
 
     def history(self, example: int) -> Indices:
+        """The notes of an example's chart, without its target note."""
         chart = self.cohort.chart(self.patient[example])
         return chart[chart != self.target[example]]
 

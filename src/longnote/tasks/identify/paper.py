@@ -17,6 +17,8 @@ _RESULTS = ["encoder", "pooling", "classifier", "accuracy", "precision", "recall
 
 @dataclass(frozen=True)
 class Published:
+    """The paper's figures for one corpus."""
+
     corpus: str
     notes: int
     patients: int

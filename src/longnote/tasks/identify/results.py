@@ -46,12 +46,15 @@ class Row(NamedTuple):
 
 
 def validation_auc(predictions: pd.DataFrame) -> float | None:
+    """The AUC of a trial's validation pairs, or None if it has none."""
     rows = predictions[predictions["split"] == "validation"]
     return float(roc_auc_score(rows["label"], rows["score"])) if len(rows) else None
 
 
 @dataclass(frozen=True)
 class Results:
+    """The identification study's tables, computed from each trial's scored pairs."""
+
     scored: Mapping[Trial, pd.DataFrame | None]  # every final trial's pairs; None if it failed
     select_on: str
     test_to_train: float
@@ -74,7 +77,7 @@ class Results:
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
-        """A row a trial. A failed one keeps its row, with no figures."""
+        """The test metrics of each trial. A failed one keeps its row, with no figures."""
         rows = [
             trial.labels
             | self._measured.get(trial, {})
@@ -115,13 +118,17 @@ class Results:
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
-        """Holm's adjustment is over a family: the comparisons of one kind with the same features."""
+        """Paired tests of the AUC between rows of Table 2.
+
+        Holm's adjustment is over a family: the comparisons of one kind with the same features.
+        """
         table = pd.DataFrame([self._compare(*pair) for pair in self._compared()], columns=_COMPARISONS)
         for name in ("p_paired", "p_corrected"):
             table[f"{name}_holm"] = table.groupby(["between", "features"])[name].transform(holm)
         return table
 
     def best_predictions(self, row: Row) -> pd.DataFrame:
+        """The test pairs of a row's best classifier, in every seed."""
         return pd.concat([self._tested(trial).assign(seed=trial.seed) for trial in self.chosen[row]])
 
     @cached_property

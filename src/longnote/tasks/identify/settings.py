@@ -109,6 +109,7 @@ class StudySettings(HierarchySettings, SearchSettings, PairSettings, InclusionSe
     """Show the paper's figures for this corpus beside the results."""
 
     def poolings_of(self, encoder: str) -> list[str]:
+        """Those of the chosen poolings that apply to this encoder."""
         return [pooling for pooling in self.pooling if pooling != "att" or encoder == "han"]
 
     @model_validator(mode="after")
@@ -145,4 +146,5 @@ class IdentifySettings(StudySettings, ProvenanceSettings, EncodingRunSettings):
     """Report the cohort and the planned trials, and change nothing."""
 
     def distributes(self, classifier: str) -> bool:
+        """Whether this classifier trains across workers, and not inside its trial."""
         return classifier == "xgboost" and self.xgboost_engine != "trial"

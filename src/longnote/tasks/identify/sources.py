@@ -16,11 +16,15 @@ from longnote.training.tfidf import tfidf_vectors
 
 
 class Source(Protocol):
+    """Gives one system's vectors for a seed's pairs."""
+
     def vectors(self, pairs: Pairs) -> PairVectors: ...
 
 
 @dataclass(frozen=True)
 class FromStore:
+    """Pair vectors pooled from the note vectors in the store."""
+
     stored: StoredCorpus
     statistics: list[str]
     pooling: str
@@ -34,6 +38,8 @@ class FromStore:
 
 @dataclass(frozen=True)
 class FromTfidf:
+    """Pair vectors pooled from TF-IDF, which is fitted on the seed's training patients."""
+
     pooling: str
 
     def vectors(self, pairs: Pairs) -> PairVectors:
@@ -43,6 +49,8 @@ class FromTfidf:
 
 @dataclass(frozen=True)
 class FromTraining:
+    """Pair vectors that a trained HAN or HTN wrote, or the reason why its training failed."""
+
     files: dict[int, Location]  # by seed
     failure: str | None = None
 

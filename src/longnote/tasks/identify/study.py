@@ -36,6 +36,8 @@ def resolve_recipes(settings: IdentifySettings) -> dict[str, Recipe]:
 
 @dataclass(frozen=True)
 class IdentificationStudy:
+    """All that decides the study's trials: its settings, pairs, encoders and precision."""
+
     settings: IdentifySettings
     pairs: list[Pairs]  # by seed
     recipes: dict[str, Recipe]
@@ -60,7 +62,7 @@ class IdentificationStudy:
         ]
 
     def vectors_file(self, system: System, seed: int) -> Location:
-        """The vectors of a trained HAN or HTN."""
+        """The cache file for the vectors of a trained HAN or HTN."""
         return self.cache.entry(
             "identify/vectors", self._describe_vectors(system, seed), NETWORK_LIBRARIES, ".parquet"
         )
@@ -69,6 +71,7 @@ class IdentificationStudy:
         return self.cache.entry("identify/checkpoints", self._describe_vectors(system, 0), NETWORK_LIBRARIES)
 
     def predictions_file(self, trial: Trial) -> Location:
+        """The cache file for a trial's scored pairs, named by a hash of all that decides them."""
         settings = self.settings
         described = asdict(trial) | {
             "system": self._describe_vectors(trial.system, trial.seed),

@@ -27,6 +27,8 @@ _PAIRS_AT_ONCE = 2048
 
 @dataclass(frozen=True)
 class System:
+    """A way to turn a chart into a vector: an encoder, its model and a pooling."""
+
     encoder: str
     model: str
     pooling: str
@@ -34,6 +36,8 @@ class System:
 
 @dataclass(frozen=True)
 class Trial(BaseTrial):
+    """One fit of a classifier on one system's pair features, under one seed."""
+
     system: System
     features: str
     classifier: str
@@ -53,7 +57,10 @@ class Trial(BaseTrial):
 def run_trial(
     trial: Trial, pairs: Pairs, vectors: PairVectors, rank: bool, boost: Boost = boost_here
 ) -> pd.DataFrame:
-    """The validation and test pairs, with `score`, `predicted` and, for true test pairs, `ranked_first`."""
+    """Fit the trial's classifier, and score the validation and test pairs.
+
+    The table has `score`, `predicted` and, for true test pairs, `ranked_first`.
+    """
     score, threshold = _fit(trial, pairs, vectors, boost)
     tables = []
     for split in [

@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class VectorMaker:
+    """Makes the vectors of each system, by encoding notes or by training HAN or HTN."""
+
     study: IdentificationStudy
     workspace: Workspace
     encodings: list[dict[str, Any]] = field(default_factory=list)  # the summary of each pass

@@ -17,6 +17,8 @@ _last_vectors: dict[tuple[str, System, int], PairVectors] = {}
 
 @dataclass(frozen=True)
 class TrialRunner:
+    """Runs a trial on a Tune worker, and writes its scored pairs to the cache."""
+
     pairs: list[Pairs]
     sources: dict[System, Source]
     files: dict[Trial, Location]

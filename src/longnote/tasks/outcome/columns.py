@@ -25,7 +25,10 @@ _BINARY = "Use 1 or 0, true or false, yes or no, or nothing for an unknown label
 def choose_columns(
     table: pd.DataFrame, outcomes: Sequence[str], subgroups: Sequence[str]
 ) -> tuple[list[str], list[str]]:
-    """By default a column is an outcome if most of its values are binary, so a stray value cannot hide one."""
+    """Return the names of the outcome columns and of the subgroup columns.
+
+    By default a column is an outcome if most of its values are binary, so a stray value cannot hide one.
+    """
     columns = [name for name in table.columns if name not in KEYS.names and table[name].notna().any()]
     named = _find(subgroups, columns, "--subgroup")
     chosen = _find(outcomes, columns, "--outcome") or [
@@ -56,7 +59,7 @@ def choose_columns(
 
 
 def groups_of(values: pd.Series) -> pd.Categorical:
-    """Numbers of many values fall into quartiles, named by their range."""
+    """The subgroup of each row. Numbers of many values fall into quartiles, named by their range."""
     numbers = _numbers(values)
     if numbers is not None and numbers.nunique() > _MOST_GROUPS:
         bands = numbers.groupby(pd.qcut(numbers, _BANDS, labels=False, duplicates="drop").fillna(0))

@@ -30,17 +30,20 @@ _RULES = {
 
 @dataclass(frozen=True)
 class Examples:
+    """The rows to predict for, each with the notes that it may use."""
+
     rows: pd.DataFrame  # the rows of the table that have notes, numbered from 0
     notes: Corpus  # the notes that any of them uses
     members: list[Indices]  # each example's notes in time order, numbered in that corpus's order
     digest: str  # of the keys and the texts
 
     def undated_notes(self) -> int:
-        """Of the examples in which order matters, since they have several notes."""
+        """Count the notes without a time in examples that have several notes, where order matters."""
         is_undated = self.notes.scan(["available_time"]).read_all()["available_time"].is_null().to_numpy()
         return sum(int(is_undated[own].sum()) for own in self.members if len(own) > 1)
 
     def documents(self, clean: bool) -> Iterator[str]:
+        """Each example's notes in time order, as one text."""
         texts = self.notes.scan(["text"]).read_all()["text"].to_pylist()
         return (join_notes((texts[note] for note in own), clean) for own in self.members)
 
@@ -48,7 +51,10 @@ class Examples:
 def select_examples(
     database: Database, corpus: Corpus, table: pd.DataFrame, categories: Sequence[str], folder: Location
 ) -> tuple[Examples, list[dict[str, Any]]]:
-    """Also returns the flow table, which counts the rows and patients that are left without notes."""
+    """Find the notes that each row may use, by patient, encounter and prediction time.
+
+    Also returns the flow table, which counts the rows and patients that are left without notes.
+    """
     usable = f"is_error IS NOT true AND {in_categories(categories)}"
     keys = pa.Table.from_pandas(table[KEYS.names], KEYS, preserve_index=False)
     database.from_arrow(keys.append_column("example", pa.array(np.arange(len(table))))).create("examples")
@@ -115,7 +121,7 @@ def _why_none(database: Database, table: pd.DataFrame, rules_applied: int) -> st
 
 
 def with_keys(table: pd.DataFrame) -> pa.Table:
-    """The keys keep their types even where they are all null."""
+    """Convert a table to Arrow, so that the columns of `KEYS` keep their types even if they are all null."""
     converted = pa.Table.from_pandas(table, preserve_index=False).replace_schema_metadata()
     return converted.cast(
         pa.schema(KEYS.field(f.name) if f.name in KEYS.names else f for f in converted.schema)

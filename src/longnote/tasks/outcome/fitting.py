@@ -26,13 +26,15 @@ CURVE = "curve.json"
 
 @dataclass(frozen=True)
 class Fitter:
+    """Does the work of the outcome study's trials, and writes the results to the cache."""
+
     study: OutcomeStudy
     group: WorkerGroup
     scratch: Location
     inputs: dict[Trial, Inputs] = field(default_factory=dict)
 
     def tune(self, trial: Trial) -> None:
-        """Pre-finetune. The folder gets `encoder/`, and last the head as a saved model."""
+        """Pre-finetune the trial's language model. Its folder gets `encoder/`, and last the saved head."""
         folder = self.study.tuning_folder(trial)
         run_training(partial(self._tune_on_worker, trial), self.group, folder / "checkpoints")
 

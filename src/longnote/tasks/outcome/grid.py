@@ -18,6 +18,8 @@ NO_MODEL = "none"
 
 @dataclass(frozen=True)
 class Trial(BaseTrial):
+    """One fit of one method for one outcome, under one seed."""
+
     outcome: str
     method: str
     model: str
@@ -29,7 +31,7 @@ class Trial(BaseTrial):
         return {"outcome": self.outcome, "method": self.method, "model": self.model, "seed": self.seed}
 
     def settings(self, study: OutcomeStudySettings) -> MethodSettings:
-        """The study's, under this trial's hyperparameters where those are settings."""
+        """The study's settings, overridden by those of this trial's hyperparameters that are settings."""
         own = {
             name: self.parameters[name]
             for name in method_named(self.method).hyperparameters & set(self.parameters)

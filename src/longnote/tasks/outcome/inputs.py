@@ -26,13 +26,17 @@ from longnote.training.sequences import StoredSegments
 
 
 def recipe_of(method: str, checkpoint: Checkpoint, settings: MethodSettings) -> Recipe:
+    """How a method cuts text for its language model: as its encoder does, or into snippets."""
     if method_named(method).reads == "vectors":
         return Recipe.of(ENCODERS[settings.encoder], checkpoint, settings)
     return snippet_recipe(checkpoint, settings.snippet_tokens)
 
 
 def snippet_documents(examples: Examples, settings: MethodSettings) -> Iterator[str]:
-    """Cut to as many words as the snippets could hold tokens, so that a huge chart is not encoded for nothing."""
+    """Yield each example's notes as one text, for cutting into snippets.
+
+    It keeps as many words as the snippets could hold tokens, so that a huge chart is not encoded for nothing.
+    """
     most = settings.max_snippets * settings.snippet_tokens
     for text in examples.documents(settings.clean_text):
         yield " ".join(words[settings.kept(most)]) if len(words := text.split()) > most else text
@@ -46,13 +50,14 @@ class Vectors(Protocol):
 
 @dataclass(frozen=True)
 class Inputs:
-    """It pickles without any text or vector."""
+    """Loads what a method reads of each example. It pickles without any text or vector."""
 
     method: str
     settings: MethodSettings
     stored: Vectors | None = None
 
     def load(self, examples: Examples, scratch: Location) -> Sequence[Any]:
+        """One input for each example: a text, a pooled vector, or a matrix of CLS states."""
         settings = self.settings
         if self.stored is None:
             return list(examples.documents(settings.clean_text))

@@ -13,6 +13,8 @@ from longnote.tasks.outcome.columns import choose_columns
 
 @dataclass(frozen=True)
 class Labels:
+    """A checked labels table, with the names of its outcome and subgroup columns."""
+
     table: pd.DataFrame  # in order of its keys, so that the file's order changes nothing
     outcomes: list[str]
     subgroups: list[str]
@@ -20,6 +22,7 @@ class Labels:
 
     @classmethod
     def of(cls, table: pd.DataFrame, outcomes: Sequence[str] = (), subgroups: Sequence[str] = ()) -> Self:
+        """Choose the columns, parse the labels and merge repeated rows. Conflicting labels are refused."""
         outcomes, subgroups = choose_columns(table, outcomes, subgroups)
         table = table.assign(**{name: as_binary(table[name]) for name in outcomes})
         examples = table[[*KEYS.names, *dict.fromkeys([*outcomes, *subgroups])]].groupby(

@@ -15,14 +15,14 @@ _PREDICTIONS = pa.schema(
 
 
 def fits_meds(rows: pd.DataFrame) -> bool:
-    """MEDS needs a time, and ids that are whole numbers."""
+    """Whether these rows can be written as MEDS, which needs a time, and ids that are whole numbers."""
     ids = rows["patient_id"]
     are_whole = ids.str.fullmatch(r"0|-?[1-9]\d{0,18}").all() and all(abs(int(name)) < 2**63 for name in ids)
     return bool(are_whole and rows["prediction_time"].notna().all())
 
 
 def meds_predictions(predictions: pd.DataFrame) -> pa.Table:
-    """From `patient_id`, `prediction_time`, `label`, which may be missing, and `probability`."""
+    """Convert `patient_id`, `prediction_time`, `label`, which may be missing, and `probability` to MEDS."""
     probability = predictions["probability"]
     columns = [
         predictions["patient_id"].map(int),

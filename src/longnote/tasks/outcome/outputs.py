@@ -48,7 +48,7 @@ def write_outputs(
 
 
 def split_sizes(study: OutcomeStudy) -> list[dict[str, Any]]:
-    """Under the first seed."""
+    """The patients, examples and positives in each split of each outcome, under the first seed."""
     return [
         {"outcome": outcome, "split": name, "patients": len(study.patients(chosen)), "examples": len(chosen)}
         | {"positives": int(split.labels[chosen].sum())}

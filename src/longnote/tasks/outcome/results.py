@@ -27,6 +27,8 @@ _COMPARISONS += ["ci_low", "ci_high", "p_bootstrap", "p_bootstrap_holm"]
 
 @dataclass(frozen=True)
 class Results:
+    """The outcome study's tables, computed from each trial's scores."""
+
     grid: Sequence[Sequence[Trial]]
     scored: Mapping[Trial, pd.DataFrame]  # each finished trial's `example`, `split`, `label` and `score`
     rows: pd.DataFrame  # of the examples
@@ -59,7 +61,7 @@ class Results:
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
-        """A row a cell. A failed one keeps its row, with no figures."""
+        """The test metrics of each outcome, method and seed. A failed one keeps its row, with no figures."""
         rows = [
             trial.labels
             | (probability_metrics(self._test_rows(trial)) if trial in self.scored else {})
@@ -73,6 +75,7 @@ class Results:
 
     @property
     def search(self) -> pd.DataFrame:
+        """Each candidate of each hyperparameter search, with its validation AUROC."""
         return pd.DataFrame(
             trial.row | {"validation_auroc": self.validation_auroc.get(trial)}
             for cell in self.grid
@@ -90,7 +93,7 @@ class Results:
 
     @cached_property
     def means(self) -> pd.DataFrame:
-        """Table 2. The spread is over seeds, and the interval over patients."""
+        """Table 2: each method's mean metrics. The spread is over seeds, and the interval over patients."""
         systems = self.metrics[_SYSTEM].drop_duplicates().itertuples(index=False)
         rows = [
             system._asdict() | (self._figures(self.complete[system]) if system in self.complete else {})
@@ -100,6 +103,7 @@ class Results:
 
     @cached_property
     def subgroups(self) -> pd.DataFrame:
+        """The test metrics of each method within each subgroup."""
         rows = [
             dict(zip(_SYSTEM, system, strict=True))
             | {"subgroup": name, "group": group}
@@ -114,7 +118,7 @@ class Results:
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
-        """Every pair of methods. Holm's adjustment is over an outcome's pairs."""
+        """A bootstrap test of the AUROC for every pair of methods, Holm-adjusted within each outcome."""
         resampled = {system: self._resampled(rows) for system, rows in self.complete.items()}
         by_seed = {system: _by_seed(rows)["auroc"] for system, rows in self.complete.items()}
         rows = []

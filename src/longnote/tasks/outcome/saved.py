@@ -21,6 +21,8 @@ _WEIGHTS = "weights.safetensors"
 
 @dataclass(frozen=True)
 class FittedWeights:
+    """What a method has learned, as arrays and JSON values."""
+
     arrays: Mapping[str, NDArray[Any]]
     parts: Mapping[str, Any] = field(default_factory=dict)  # each a JSON file: a vocabulary, or trees
     curve: Sequence[float] = ()  # the validation AUROC by epoch, which is not saved with the model
@@ -37,6 +39,8 @@ class FittedWeights:
 
 @dataclass(frozen=True)
 class SavedModel:
+    """The folder of one fitted outcome model."""
+
     folder: Location
 
     @property
@@ -44,6 +48,7 @@ class SavedModel:
         return (self.folder / CARD).exists()
 
     def write(self, card: dict[str, Any], learned: FittedWeights) -> None:
+        """Save the weights, and last the card, which marks the folder as whole."""
         arrays = {name: np.ascontiguousarray(array) for name, array in learned.arrays.items()}
         (self.folder / _WEIGHTS).write_bytes(safetensors.numpy.save(arrays))
         for name, part in learned.parts.items():
@@ -52,6 +57,7 @@ class SavedModel:
 
     @cached_property
     def card(self) -> dict[str, Any]:
+        """The content of `model.json`, which says what was fitted and with which settings."""
         try:
             card: dict[str, Any] = (self.folder / CARD).read_json()
         except ValueError:
@@ -60,6 +66,7 @@ class SavedModel:
         return card
 
     def learned(self) -> FittedWeights:
+        """Load the weights, and refuse a folder that is damaged."""
         try:
             parts = {name: (self.folder / f"{name}.json").read_json() for name in self.card["parts"]}
             return FittedWeights(safetensors.numpy.load((self.folder / _WEIGHTS).read_bytes()), parts)

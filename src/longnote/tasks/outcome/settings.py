@@ -101,6 +101,7 @@ class MethodSettings(
         )
 
     def kept(self, most: int) -> slice:
+        """The slice that keeps the first or the last `most` items, as `keep` says."""
         return slice(most) if self.keep == "first" else slice(-most, None)
 
 

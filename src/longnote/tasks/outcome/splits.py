@@ -11,7 +11,10 @@ _VALIDATION_SHARE = 1 / 9
 
 
 def draw_split(rows: pd.DataFrame, outcome: str, holdout: Holdout, seed: int) -> LabelledSplit:
-    """Always by patient. A splits file that lists validation patients fixes those too."""
+    """Split an outcome's labelled examples by patient into training, validation and test.
+
+    A splits file that lists validation patients fixes those too.
+    """
     labels, patients = rows[outcome].to_numpy(float), rows["patient_id"]
     is_labelled, is_test = ~np.isnan(labels), patients.map(holdout.is_test).to_numpy(bool)
     validation = {patient for patient, split in (holdout.listed or {}).items() if split == "validation"}

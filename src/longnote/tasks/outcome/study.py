@@ -50,6 +50,8 @@ def resolve_models(settings: OutcomeSettings, pretrained: Location) -> dict[str,
 
 @dataclass(frozen=True)
 class OutcomeStudy:
+    """All that decides the study's trials: its settings, examples, splits, models and precision."""
+
     settings: OutcomeSettings
     examples: Examples
     splits: dict[tuple[str, int], LabelledSplit]  # by outcome and seed
@@ -61,10 +63,11 @@ class OutcomeStudy:
         return self.splits[trial.outcome, trial.seed]
 
     def patients(self, *examples: Any) -> set[str]:
+        """The patient ids behind these arrays of example numbers."""
         return set(self.examples.rows["patient_id"].iloc[np.concatenate(examples)])
 
     def tuning_folder(self, trial: Trial) -> Location:
-        """Methods that start from one model share its pre-finetuning."""
+        """The cache folder of a trial's pre-finetuning, which methods that start from one model share."""
         return self.cache.entry("outcome/tuned", self._describe(trial, TUNING), NETWORK_LIBRARIES)
 
     def scores_file(self, trial: Trial) -> Location:
@@ -72,6 +75,7 @@ class OutcomeStudy:
         return self.trial_folder(trial) / "scores.parquet"
 
     def trial_folder(self, trial: Trial) -> Location:
+        """The cache folder of a trial, named by a hash of all that decides its result."""
         described = self._describe(trial, method_named(trial.method).hyperparameters) | {
             "outcome": trial.outcome,
             "method": trial.method,

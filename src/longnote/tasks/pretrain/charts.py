@@ -16,7 +16,10 @@ _TOKENIZER_CHARACTERS = 50_000_000
 
 @dataclass(frozen=True)
 class Charts:
-    """Perplexity is measured on patients of their own, so that watching it tells nothing of the test set."""
+    """The patients to pretrain on, and those held out to measure perplexity.
+
+    Perplexity is measured on patients of their own, so that watching it tells nothing of the test set.
+    """
 
     corpus: Corpus
     training: frozenset[str]
@@ -26,6 +29,7 @@ class Charts:
 
     @classmethod
     def select(cls, corpus: Corpus, holdout: Holdout, clean: bool) -> Self:
+        """Leave out the test set, and hold out a few of the other patients."""
         patients = corpus.patient_ids()
         if holdout.listed is not None and patients.isdisjoint(holdout.listed):
             raise InputError(

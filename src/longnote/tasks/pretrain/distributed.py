@@ -18,6 +18,8 @@ _ROWS_PER_READ = 16 * ROWS_PER_GROUP
 
 @dataclass(frozen=True)
 class Sequences:
+    """The tokenised corpus: a file of training sequences, and the held-out ones in memory."""
+
     file: Location  # the training sequences, shuffled once
     count: int
     held_out: list[Indices]

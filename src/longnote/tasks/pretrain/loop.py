@@ -34,7 +34,7 @@ def pretrain_model(
     settings: PretrainingSettings,
     hooks: Hooks,
 ) -> Curve:
-    """Returns the held-out perplexity at the start, at each checkpoint and at the end."""
+    """Train the model, and return its held-out perplexity at the start, at each checkpoint and at the end."""
     parallel = hooks.parallelise(model)
     optimiser = torch.optim.AdamW(model.parameters(), settings.learning_rate)
     schedule = get_linear_schedule_with_warmup(optimiser, settings.warmup_steps, settings.steps)
@@ -63,19 +63,20 @@ def pretrain_model(
 
 
 def held_out_examples(model: LanguageModel, sequences: Iterable[Indices]) -> list[MaskedText]:
+    """Choose the targets of the held-out sequences, the same ones every time."""
     rng = np.random.default_rng(0)
     return [model.mask(tokens, rng, is_held_out=True) for tokens in sequences]
 
 
 @torch.no_grad()
 def perplexity(model: LanguageModel, examples: Sequence[MaskedText], piece_size: int) -> float:
-    """Of the targets. Every worker must call this."""
+    """The model's perplexity on the examples' targets. Every worker must call this."""
     loss = torch.stack(list(_losses(model.eval(), examples, piece_size))).sum()
     return float((summed_over_workers(loss) / rank_and_workers()[1]).double().exp())
 
 
 def unigram_perplexity(counts: Indices, examples: Sequence[MaskedText]) -> float:
-    """Of the same targets, under the training tokens' frequencies with one added to each count."""
+    """The targets' perplexity under the training tokens' frequencies, with add-one smoothing."""
     answers = np.concatenate([example.answers for example in examples])
     return math.exp(-np.log((counts[answers] + 1) / (counts + 1).sum()).mean())
 

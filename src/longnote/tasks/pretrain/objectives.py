@@ -17,7 +17,7 @@ _MASKED_SHARE = 0.15
 
 @dataclass(frozen=True)
 class MaskedText:
-    """A sequence with its targets. Positions count its text, not its special tokens."""
+    """A token sequence with the targets to predict. Positions count its text, not its special tokens."""
 
     shown: Segment
     targets: Indices  # in the order in which they are predicted
@@ -25,7 +25,10 @@ class MaskedText:
 
 
 class LanguageModel(nn.Module):
-    """`forward` gives logits for the targets alone: example by example, and in each example's order."""
+    """A model with its pretraining objective.
+
+    `forward` gives logits for the targets alone: example by example, and in each example's order.
+    """
 
     def __init__(self, model: Any, tokenizer: Any) -> None:
         super().__init__()
@@ -33,6 +36,7 @@ class LanguageModel(nn.Module):
         self.mask_id, self.vocabulary = tokenizer.mask_token_id, len(tokenizer)
 
     def mask(self, tokens: Indices, rng: np.random.Generator, is_held_out: bool = False) -> MaskedText:
+        """Choose at random which tokens of a sequence are to be predicted."""
         raise NotImplementedError
 
     def _inputs(self, batch: Batch) -> dict[str, Tensor]:
@@ -59,7 +63,10 @@ class LanguageModel(nn.Module):
 
 
 class PermutationModel(LanguageModel):
-    """Targets are spans. Each sees every token that is not a target, and the targets before it in turn."""
+    """XLNet's permutation language modelling.
+
+    Targets are spans. Each sees every token that is not a target, and the targets before it in turn.
+    """
 
     def mask(self, tokens: Indices, rng: np.random.Generator, is_held_out: bool = False) -> MaskedText:
         wanted = max(1, round(len(tokens) / _CONTEXT_PER_TARGET))
@@ -90,7 +97,7 @@ class PermutationModel(LanguageModel):
 
 
 class MaskedModel(LanguageModel):
-    """BERT's recipe: of the targets, 80% are masked, 10% replaced and 10% left."""
+    """BERT's masked language modelling: of the targets, 80% are masked, 10% replaced and 10% left."""
 
     def mask(self, tokens: Indices, rng: np.random.Generator, is_held_out: bool = False) -> MaskedText:
         targets = rng.choice(len(tokens), max(1, round(len(tokens) * _MASKED_SHARE)), replace=False)

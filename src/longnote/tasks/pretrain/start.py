@@ -13,6 +13,7 @@ from longnote.tasks.pretrain.settings import ScratchSettings
 
 
 def objective_of(checkpoint: Checkpoint) -> str:
+    """The objective that a model is pretrained with: "permutation" for XLNet, or "masked"."""
     config = transformers.AutoConfig.from_pretrained(checkpoint.folder())
     if config.model_type == "xlnet":
         return "permutation"
@@ -24,7 +25,7 @@ def objective_of(checkpoint: Checkpoint) -> str:
 
 
 def load_language_model(checkpoint: Checkpoint, seed: int) -> LanguageModel:
-    """An encoder that was published without its language head gets a new one."""
+    """Load a model with its language head. An encoder that was published without one gets a new one."""
     torch.manual_seed(seed)
     folder, tokenizer = checkpoint.folder(), checkpoint.load_tokenizer()
     if objective_of(checkpoint) == "permutation":
@@ -37,7 +38,7 @@ def load_language_model(checkpoint: Checkpoint, seed: int) -> LanguageModel:
 
 
 def new_model(settings: ScratchSettings, texts: Iterable[str], length: int, seed: int) -> tuple[Any, Any]:
-    """Random weights, and a lower-case tokenizer of the family's kind trained on the texts."""
+    """Make a model of random weights, and train a lower-case tokenizer of its family's kind on the texts."""
     is_xlnet = settings.from_scratch == "xlnet"
     blank = (transformers.XLNetTokenizer if is_xlnet else transformers.BertTokenizer)(do_lower_case=True)
     tokenizer = blank.train_new_from_iterator(texts, settings.vocabulary, show_progress=False)

@@ -29,11 +29,14 @@ _MOST_HELD_OUT = 512
 
 @dataclass(frozen=True)
 class Tokenising:
+    """The step that turns charts into pretraining sequences."""
+
     charts: Charts
     recipe: Recipe
     folder: Location
 
     def run(self, memory_gb: float) -> Sequences:
+        """Tokenise every bucket on Ray, then shuffle the training sequences into one file."""
         counts = np.sum(list(map_on_ray(Tokenising.write_bucket, self, self.charts.corpus.buckets)), axis=0)
         with open_database(self.folder, memory_gb) as database:
             database.from_arrow(pa.RecordBatchReader.from_batches(_SEQUENCES, self._written())).create("cut")
@@ -46,7 +49,7 @@ class Tokenising:
         return Sequences(file, count, [np.array(tokens) for (tokens,) in held_out], counts)
 
     def write_bucket(self, bucket: int) -> Indices:
-        """Returns how often each token occurs in the bucket's training sequences."""
+        """Write one bucket's sequences, and return how often each token occurs in those for training."""
         with (self.folder / part_name(bucket)).table_writer() as write:
             segmenter = Segmenter(self.recipe)
             counts, rows = np.zeros(len(segmenter.tokenizer), np.int64), []

@@ -19,6 +19,8 @@ PROGRESS = "progress.json"
 
 @dataclass(frozen=True)
 class Pretraining:
+    """The work for Ray Train: pretrain from the last checkpoint, record the progress, and save the model."""
+
     start: Checkpoint
     sequences: Sequences
     settings: PretrainingSettings

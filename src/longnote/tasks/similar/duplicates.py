@@ -17,7 +17,10 @@ _BAR = 0.6
 def duplicate_charts(
     note_table: NoteTable, scored: NoteScores, matcher: MatcherModel, lowest: float = _LOWEST_SCORE
 ) -> pd.DataFrame:
-    """Each note gives up to one vote to other charts. A pair's score is the share of its notes that vote for it."""
+    """List the pairs of charts that may be one person, likeliest first.
+
+    Each note gives up to one vote to other charts. A pair's score is the share of its notes that vote for it.
+    """
     bar = _BAR * np.mean([fusion.ranking @ matcher.typical for fusion in matcher.fusions])
     bar = bar if bar > 0 else 30  # a matcher that learned nothing gives no votes
     shares = softmax(np.column_stack([scored.scores[:, 1:], np.full(len(scored.notes), bar)]), axis=1)[:, :-1]

@@ -30,7 +30,10 @@ NEIGHBOURS = pa.schema(
 
 @dataclass(frozen=True)
 class PatientSpace:
-    """It leaves out the matcher's metric, which stretches what is peculiar to a patient, not what is shared."""
+    """One vector for each patient, with an index for finding the nearest.
+
+    It leaves out the matcher's metric, which stretches what is peculiar to a patient, not what is shared.
+    """
 
     basis: Basis
     vectors: Floats  # a row a chart
@@ -49,12 +52,14 @@ class PatientSpace:
     def around_patients(
         self, note_table: NoteTable, charts: Indices, count: int, shard_map: ShardMap = in_process
     ) -> pa.Table:
+        """The table of the `count` nearest other patients to each of these."""
         count = min(count, len(self.vectors) - 1)
         found = list(shard_map(_nearest_others, (self.vectors, self.index, count), shards(charts)))
         scores, neighbours = (np.vstack(arrays) for arrays in zip(*found, strict=True))
         return _table(note_table, charts, scores, neighbours)
 
     def around_text(self, note_table: NoteTable, text: Notes, count: int) -> pa.Table:
+        """The table of the `count` patients nearest to one text."""
         found = self.index.search(unit(self.basis(text)), min(count, len(self.vectors)))
         return _table(note_table, np.array([-1]), *found)
 

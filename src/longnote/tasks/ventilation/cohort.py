@@ -9,7 +9,7 @@ from longnote.tasks.ventilation.settings import VentilationSettings
 
 @dataclass(frozen=True)
 class Rules:
-    """Conditions on the columns of `stays`."""
+    """One definition of the cohort and its two labels, as SQL conditions on the columns of `stays`."""
 
     too_short: tuple[str, str]  # the flow table's words, and the condition
     prolonged: str

@@ -27,7 +27,7 @@ FROM labels JOIN (
 
 
 def describe_cohort(database: Database) -> pd.DataFrame:
-    """A row for each outcome group. Words and notes are for each admission."""
+    """The cohort's statistics, with a row for each outcome group. Words and notes are for each admission."""
     rows = [
         database.execute(f"{_STATISTICS} WHERE {members}", [name]).df() for name, members in _GROUPS.items()
     ]

@@ -40,16 +40,18 @@ TABLE_NAMES = (*_COLUMNS, "noteevents")
 
 
 def is_needed(file_name: str) -> bool:
+    """Whether a file is one of the MIMIC-III tables that the cohort reads."""
     return file_name.lower() in {name + suffix for name in TABLE_NAMES for suffix in _SUFFIXES}
 
 
 def find_table(folder: Path, name: str) -> Path | None:
+    """The file of a named table in the folder, in any case and format, or None."""
     files = {path.name.lower(): path for path in folder.glob("*")}
     return next((files[name + suffix] for suffix in _SUFFIXES if name + suffix in files), None)
 
 
 def load_tables(database: Database, folder: Path, chart_items: list[int]) -> None:
-    """Create a table of each name. CHARTEVENTS streams through a filter, so only `chart_items` are kept."""
+    """Load MIMIC-III's tables into DuckDB. CHARTEVENTS streams through a filter that keeps `chart_items`."""
     paths = {name: path for name in _COLUMNS if (path := find_table(folder, name))}
     if missing := [name.upper() for name in _COLUMNS if name not in paths]:
         raise InputError(f"{folder} has no {', '.join(missing)}. Give the folder of MIMIC-III's tables.")

@@ -16,7 +16,10 @@ _STOPPING_SHARE = 0.15
 def fit_hierarchy(
     model: Hierarchy, pairs: Pairs, settings: HierarchySettings, hooks: Hooks
 ) -> tuple[Floats, list[float]]:
-    """(examples, 2, width) for histories and targets, NaN where it trained; and the held-out loss by epoch."""
+    """Train the network, and return the examples' vectors and the held-out loss by epoch.
+
+    The vectors are (examples, 2, width), for histories and targets, and NaN where it trained.
+    """
     # Early stopping gets patients of its own, so the validation split stays fit to choose classifiers.
     charts = [pairs.cohort.chart(patient) for patient in pairs.splits["train_encoder"]]
     stopping = max(2, round(len(charts) * _STOPPING_SHARE))

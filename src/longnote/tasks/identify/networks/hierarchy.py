@@ -14,6 +14,8 @@ from longnote.training.sequences import StoredSegments
 
 
 class Hierarchy(nn.Module):
+    """A hierarchical chart encoder: an attention network of BiLSTMs (HAN), or a transformer (HTN)."""
+
     def __init__(
         self,
         name: str,
@@ -49,6 +51,7 @@ class Hierarchy(nn.Module):
         return self.chart_level(list(note_vectors.split([len(chart) for chart in charts])))
 
     def parameter_groups(self, backbone_learning_rate: float) -> list[dict[str, object]]:
+        """The optimiser's parameter groups, in which the language model has a learning rate of its own."""
         named = list(self.named_parameters())
         backbone = [weights for name, weights in named if name.startswith("sentences.backbone.")]
         own = [weights for name, weights in named if not name.startswith("sentences.backbone.")]

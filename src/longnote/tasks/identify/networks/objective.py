@@ -19,7 +19,10 @@ _TEMPERATURE = 0.1
 
 @dataclass(frozen=True)
 class Matching:
-    """Each epoch holds out another note of every chart. The other charts of a step are the wrong answers."""
+    """A contrastive objective that matches each chart to a note held out of it.
+
+    Each epoch holds out another note of every chart. The other charts of a step are the negatives.
+    """
 
     training_charts: Sequence[Indices]
     stopping_charts: Sequence[Indices]
@@ -40,7 +43,7 @@ class Matching:
 
 @torch.no_grad()
 def encode_examples(model: nn.Module, examples: Sequence[Example], batch_size: int) -> Tensor:
-    """(examples, 2, width): the history's vector, then the note's. Every worker must call this."""
+    """Encode each history and its note, (examples, 2, width). Every worker must call this."""
     return torch.cat(
         [_encode(model, examples[i : i + batch_size]) for i in range(0, len(examples), batch_size)]
     )

@@ -21,7 +21,7 @@ _TRAINING_BUDGETS = {"cpu": 1024, "cuda": 8192}
 
 
 class FrozenBackbone:
-    """Token states on demand, for a pooling that is learned. They are kept while a fixed room lasts."""
+    """A frozen language model's token states, for a learned pooling. They are cached while room lasts."""
 
     def __init__(self, model: Any, tokenizer: Any, token_budget: int | None = None) -> None:
         self.encoder = SegmentEncoder(

@@ -24,15 +24,19 @@ from longnote.training.steps import rank_and_workers
 
 
 def uses_stored_sentences(pooling: str, settings: HierarchySettings) -> bool:
+    """Whether the store's sentence vectors will do, as they do unless the pooling or backbone is trained."""
     return pooling != "att" and not settings.train_backbone
 
 
 def curve_file(vectors: Location) -> Location:
+    """The file of held-out losses that lies beside a trained network's vectors."""
     return vectors.parent / vectors.name.replace(".parquet", ".json")
 
 
 @dataclass(frozen=True)
 class HierarchyFits:
+    """The work for Ray Train: fit one HAN or HTN under each seed that has no vectors yet."""
+
     system: System
     recipe: Recipe
     settings: IdentifySettings

@@ -58,6 +58,7 @@ class Method:
         return None
 
     def fit(self, training: Training) -> FittedWeights:
+        """Fit on the training examples, and return all that `score` needs."""
         raise NotImplementedError
 
     def score(

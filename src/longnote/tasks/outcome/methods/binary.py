@@ -20,7 +20,7 @@ _TIE_BREAK = 1e-9  # of two epochs that rank equally well, the better calibrated
 
 @dataclass(frozen=True)
 class LabelledSplit:
-    """One outcome under one seed. The splits hold examples' numbers."""
+    """One outcome's labels, and the numbers of one seed's training, validation and test examples."""
 
     labels: Scores  # NaN where an example has none
     train: Indices
@@ -31,7 +31,10 @@ class LabelledSplit:
 
 @dataclass(frozen=True)
 class Binary:
-    """A network maps a list of inputs to their logits. An example may own several, as it does snippets."""
+    """The binary cross-entropy objective, for a network that maps a list of inputs to their logits.
+
+    An example may own several inputs, as it does snippets.
+    """
 
     inputs: Sequence[Any]
     owners: Indices
@@ -40,7 +43,7 @@ class Binary:
     piece_size: int
 
     def fit(self, model: nn.Module, hooks: Hooks) -> list[float]:
-        """Leave the model at its best trained epoch. Returns the validation AUROC, from epoch 0."""
+        """Train, leaving the model at its best trained epoch. Returns the validation AUROC, from epoch 0."""
         trained = [weights for weights in model.parameters() if weights.requires_grad]
         optimiser = torch.optim.Adam(trained, self.settings.learning_rate)
         losses = train(model, optimiser, self, self.settings, self.split.seed, hooks, first_kept=1)
@@ -78,6 +81,7 @@ class Binary:
 
 @torch.no_grad()
 def probabilities(model: nn.Module, inputs: Sequence[Any], batch_size: int) -> Scores:
+    """The network's probability for each input, in evaluation mode."""
     model.eval()
     scores = np.empty(len(inputs))
     for start in range(0, len(inputs), batch_size):

@@ -25,6 +25,8 @@ _BOOSTING = {
 
 
 class BoostedVectors(Method):
+    """The `xgboost` method: boosted trees over an example's pooled note vectors."""
+
     reads = "vectors"
     input_settings = frozenset({"encoder", "pooling"})
     classifier = "xgboost"

@@ -8,7 +8,7 @@ _PREDICTOR_WIDTH = 32
 
 
 def predictor(width: int, dropout: float) -> nn.Module:
-    """From vectors to a logit each."""
+    """A small feed-forward head that maps each vector to a logit."""
     return nn.Sequential(
         nn.Dropout(dropout),
         nn.Linear(width, _PREDICTOR_WIDTH),
@@ -25,7 +25,7 @@ def final_states(lstm: nn.LSTM, sequences: list[Tensor]) -> Tensor:
 
 
 def all_states(lstm: nn.LSTM, sequences: list[Tensor]) -> Tensor:
-    """(sequences, longest, width), zero at padding."""
+    """An LSTM's output at every step, (sequences, longest, width), and zero at padding."""
     return rnn.pad_packed_sequence(
         lstm(rnn.pack_sequence(sequences, enforce_sorted=False))[0], batch_first=True
     )[0]

@@ -33,7 +33,7 @@ def tune_on_snippets(
     hooks: Hooks,
     device: Any,
 ) -> tuple[SnippetClassifier, list[float]]:
-    """Pre-finetuning: every snippet takes its example's label."""
+    """Pre-finetune a language model on single snippets, each with its example's label."""
     snippets, owners = [], []
     for start in range(0, len(texts), _DOCUMENTS_AT_ONCE):
         cut = segmenter(texts[start : start + _DOCUMENTS_AT_ONCE])
@@ -53,7 +53,7 @@ def tune_on_snippets(
 
 @dataclass(frozen=True)
 class SnippetMethod(Method):
-    """A BiLSTM over the snippets' vectors."""
+    """The method that trains a BiLSTM over the snippet vectors of a pre-finetuned language model."""
 
     general_model: str | None = None
     pretrained_by: str | None = None

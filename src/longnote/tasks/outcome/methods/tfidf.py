@@ -16,6 +16,8 @@ from longnote.training.tfidf import OPTIONS
 
 
 class TfidfRegression(Method):
+    """The `tfidf` method: logistic regression over the TF-IDF of an example's text."""
+
     classifier = "lr"
 
     def fit(self, training: Training) -> FittedWeights:

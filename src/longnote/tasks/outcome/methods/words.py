@@ -29,13 +29,16 @@ _UNKNOWN = 0
 
 
 def learn_vocabulary(texts: Iterable[str]) -> list[str]:
-    """A word of one document stays unknown, which also teaches the network what to make of unknown ones."""
+    """The commonest words of the texts.
+
+    A word of one document stays unknown, which also teaches the network what to make of unknown ones.
+    """
     documents = Counter(word for text in texts for word in dict.fromkeys(_WORD.findall(text.lower())))
     return [word for word, count in documents.most_common(_MOST_WORDS) if count >= _FEWEST_DOCUMENTS]
 
 
 def numbered(texts: Iterable[str], vocabulary: list[str], language: str, kept: slice) -> list[Sentences]:
-    """`kept` chooses among a document's words."""
+    """Turn each text into sentences of word ids. `kept` chooses among a document's words."""
     numbers = {word: number for number, word in enumerate(vocabulary, _UNKNOWN + 1)}
     documents = []
     for text in texts:
@@ -50,6 +53,8 @@ def numbered(texts: Iterable[str], vocabulary: list[str], language: str, kept: s
 
 
 class WordNetwork(nn.Module):
+    """Word embeddings, a layer that reads them whole or by sentence, and a head that gives a logit."""
+
     def __init__(self, method: "WordMethod", vocabulary: int, width: int, dropout: float) -> None:
         super().__init__()
         self.embed, self.is_by_sentence = nn.Embedding(vocabulary + 1, width), method.is_by_sentence
@@ -96,6 +101,8 @@ def _attention(width: int, dropout: float) -> nn.Module:
 
 @dataclass(frozen=True)
 class WordMethod(Method):
+    """A method that trains a `WordNetwork` from scratch."""
+
     reader: Callable[[int, float], nn.Module]  # from a width and a dropout, a layer that reads a run of words
     is_by_sentence: bool = False
 
