@@ -26,7 +26,7 @@ from longnote.matcher.note_table import NoteTable
 from longnote.matcher.notes import Notes
 from longnote.matcher.score_table import suspicion
 from longnote.matcher.scoring import NoteScores, score_notes
-from longnote.matcher.settings import ENGLISH_MODEL, MatcherSettings
+from longnote.matcher.settings import ENGLISH_MODEL, MatcherParameters
 from longnote.tasks.audit.estimates import Estimator
 from longnote.tasks.audit.settings import AuditSettings
 from longnote.tasks.similar.duplicates import duplicate_charts
@@ -55,7 +55,7 @@ def read(path, options):
 
 def audit(table, notes, filed):
     note_table = NoteTable.of_table(table.assign(patient_id=filed))
-    matcher, extractor, known = MatcherModel.fit(note_table.filing(notes), MatcherSettings())
+    matcher, extractor, known = MatcherModel.fit(note_table.filing(notes), MatcherParameters())
     return note_table, matcher, score_notes(extractor, matcher.fusions, np.arange(len(table)), known=known)
 
 
@@ -149,17 +149,17 @@ def each_moved_in_turn(matcher, found, true):
 def ablation(path, seeds, **options):
     table, notes = read(path, options)
     note_table, true = NoteTable.of_table(table), table["patient_id"]
-    matcher, _, found = MatcherModel.fit(note_table.filing(notes), MatcherSettings())
+    matcher, _, found = MatcherModel.fit(note_table.filing(notes), MatcherParameters())
     rows = {"everything": each_moved_in_turn(matcher, found, true)}
     for names in [*([name] for name in dict.fromkeys(FEATURES)), list(LEXICAL)]:
         fewer = replace(found, features=found.features * ~np.isin(FEATURES, names))
         refitted = matcher.with_fusion(fewer, len(note_table.patient_ids))
         rows[f"without {', '.join(names)}"] = each_moved_in_turn(refitted, fewer, true)
     for name, (changed, settings) in {
-        "without the encoder": (replace(notes, vectors=notes.vectors[:, :0]), MatcherSettings()),
-        "without topics": (notes, MatcherSettings(topics=0)),
-        "without the learned metric": (notes, MatcherSettings(shrinkage=1, emphasis=0)),
-        "approximate search": (notes, MatcherSettings(search="approximate")),
+        "without the encoder": (replace(notes, vectors=notes.vectors[:, :0]), MatcherParameters()),
+        "without topics": (notes, MatcherParameters(topics=0)),
+        "without the learned metric": (notes, MatcherParameters(shrinkage=1, emphasis=0)),
+        "approximate search": (notes, MatcherParameters(search="approximate")),
     }.items():
         matcher, _, found = MatcherModel.fit(note_table.filing(changed), settings)
         rows[name] = each_moved_in_turn(matcher, found, true)

@@ -28,7 +28,9 @@ def attempts_until_done(folder, crashes, nodes):
 
     for attempt, node in enumerate(nodes, 1):
         try:
-            with Attempts(Location.parse(ledger), node, lambda: {"alive"}).sparing(8, dict, run) as blamed:
+            with Attempts(Location.parse(ledger), node, lambda: {"alive"}).without_crashing_notes(
+                8, dict, run
+            ) as blamed:
                 for note in sorted(set(range(8)) - blamed):
                     run(note)
                 run(None)

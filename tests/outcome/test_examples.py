@@ -19,7 +19,7 @@ from longnote.tasks.outcome.examples import select_examples
 from longnote.tasks.outcome.labels import Labels
 from longnote.tasks.outcome.meds import fits_meds
 from longnote.tasks.outcome.splits import draw_split
-from longnote.tasks.pretrain.charts import Charts
+from longnote.tasks.pretrain.charts import PretrainingCharts
 from tests.support.files import write_csv
 
 CLEAN = "patient_id,prediction_time,died\n007,2020-01-02 03:00,1\n7,2020-01-02 03:00,0\n8,2020-01-13 00:00,\n"
@@ -262,7 +262,7 @@ def test_listed_splits_are_followed_and_one_class_is_refused():
 def test_no_admission_of_a_test_patient_is_pretrained_on(tmp_path):
     notes = [note(f"of {i}", patient=str(i), encounter=f"{i}{stay}") for i in range(50) for stay in "ab"]
     longnote.ingest(write_csv(tmp_path / "notes.csv", [*notes, note("wrong", is_error="1")]), out=tmp_path)
-    charts = Charts.select(Corpus(Location.parse(tmp_path / "corpus")), Holdout(0.3), clean=False)
+    charts = PretrainingCharts.select(Corpus(Location.parse(tmp_path / "corpus")), Holdout(0.3), clean=False)
     rows = pd.DataFrame({"patient_id": [str(i) for i in range(50)], "y": np.arange(50) % 2})
     others = set(rows["patient_id"].drop(draw_split(rows, "y", Holdout(0.3), 0).test))
     assert dict(charts.documents(0)) == {patient: f"of {patient}\n\nof {patient}" for patient in others}

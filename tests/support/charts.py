@@ -10,9 +10,9 @@ from longnote.matcher.model import MatcherModel
 from longnote.matcher.note_table import NoteTable
 from longnote.matcher.notes import Notes
 from longnote.matcher.scoring import score_notes
-from longnote.matcher.settings import MatcherSettings
+from longnote.matcher.settings import MatcherParameters
 
-SMALL = MatcherSettings(topics=24, candidates=8)
+SMALL = MatcherParameters(topics=24, candidates=8)
 
 
 def _words(name, count):
@@ -52,5 +52,5 @@ def judged(rows, matcher=None, settings=SMALL, vectors=None):
     if matcher is None:
         matcher, extractor, known = MatcherModel.fit(filing, settings)
     else:
-        extractor, known = matcher.counting(filing.notes).extractor(filing, settings), None
+        extractor, known = matcher.with_frequencies_of(filing.notes).extractor(filing, settings), None
     return note_table, matcher, score_notes(extractor, matcher.fusions, np.arange(len(rows)), known=known)

@@ -27,7 +27,7 @@ _DATABASES = [
 
 
 @dataclass(frozen=True)
-class NotesTable:
+class SourceTable:
     """One source of notes as an SQL table expression, with the column that holds each field."""
 
     expression: str
@@ -80,24 +80,24 @@ def find_notes(
     return list(notes)
 
 
-def open_notes(database: Database, source: Source, settings: SourceSettings) -> NotesTable | None:
+def open_notes(database: Database, source: Source, settings: SourceSettings) -> SourceTable | None:
     """Make a source of notes readable by DuckDB, and match its columns. None for an empty file."""
     names: Sequence[str]
     if isinstance(source, TextFolder):
         names = ("note_id", "patient_id", "text")
         table = register_rows(database, names, lambda: source.rows(settings.encoding))
-        return NotesTable(table, dict.fromkeys(names, "VARCHAR"), {n: n for n in names}, "text files")
+        return SourceTable(table, dict.fromkeys(names, "VARCHAR"), {n: n for n in names}, "text files")
     if is_empty(source):
         return None
     if settings.patient_id_column is None and isinstance(source, Path) and fhir.is_fhir(source):
         names = fhir.COLUMNS
         table = register_rows(database, names, lambda: fhir.document_rows(source, settings.encoding))
-        return NotesTable(table, dict.fromkeys(names, "VARCHAR"), {n: n for n in names}, "FHIR", "reason")
+        return SourceTable(table, dict.fromkeys(names, "VARCHAR"), {n: n for n in names}, "FHIR", "reason")
     header_names = [settings.patient_id_column] if settings.patient_id_column else PATIENT_NAMES
     table = table_expression(database, source, settings.encoding, settings.quotes, header_names)
     types = column_types(database, table)
     layout, columns = recognise(list(types)), match_columns(list(types), settings, source)
-    return NotesTable(_notes_of(table, layout, columns), types, columns, layout.name)
+    return SourceTable(_notes_of(table, layout, columns), types, columns, layout.name)
 
 
 def _notes_of(table: str, layout: Layout, columns: dict[str, str]) -> str:

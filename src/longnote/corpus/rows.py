@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from longnote.corpus.columns import NAMES
-from longnote.corpus.exports import NotesTable, Source, TextFolder, open_notes
+from longnote.corpus.exports import Source, SourceTable, TextFolder, open_notes
 from longnote.corpus.faults import explaining_faults
 from longnote.corpus.memory import MemoryTable
 from longnote.corpus.settings import SourceSettings
@@ -84,7 +84,7 @@ def load_rows(
     return layouts
 
 
-def _insert(database: Database, table: NotesTable, categories: tuple[str, ...]) -> None:
+def _insert(database: Database, table: SourceTable, categories: tuple[str, ...]) -> None:
     def value(field: str) -> str:
         if (name := table.columns.get(field)) is None:
             return "NULL::VARCHAR"
@@ -108,7 +108,7 @@ def _insert(database: Database, table: NotesTable, categories: tuple[str, ...]) 
     """)
 
 
-def _check_types(table: NotesTable, path: Path | MemoryTable) -> None:
+def _check_types(table: SourceTable, path: Path | MemoryTable) -> None:
     for field, name in table.columns.items():
         if is_nested(table.types[name]):
             raise InputError(

@@ -18,7 +18,7 @@ XLNET = "xlnet/xlnet-base-cased"
 
 
 @dataclass(frozen=True)
-class EncoderDesign:
+class EncoderPreset:
     """How a note is cut into segments, and which states make a segment's vector."""
 
     unit: Unit
@@ -29,14 +29,14 @@ class EncoderDesign:
     default_model: str = BERT
 
 
-ENCODERS: dict[str, EncoderDesign] = {
-    "bert_te_sliding": EncoderDesign("sentence", "slide", "tokens"),
-    "bert_cls_sliding": EncoderDesign("sentence", "slide", "cls"),
-    "bert_te": EncoderDesign("note", "cut", "tokens"),
-    "bert_cls": EncoderDesign("note", "cut", "cls"),
-    "longformer": EncoderDesign(
+ENCODERS: dict[str, EncoderPreset] = {
+    "bert_te_sliding": EncoderPreset("sentence", "slide", "tokens"),
+    "bert_cls_sliding": EncoderPreset("sentence", "slide", "cls"),
+    "bert_te": EncoderPreset("note", "cut", "tokens"),
+    "bert_cls": EncoderPreset("note", "cut", "cls"),
+    "longformer": EncoderPreset(
         "note", "cut", "tokens", 4096, global_attention=True, default_model=LONGFORMER
     ),
     # A control: sentences without windows, to tell the effect of the one from that of the other.
-    "bert_te_sentences": EncoderDesign("sentence", "cut", "tokens"),
+    "bert_te_sentences": EncoderPreset("sentence", "cut", "tokens"),
 }

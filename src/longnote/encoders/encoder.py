@@ -129,9 +129,9 @@ class Encoder(TransformerMixin, BaseEstimator):
     def _resolved(self) -> tuple[VectorSettings, Recipe]:
         given = {field.name: getattr(self, field.name) for field in fields(Encoder) if field.name != "device"}
         settings = VectorSettings.load(**given)
-        design = ENCODERS[settings.encoder]
+        preset = ENCODERS[settings.encoder]
         return settings, Recipe.of(
-            design, Checkpoint.resolve(settings.model or design.default_model), settings
+            preset, Checkpoint.resolve(settings.model or preset.default_model), settings
         )
 
     @cached_property

@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass
 from typing import Any, Self
 
-from longnote.encoders.catalog import EncoderDesign, Overflow, Unit
+from longnote.encoders.catalog import EncoderPreset, Overflow, Unit
 from longnote.encoders.checkpoint import Checkpoint
 from longnote.encoders.sentences import SPLITTER
 from longnote.encoders.settings import EncodingSettings
@@ -26,7 +26,7 @@ class Recipe:
     global_attention: bool
 
     @classmethod
-    def of(cls, encoder: EncoderDesign, checkpoint: Checkpoint, settings: EncodingSettings) -> Self:
+    def of(cls, encoder: EncoderPreset, checkpoint: Checkpoint, settings: EncodingSettings) -> Self:
         """Combine an encoder's defaults, the model's token limit and the user's settings."""
         window, stride = settings.window, settings.stride
         limit = checkpoint.token_limit

@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+NO_MODEL = "none"  # in the `model` column of a trial that has no language model
+
 
 class BaseTrial:
     """One fit of one model under one seed and one set of hyperparameters."""

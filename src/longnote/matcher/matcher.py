@@ -26,7 +26,7 @@ from longnote.matcher.settings import (
     ENGLISH_MODEL,
     MISFILE_RATE,
     MULTILINGUAL_MODEL,
-    MatcherOptions,
+    MatcherParameters,
     MatcherSettings,
     Search,
 )
@@ -53,10 +53,10 @@ class Matcher:
     @classmethod
     def load(cls, folder: PathLike, *, model: PathLike | None = None, device: Device = "auto") -> Self:
         """Open an audit's `audit/model` folder. Give `model` if its encoder now lies elsewhere."""
-        return cls.from_settings(MatcherOptions.load(fitted=folder, model=model), device)
+        return cls.from_settings(MatcherSettings.load(fitted=folder, model=model), device)
 
     @classmethod
-    def from_settings(cls, settings: MatcherOptions, device: Device = "cpu") -> Self:
+    def from_settings(cls, settings: MatcherSettings, device: Device = "cpu") -> Self:
         """The saved matcher that --fitted names, or else one that is still to be fitted."""
         encoder_for = partial(Encoder.from_settings, settings, device=device, precision="auto", **_ENCODER)
         if settings.fitted is None:
@@ -115,12 +115,12 @@ class Matcher:
         self, filing: FiledNotes, notes: Indices, search: Search = "auto", shard_map: ShardMap = in_process
     ) -> tuple[MatcherModel, NoteScores]:
         """Score these notes against their own charts and candidate charts, first fitting a model if there is none."""
-        settings = MatcherSettings(search=search)
+        settings = MatcherParameters(search=search)
         if (model := self.model) is None:
             log.info("Fitting the matcher.")
             model, extractor, known = MatcherModel.fit(filing, settings, shard_map)
         else:
-            extractor, known = model.counting(filing.notes).extractor(filing, settings), None
+            extractor, known = model.with_frequencies_of(filing.notes).extractor(filing, settings), None
         log.info(f"Comparing {len(notes):,} notes with their charts and the likeliest others.")
         return model, score_notes(extractor, model.fusions, notes, shard_map, known)
 

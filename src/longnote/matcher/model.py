@@ -18,7 +18,7 @@ from longnote.matcher.fusion import Fusion
 from longnote.matcher.lexical import DocumentFrequency
 from longnote.matcher.notes import Charts, Notes
 from longnote.matcher.semantic import Basis, learn_metric, pieces, unit
-from longnote.matcher.settings import MatcherSettings
+from longnote.matcher.settings import MatcherParameters
 from longnote.progress import progress
 from longnote.schema import Floats, Indices, Scores
 
@@ -90,7 +90,7 @@ class MatcherModel:
 
     @classmethod
     def fit(
-        cls, filing: FiledNotes, settings: MatcherSettings, shard_map: ShardMap = in_process
+        cls, filing: FiledNotes, settings: MatcherParameters, shard_map: ShardMap = in_process
     ) -> tuple[Self, FeatureExtractor, ChartFeatures]:
         """Fit a model to notes as they are filed.
 
@@ -105,7 +105,7 @@ class MatcherModel:
         return matcher.with_fusion(found, len(filing.keys)), extractor, found
 
     @classmethod
-    def without_fusion(cls, filing: FiledNotes, settings: MatcherSettings) -> Self:
+    def without_fusion(cls, filing: FiledNotes, settings: MatcherParameters) -> Self:
         """The first stage of fitting: the basis, the metrics and the document frequencies."""
         sample = filing.sample()
         notes, owner = filing.notes[sample], filing.owner[sample]
@@ -124,7 +124,7 @@ class MatcherModel:
         )
 
     @classmethod
-    def indifferent(cls, filing: FiledNotes, settings: MatcherSettings) -> Self:
+    def indifferent(cls, filing: FiledNotes, settings: MatcherParameters) -> Self:
         """A model that favours no chart. It serves to find copies in a corpus too small to learn from."""
         zeros = np.zeros(len(FEATURES))
         fusions = (Fusion(zeros, 0, np.append(zeros, [0, 0])),) * FOLDS
@@ -145,7 +145,7 @@ class MatcherModel:
         typical = np.median(found.features[:, OWN], axis=0)
         return replace(self, fusions=fusions, swaps=np.quantile(swaps, _QUANTILES), typical=typical)
 
-    def counting(self, notes: Notes) -> Self:
+    def with_frequencies_of(self, notes: Notes) -> Self:
         """The same model, with document frequencies that know which terms have become common since."""
         return replace(
             self,
@@ -157,7 +157,7 @@ class MatcherModel:
     def prepared(self, notes: Notes) -> PreparedNotes:
         return PreparedNotes.of(notes, self.basis(notes), self.metrics, self.variances, self.frequencies)
 
-    def extractor(self, filing: FiledNotes, settings: MatcherSettings) -> FeatureExtractor:
+    def extractor(self, filing: FiledNotes, settings: MatcherParameters) -> FeatureExtractor:
         """Prepare and index these notes, for comparing them with charts."""
         prepared = self.prepared(filing.notes)
         candidates = CandidateIndex.of(prepared, settings.search)

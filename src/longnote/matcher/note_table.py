@@ -1,5 +1,6 @@
 """The ids behind the matcher's row numbers."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -38,9 +39,7 @@ class NoteTable:
 
     def filing(self, notes: Notes) -> FiledNotes:
         """Pair these notes, which are in the table's order, with the charts that they are filed in."""
-        return FiledNotes(
-            notes, self.owner, np.array([stable_hash("fold", name) for name in self.patient_ids])
-        )
+        return FiledNotes(notes, self.owner, fold_keys(self.patient_ids))
 
     def patients_at(self, charts: Indices) -> Any:
         """The patient ids of these charts, and a missing value for -1."""
@@ -62,3 +61,8 @@ class NoteTable:
 def read_shard(corpus: Corpus, place: tuple[int, Indices]) -> Notes:
     """The notes at some positions of a bucket, without their vectors."""
     return Notes.read(corpus.texts(*place)["text"].to_pylist())
+
+
+def fold_keys(patient_ids: Iterable[str]) -> Indices:
+    """A stable random number for each chart, which decides its fold."""
+    return np.array([stable_hash("fold", name) for name in patient_ids])

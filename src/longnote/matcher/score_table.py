@@ -50,13 +50,13 @@ def score_table(
     """Build scores.parquet. A note that was not scored in this run keeps its earlier row, if it has one."""
     is_checked = ~np.isnan(scored.log_ratio)
     is_alone = np.bincount(note_table.owner)[note_table.owner[scored.notes]] == 1
-    judged = note_table.notes.iloc[scored.notes][_IDENTITY].assign(
+    checked = note_table.notes.iloc[scored.notes][_IDENTITY].assign(
         suspicion=suspicion(scored.log_ratio, misfile_rate),
         suggested_patient_id=note_table.patients_at(np.where(is_checked, scored.charts[:, 1], -1)),
         status=np.select([is_checked, is_alone], [CHECKED, ONLY_NOTE], ONLY_COPIES),
         run=run,
     )
-    known = pd.concat([judged, earlier]).drop_duplicates(_IDENTITY)
+    known = pd.concat([checked, earlier]).drop_duplicates(_IDENTITY)
     table = note_table.notes[_IDENTITY].merge(known, "left", _IDENTITY).fillna({"status": NOT_CHECKED})
     table = pd.concat([table, note_table.in_error[_IDENTITY].assign(status=IN_ERROR)])
     return pa.Table.from_pandas(table, SCORES, preserve_index=False).replace_schema_metadata()

@@ -13,7 +13,7 @@ MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v
 
 
 @dataclass(frozen=True)
-class MatcherSettings:
+class MatcherParameters:
     topics: int = 384
     shrinkage: float = 0.5  # of the covariance within charts; 1 leaves it unused
     emphasis: float = 0.3  # on the directions that tell charts apart
@@ -21,7 +21,7 @@ class MatcherSettings:
     search: Search = "auto"
 
 
-class MatcherOptions(EncodingSettings):
+class MatcherSettings(EncodingSettings):
     panel = "The matcher"
 
     fitted: InputPath | None = None

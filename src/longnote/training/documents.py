@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from longnote.encoders.catalog import EncoderDesign
+from longnote.encoders.catalog import EncoderPreset
 from longnote.encoders.checkpoint import Checkpoint
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.settings import EncodingSettings
@@ -22,6 +22,6 @@ def join_notes(notes: Iterable[str], clean: bool) -> str:
 
 def snippet_recipe(checkpoint: Checkpoint, tokens: int) -> Recipe:
     """A recipe that cuts snippets: windows end to end, of this many tokens or the model's limit."""
-    encoder = EncoderDesign("note", "slide", "cls", min(tokens, checkpoint.token_limit or tokens))
+    encoder = EncoderPreset("note", "slide", "cls", min(tokens, checkpoint.token_limit or tokens))
     recipe = Recipe.of(encoder, checkpoint, EncodingSettings.load())
     return replace(recipe, stride=recipe.window - checkpoint.special_tokens)

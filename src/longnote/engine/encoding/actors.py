@@ -99,7 +99,7 @@ class ShardEncoder:
         attempts = Attempts(job.attempts / f"{shard.bucket}-{shard.start}", node, _living_nodes)
         tokens = tokens_encoded = 0
         reading = time.perf_counter() - started
-        with attempts.sparing(
+        with attempts.without_crashing_notes(
             len(texts), lambda: self.encoder, lambda i: self.encode_texts([texts[i]])
         ) as blamed:
             started = time.perf_counter() - reading  # all but loading the model

@@ -35,7 +35,7 @@ class Attempts:
     living_nodes: Callable[[], set[str]]
 
     @contextmanager
-    def sparing(
+    def without_crashing_notes(
         self, count: int, prepare: Callable[[], object], try_alone: Callable[[int], object]
     ) -> Iterator[set[int]]:
         """Yields which of the shard's notes to leave out. After a crash, each note is first tried alone."""

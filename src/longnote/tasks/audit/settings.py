@@ -4,10 +4,10 @@ from pydantic import Field, PositiveInt
 
 from longnote.corpus.memory import TableInput
 from longnote.engine.settings import EncodingRunSettings
-from longnote.matcher.settings import MISFILE_RATE, MatcherOptions
+from longnote.matcher.settings import MISFILE_RATE, MatcherSettings
 
 
-class AuditSettings(MatcherOptions, EncodingRunSettings):
+class AuditSettings(MatcherSettings, EncodingRunSettings):
     """Find notes that may be misfiled."""
 
     panel = "Alerts"

@@ -27,7 +27,10 @@ class Export:
 
     def run(self) -> Counter[str]:
         """Write every bucket, and return the corpus's `NOTE_COUNTS` and `patients`."""
-        return sum(map_on_ray(Export.write_bucket, self, self.stored.buckets), Counter())
+        counts: Counter[str] = Counter()
+        for of_bucket in map_on_ray(Export.write_bucket, self, self.stored.buckets):
+            counts.update(of_bucket)  # not +, which drops a count of zero
+        return counts
 
     def write_bucket(self, bucket: int) -> Counter[str]:
         """Write one bucket's note and patient vectors, and return its counts."""

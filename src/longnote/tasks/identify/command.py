@@ -39,7 +39,7 @@ def identify(settings: IdentifySettings) -> Summary:
     """
     with dry_running(settings.out) if settings.dry_run else writing(settings.out, "identify") as workspace:
         staged = stage_corpus(settings, workspace)
-        study, flow = _design(staged, settings, workspace)
+        study, flow = _prepare_study(staged, settings, workspace)
         grid = plan_grid(study.systems, settings)
         tested = {
             study.cohort.patient_ids[patient] for pairs in study.pairs for patient in pairs.splits["test"]
@@ -84,7 +84,7 @@ def identify(settings: IdentifySettings) -> Summary:
     return summary
 
 
-def _design(
+def _prepare_study(
     staged: StagedCorpus, settings: IdentifySettings, workspace: Workspace
 ) -> tuple[IdentificationStudy, list[dict[str, Any]]]:
     with open_database(workspace.scratch, settings.memory_gb) as database:

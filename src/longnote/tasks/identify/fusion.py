@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.metrics import roc_curve
 
-from longnote.corpus.splits import stable_hash
 from longnote.matcher.evidence import Comparer
 from longnote.matcher.model import FOLDS, FiledNotes, MatcherModel
+from longnote.matcher.note_table import fold_keys
 from longnote.matcher.notes import Charts, Notes
-from longnote.matcher.settings import MatcherSettings
+from longnote.matcher.settings import MatcherParameters
 from longnote.schema import Indices, Scores
 from longnote.tasks.identify.pairs import TRAINING, Pairs
 from longnote.training.matrices import Matrix
@@ -23,12 +23,12 @@ def fit_fusion(pairs: Pairs, vectors: Matrix) -> tuple[Callable[[Indices, Indice
     """
     cohort = pairs.cohort
     notes = Notes.read(list(cohort.texts()), None if sparse.issparse(vectors) else vectors)
-    keys = np.array([stable_hash("fold", name) for name in cohort.patient_ids])
+    keys = fold_keys(cohort.patient_ids)
     patients = pairs.patients(*TRAINING)
     charts = [cohort.chart(patient) for patient in patients]
     owner = np.arange(len(charts)).repeat([len(chart) for chart in charts])
     matcher = MatcherModel.fit(
-        FiledNotes(notes[np.concatenate(charts)], owner, keys[patients]), MatcherSettings()
+        FiledNotes(notes[np.concatenate(charts)], owner, keys[patients]), MatcherParameters()
     )[0]
 
     histories = Charts.of_groups([pairs.history(example) for example in range(len(pairs.target))])

@@ -4,9 +4,10 @@ from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 from typing import Any
 
-from longnote.encoders.catalog import ENCODERS, EncoderDesign
+from longnote.encoders.catalog import ENCODERS, EncoderPreset
 from longnote.encoders.checkpoint import Checkpoint
 from longnote.encoders.recipe import Recipe
+from longnote.evaluation.trials import NO_MODEL
 from longnote.io.cache import NETWORK_LIBRARIES, TRIAL_LIBRARIES, Cache
 from longnote.io.storage import Location
 from longnote.tasks.identify.cohort import Cohort
@@ -14,8 +15,6 @@ from longnote.tasks.identify.pairs import Pairs
 from longnote.tasks.identify.settings import HIERARCHIES, HierarchySettings, IdentifySettings, PairSettings
 from longnote.tasks.identify.trial import System, Trial
 from longnote.training import tfidf
-
-NO_MODEL = "none"
 
 # Part of every name. Raise it when a change alters what a trial or a training gives.
 _METHOD = 1
@@ -28,7 +27,7 @@ def resolve_recipes(settings: IdentifySettings) -> dict[str, Recipe]:
     for name in (name for name in settings.encoder if name != "tfidf"):
         encoder, chosen = ENCODERS.get(name, ENCODERS["bert_te_sliding"]), settings
         if name == "htn":
-            encoder = EncoderDesign("sentence", "cut", "tokens", settings.htn_tokens)
+            encoder = EncoderPreset("sentence", "cut", "tokens", settings.htn_tokens)
             chosen = settings.model_copy(update=dict.fromkeys(("window", "stride", "unit", "overflow")))
         recipes[name] = Recipe.of(encoder, resolve(settings.model_for(name, encoder.default_model)), chosen)
     return recipes

@@ -48,7 +48,7 @@ def outcome(settings: OutcomeSettings) -> Summary:
                 read_examples(database, settings.labels, settings), settings.outcome, settings.subgroup
             )
         staged = stage_corpus(settings, workspace)
-        study, flow = _design(staged, labels, settings, workspace)
+        study, flow = _prepare_study(staged, labels, settings, workspace)
         grid = plan_grid(
             labels.outcomes, {name: model.name for name, model in study.checkpoints.items()}, settings
         )
@@ -88,7 +88,7 @@ def outcome(settings: OutcomeSettings) -> Summary:
     return summary
 
 
-def _design(
+def _prepare_study(
     staged: StagedCorpus, labels: Labels, settings: OutcomeSettings, workspace: Workspace
 ) -> tuple[OutcomeStudy, list[dict[str, Any]]]:
     with open_database(workspace.scratch, settings.memory_gb) as database:

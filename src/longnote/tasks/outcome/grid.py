@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from longnote.errors import InputError
-from longnote.evaluation.trials import BaseTrial
+from longnote.evaluation.trials import NO_MODEL, BaseTrial
 from longnote.tasks.outcome.methods import method_named
 from longnote.tasks.outcome.settings import (
     MethodSettings,
@@ -12,8 +12,6 @@ from longnote.tasks.outcome.settings import (
 )
 from longnote.training.classifiers import Parameters, check_parameters
 from longnote.training.search import expand
-
-NO_MODEL = "none"
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,8 @@ class OutcomeModel:
 
     def score(self, examples: Examples, inputs: Inputs, scratch: Location) -> pd.DataFrame:
         """Add the `outcome` and its `probability` to the examples' rows."""
-        scores = method_named(self.method).score(self._learned, inputs.load(examples, scratch), self.settings)
+        loaded, device = inputs.load(examples, scratch), local_device(self.device, "auto")
+        scores = method_named(self.method).score(self._learned, loaded, self.settings, device)
         return examples.rows.assign(outcome=self.outcome, probability=scores)
 
     @cached_property

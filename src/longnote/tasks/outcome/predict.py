@@ -28,7 +28,7 @@ def predict(settings: PredictSettings) -> Summary:
     """Write a probability for every patient, or for each row of `examples`."""
     if settings.fitted is None:
         raise InputError("The setting 'fitted' is required: give --fitted a folder of outcome/models.")
-    model = OutcomeModel.load(settings.fitted)
+    model = OutcomeModel.load(settings.fitted, device="cpu")  # any GPU is for the workers that encode
     with writing(settings.out, "predict") as workspace:
         staged, output = stage_corpus(settings, workspace), workspace.output("predict")
         with open_database(workspace.scratch, settings.memory_gb) as database:

@@ -123,5 +123,7 @@ def _training_figure(training: pd.DataFrame) -> str | None:
 
 def _cohort_statistics(settings: OutcomeSettings) -> pd.DataFrame | None:
     """`cohort` leaves its Table 1 beside its labels."""
-    file = Location.parse(str(settings.labels)).parent / "statistics.csv"
+    if not isinstance(settings.labels, str):
+        return None
+    file = Location.parse(settings.labels).parent / "statistics.csv"
     return pd.read_csv(io.BytesIO(file.read_bytes())) if file.exists() else None

@@ -15,7 +15,7 @@ _TOKENIZER_CHARACTERS = 50_000_000
 
 
 @dataclass(frozen=True)
-class Charts:
+class PretrainingCharts:
     """The patients to pretrain on, and those held out to measure perplexity.
 
     Perplexity is measured on patients of their own, so that watching it tells nothing of the test set.

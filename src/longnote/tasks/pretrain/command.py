@@ -17,7 +17,7 @@ from longnote.io.outputs import Summary, read_summary
 from longnote.io.storage import Location
 from longnote.io.workspace import Workspace, writing
 from longnote.reports.tables import to_csv
-from longnote.tasks.pretrain.charts import Charts
+from longnote.tasks.pretrain.charts import PretrainingCharts
 from longnote.tasks.pretrain.progress import showing_perplexity
 from longnote.tasks.pretrain.settings import PretrainingSettings, PretrainSettings, ScratchSettings
 from longnote.tasks.pretrain.start import new_model, objective_of
@@ -44,7 +44,7 @@ def pretrain(settings: PretrainSettings) -> Summary:
     with writing(settings.out, "pretrain") as workspace:
         staged = stage_corpus(settings, workspace)
         with open_database(workspace.scratch, settings.memory_gb) as database:
-            charts = Charts.select(
+            charts = PretrainingCharts.select(
                 staged.draft, load_holdout(database, settings, settings), settings.clean_text
             )
         # Without the libraries' versions: an upgrade must not throw away days of training.
@@ -87,7 +87,7 @@ def pretrain(settings: PretrainSettings) -> Summary:
 
 
 def _describe(
-    settings: PretrainSettings, given: Checkpoint | None, corpus_digest: str, charts: Charts
+    settings: PretrainSettings, given: Checkpoint | None, corpus_digest: str, charts: PretrainingCharts
 ) -> Summary:
     """All that decides the model. Workers and pieces do not, so a run may resume with others."""
     return {
@@ -99,7 +99,7 @@ def _describe(
     }
 
 
-def _new_start(settings: PretrainSettings, charts: Charts, folder: Location) -> Checkpoint:
+def _new_start(settings: PretrainSettings, charts: PretrainingCharts, folder: Location) -> Checkpoint:
     """Kept until the run ends, as training a tokenizer twice need not give the same one."""
     if not (folder / RECORD).exists():
         log.info("Training a tokenizer of up to %d tokens.", settings.vocabulary)
@@ -109,7 +109,11 @@ def _new_start(settings: PretrainSettings, charts: Charts, folder: Location) -> 
 
 
 def _train(
-    start: Checkpoint, charts: Charts, settings: PretrainSettings, workspace: Workspace, folder: Location
+    start: Checkpoint,
+    charts: PretrainingCharts,
+    settings: PretrainSettings,
+    workspace: Workspace,
+    folder: Location,
 ) -> None:
     recipe = snippet_recipe(start, settings.length)
     with ray_runtime(settings.cpus):

@@ -13,7 +13,7 @@ from longnote.engine.shard_map import map_on_ray
 from longnote.io.database import open_database, scalar
 from longnote.io.storage import Location
 from longnote.schema import Indices
-from longnote.tasks.pretrain.charts import Charts
+from longnote.tasks.pretrain.charts import PretrainingCharts
 from longnote.tasks.pretrain.distributed import ROWS_PER_GROUP, Sequences
 
 _SEQUENCES = pa.schema(
@@ -31,7 +31,7 @@ _MOST_HELD_OUT = 512
 class Tokenising:
     """The step that turns charts into pretraining sequences."""
 
-    charts: Charts
+    charts: PretrainingCharts
     recipe: Recipe
     folder: Location
 

@@ -20,7 +20,7 @@ from longnote.matcher.model import FiledNotes, MatcherModel, TooFewChartsError
 from longnote.matcher.note_table import NoteTable
 from longnote.matcher.notes import Notes
 from longnote.matcher.semantic import Basis
-from longnote.matcher.settings import MatcherSettings
+from longnote.matcher.settings import MatcherParameters
 from longnote.reports.tables import to_csv
 from longnote.tasks.similar.duplicates import duplicate_charts
 from longnote.tasks.similar.neighbours import TOPICS, PatientSpace
@@ -92,7 +92,7 @@ def _duplicates(
         log.warning(
             "Too few patients have several notes to learn from, so only copies mark charts as one person."
         )
-        indifferent = replace(matcher, model=MatcherModel.indifferent(filing, MatcherSettings()))
+        indifferent = replace(matcher, model=MatcherModel.indifferent(filing, MatcherParameters()))
         model, scored = indifferent.compare(filing, notes, settings.search, map_on_ray)
     return duplicate_charts(note_table, scored, model)
 

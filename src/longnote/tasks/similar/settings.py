@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from longnote.engine.settings import EncodingRunSettings
-from longnote.matcher.settings import MatcherOptions
+from longnote.matcher.settings import MatcherSettings
 
 
 def _refuse_number(value: object) -> object:
@@ -14,7 +14,7 @@ def _refuse_number(value: object) -> object:
     return value
 
 
-class SimilarSettings(MatcherOptions, EncodingRunSettings):
+class SimilarSettings(MatcherSettings, EncodingRunSettings):
     """Find similar patients."""
 
     common = ("patient", "text", "all", "neighbours", "model")

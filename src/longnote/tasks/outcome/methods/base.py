@@ -8,7 +8,7 @@ import numpy as np
 from torch import nn
 
 from longnote.schema import Scores
-from longnote.tasks.outcome.methods.binary import Binary, LabelledSplit
+from longnote.tasks.outcome.methods.binary import BinaryObjective, LabelledSplit
 from longnote.tasks.outcome.saved import FittedWeights
 from longnote.tasks.outcome.settings import MethodSettings
 from longnote.training.classifiers import Parameters
@@ -37,7 +37,7 @@ class Training:
     ) -> list[float]:
         """Train on one input an example, and return the validation AUROC by epoch."""
         schedule = self.settings.schedule(self.settings.epochs, batch_size, learning_rate)
-        objective = Binary(inputs, np.arange(len(inputs)), self.split, schedule, batch_size)
+        objective = BinaryObjective(inputs, np.arange(len(inputs)), self.split, schedule, batch_size)
         return objective.fit(network.to(self.device), self.hooks)
 
 

@@ -30,7 +30,7 @@ class LabelledSplit:
 
 
 @dataclass(frozen=True)
-class Binary:
+class BinaryObjective:
     """The binary cross-entropy objective, for a network that maps a list of inputs to their logits.
 
     An example may own several inputs, as it does snippets.

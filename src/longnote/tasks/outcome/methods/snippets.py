@@ -11,7 +11,7 @@ from longnote.encoders.catalog import BERT, XLNET
 from longnote.encoders.segments import Segmenter
 from longnote.schema import Scores
 from longnote.tasks.outcome.methods.base import Method, Training
-from longnote.tasks.outcome.methods.binary import Binary, LabelledSplit, probabilities
+from longnote.tasks.outcome.methods.binary import BinaryObjective, LabelledSplit, probabilities
 from longnote.tasks.outcome.methods.snippet_networks import (
     SnippetClassifier,
     SnippetHead,
@@ -46,7 +46,7 @@ def tune_on_snippets(
     training = settings.schedule(
         settings.snippet_epochs, settings.snippet_batch_size, settings.snippet_learning_rate
     )
-    return model, Binary(snippets, np.array(owners), split, training, settings.piece_size).fit(
+    return model, BinaryObjective(snippets, np.array(owners), split, training, settings.piece_size).fit(
         model.to(device), hooks
     )
 
