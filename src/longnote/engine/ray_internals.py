@@ -92,7 +92,9 @@ def fit_interruptibly(trainer: Any) -> None:
         trainer.fit()
     except (KeyboardInterrupt, SystemExit):
         if controllers and not _will_disconnect.is_set():
-            ray.kill(controllers[0])  # its workers end with it
+            ray.wait(
+                [controllers[0].abort.remote()], timeout=_SECONDS_TO_DIE
+            )  # a kill would not free its CPUs
         raise
 
 
