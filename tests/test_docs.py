@@ -1,58 +1,181 @@
-"""The manual's settings, examples and links are real."""
+"""The manual's examples run, and its flags, configs, links and paths are real."""
 
 import re
+import shlex
+from pathlib import Path
 
 import pytest
 import yaml
 
-from longnote.recipes.demo.settings import DemoSettings
-from longnote.tasks.admin.settings import EraseSettings
-from longnote.tasks.audit.settings import AuditSettings
-from longnote.tasks.embed.settings import EmbedSettings
-from longnote.tasks.identify.settings import IdentifySettings
-from longnote.tasks.outcome.settings import OutcomeSettings, PredictSettings
-from longnote.tasks.pretrain.settings import PretrainSettings
-from longnote.tasks.similar.settings import SimilarSettings
-from longnote.tasks.ventilation.settings import CohortSettings
+from longnote.commands import COMMANDS
+from longnote.errors import InputError
 from tests.support.cluster import CHECKOUT
 from tests.support.files import letter_notes, write_csv
+from tests.support.models import WIDTH
 
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
-COMMANDS = [
-    EmbedSettings,
-    IdentifySettings,
-    CohortSettings,
-    DemoSettings,
-    AuditSettings,
-    SimilarSettings,
-    PretrainSettings,
-    OutcomeSettings,
-    PredictSettings,
-    EraseSettings,
-]
-OTHER_FLAGS = {"config", "help", "runtime-env", "threads", "rounds", "repeats"}
+SETTINGS = {command.name: command.settings for command in COMMANDS}
+MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+# Of `longnote` itself, Ray, the benchmarks and the fault harness.
+OTHER_FLAGS = {"--version", "--runtime-env", "--threads", "--rounds", "--repeats"}
+
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
-def blocks(page, language):
-    return re.findall(rf"(?s)```{language}\n(.*?)```", page.read_text())
+def blocks(text, language):
+    return re.findall(rf"(?s)```{language}\n(.*?)```", text)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_flags_configs_and_links_exist(page):
-    text = page.read_text()
-    known = {name.replace("_", "-") for command in COMMANDS for name in command.model_fields}
-    assert set(re.findall(r"(?<![\w-])--(?:no-)?([a-z][a-z-]+)", text)) <= known | OTHER_FLAGS
-    declared = OutcomeSettings if page.name in ("outcome.md", "results.md") else IdentifySettings
-    for block in blocks(page, "yaml"):
-        declared.load(notes="notes.csv", **yaml.safe_load(block))
-    targets = [page.parent / link for link in re.findall(r"\]\(([\w./-]+)[#)]", text)]
-    targets += [CHECKOUT / path for path in re.findall(r"\b(?:jobs|benchmarks|tests)/[\w/]+\.\w+", text)]
-    assert [target for target in targets if not target.exists()] == []
+def prose(text):
+    return re.sub(r"(?s)```.*?```", "", text)
 
 
-def test_the_python_example_runs(shared_ray, tiny_model, tmp_path, monkeypatch):
+def flags_in(text):
+    return set(re.findall(r"(?<![\w-])--[a-z][a-z\d_-]*", text))
+
+
+def flags_of(command):
+    flags = {"--help", "--config"}
+    for name, field in SETTINGS[command].model_fields.items():
+        # Arguments and mappings have no flag.
+        if name not in SETTINGS[command].arguments and not isinstance(field.default, dict):
+            flag = name.replace("_", "-")
+            flags |= {f"--{flag}", f"--no-{flag}"} if field.annotation is bool else {f"--{flag}"}
+    return flags
+
+
+def calls_in(text):
+    """Each command that a shell block or a code span runs, with its arguments."""
+    lines = [
+        line for block in blocks(text, "(?:sh|console)") for line in block.replace("\\\n", " ").split("\n")
+    ]
+    lines += [span.replace("\n", " ") for span in re.findall(r"`([^`]+)`", prose(text))]
+    start = r"(?:^|^\$ |bin/|=\S+ )longnote ([a-z]+)|\bpython (jobs/\w+\.py)"
+    for line in lines:
+        if found := re.search(f"(?:{start})(.*)", line):
+            command, job, rest = found.groups()
+            command = command or re.search(r'main\(\["(\w+)"', (CHECKOUT / job).read_text())[1]
+            yield command, shlex.split(rest, comments=True)
+
+
+def wrong_calls(text):
+    wrong = []
+    for command, arguments in calls_in(text):
+        if command not in SETTINGS:
+            wrong.append(command)
+        else:
+            used = {word.partition("=")[0] for word in arguments if word.startswith("--")}
+            wrong += [f"{command} {flag}" for flag in sorted(used - flags_of(command))]
+    return wrong
+
+
+def check_configs(text, page_name):
+    """A block is for the command that is next run with --config, or else for the one that names the page."""
+    for found in re.finditer(r"(?s)```yaml\n(.*?)```", text):
+        later = [command for command, arguments in calls_in(text[found.end() :]) if "--config" in arguments]
+        command = page_name if page_name in SETTINGS else later[0]
+        SETTINGS[command].load(**{"notes": "notes.csv"} | yaml.safe_load(found[1]))
+
+
+def anchors_of(page):
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page.read_text()))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def broken_links(text, page):
+    broken = []
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(text)):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        if not target.exists() or (anchor and anchor not in anchors_of(target)):
+            broken.append(link)
+    return broken
+
+
+def missing_paths(text):
+    """A path counts from the checkout or from the package. The examples of new files are not meant to exist."""
+    text = re.sub(r"(?m)^# src/.*", "", text)
+    paths = re.findall(r"(?<![\w/.-])(?:src|jobs|benchmarks|tests|deploy|docs|\.ci)/[\w/.-]*[\w/]", text)
+    paths += re.findall(r"`(\w+/[\w/]+\.pyi?)`", text)
+    return [
+        path for path in paths if not any((CHECKOUT / top / path).exists() for top in ("", "src/longnote"))
+    ]
+
+
+@every_page
+def test_each_command_is_shown_with_its_own_flags(page):
+    assert wrong_calls(page.read_text()) == []
+
+
+@every_page
+def test_every_flag_exists(page):
+    assert flags_in(page.read_text()) - OTHER_FLAGS.union(*map(flags_of, SETTINGS)) == set()
+
+
+@every_page
+def test_configs_fit_their_command(page):
+    check_configs(page.read_text(), page.stem)
+
+
+@every_page
+def test_links_and_paths_exist(page):
+    assert broken_links(page.read_text(), page) + missing_paths(page.read_text()) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "wrong"),
+    [
+        ("```sh\nlongnote embed notes.csv --budget 5  # not --labels\n```", "embed --budget"),
+        ("```console\n$ longnote audit notes.csv \\\n    --budget 5 --pooling avg\n```", "audit --pooling"),
+        ("```sh\nray job submit --runtime-env e.yaml -- python jobs/nightly.py --all\n```", "audit --all"),
+        ("Run `RAY_ADDRESS=auto longnote status\n--confirm` first.", "status --confirm"),
+        ("```sh\n.venv/bin/longnote embed --no-model\n```", "embed --no-model"),
+        ("Run `longnote embedd`.", "embedd"),
+    ],
+)
+def test_a_flag_of_another_command_is_caught(text, wrong):
+    assert wrong_calls(text) == [wrong]
+
+
+def test_a_wrong_config_link_or_path_is_caught():
+    with pytest.raises(InputError, match="Unknown setting 'budget'"):
+        check_configs("```yaml\nbudget: 5\n```\nRun `longnote embed --config c.yaml`.", "commands")
+    links = "[a](embed.md#int8) [b](embed.md#int9) [c](#pooling) [d](#nowhere) [e](gone.md)"
+    assert broken_links(links, CHECKOUT / "docs/embed.md") == ["embed.md#int9", "#nowhere", "gone.md"]
+    assert missing_paths("`io/store.py`, `io/gone.py` and tests/gone.") == ["tests/gone", "io/gone.py"]
+
+
+@pytest.fixture
+def run_page(tiny_model, tmp_path, monkeypatch):
+    """Run a page's Python blocks in order with a tiny model, and return the names that they define."""
     monkeypatch.chdir(tmp_path)
+
+    def run(name, most=None):
+        names = {}
+        for block in blocks((CHECKOUT / name).read_text(), "python")[:most]:
+            exec(block.replace(MODEL, tiny_model()), names)
+        return names
+
+    return run
+
+
+def test_the_readme_example_runs(run_page):
+    assert run_page("README.md")["vectors"].shape == (2, 4 * WIDTH)
+
+
+def test_the_encoder_examples_of_the_api_page_run(run_page):
+    assert run_page("docs/api.md", most=2)["ids"] == ["a", "b"]
+
+
+def test_the_tutorial_runs(shared_ray, run_page):
+    names = run_page("docs/tutorial.md")
+    assert names["vectors"].shape == (40, WIDTH)
+    assert names["summary"]["notes_encoded"] == 0  # the audit reuses embed's vectors
+    assert names["worst"].iloc[0][["note_id", "suggested_patient_id"]].tolist() == ["n0", "p0"]
+    assert Path("run/audit/report.html").exists()
+
+
+def test_the_example_of_embed_runs(shared_ray, run_page):
     write_csv("notes.csv", letter_notes(1, 1))
-    [example], names = blocks(CHECKOUT / "docs/embed.md", "python"), {}
-    exec(example.replace("sentence-transformers/all-MiniLM-L6-v2", tiny_model()), names)
+    names = run_page("docs/embed.md")
     assert names["vectors"].shape == (1, names["summary"]["patient_width"])
