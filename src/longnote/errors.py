@@ -75,7 +75,7 @@ def check_format(what: str, found: object, known: int) -> None:
 
 _USER_AND_KEY = re.compile(r"(?<=://)[^/:@\s]*:\S*@")
 _QUERY = re.compile(r"(\w://[^?\n]*)\?(\S*)")
-_OPEN_OPTIONS = ("endpoint_override", "region", "scheme", "force_virtual_addressing")
+_OPEN_OPTIONS = ("endpoint_override", "region", "scheme", "tls_ca_file_path", "retry_limit_seconds")
 
 
 def without_credentials(text: str) -> str:

@@ -26,7 +26,7 @@ class PanelledHelp(TyperCommand):
         for parameter in self.get_params(ctx):
             title = getattr(parameter, "rich_help_panel", None) or _COMMON
             if record := parameter.get_help_record(ctx):
-                panels.setdefault(title, []).append(record)
+                panels.setdefault(title, []).append((record[0].removesuffix(" <str>"), record[1]))
         for title, records in panels.items():
             with formatter.section(title):
                 formatter.write_dl(records)

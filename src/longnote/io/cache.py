@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from longnote.commands import FOLDERS
 from longnote.io.storage import Location
 from longnote.io.store import FINGERPRINT, fingerprint
 from longnote.version import library_version
@@ -12,7 +13,7 @@ from longnote.version import library_version
 # A result is reused only under the versions that computed it, since an upgrade may change it.
 NETWORK_LIBRARIES = ("torch", "transformers")
 TRIAL_LIBRARIES = (*NETWORK_LIBRARIES, "faiss-cpu", "numpy", "scikit-learn", "scipy", "xgboost")
-_ENTRY = re.compile(rf"(?:identify|outcome|pretrain)(?:/[a-z]+)?/{FINGERPRINT}(?:\.parquet$|\.json$|(?=/))")
+_ENTRY = re.compile(rf"(?:{'|'.join(FOLDERS)})(?:/[a-z]+)?/{FINGERPRINT}(?:\.parquet$|\.json$|(?=/))")
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,10 @@ class Location:
         if not is_remote(name):
             return cls(fs.LocalFileSystem(), str(Path(name).expanduser().resolve()))
         shown = without_credentials(name)
+        if lost := re.search(r"[?&](tls_ca_dir_path|tls_verify_certificates)=", name):
+            raise InputError(
+                f"Arrow does not pass {lost[1]} on to workers. Give {shown} tls_ca_file_path instead."
+            )
         try:
             filesystem, path = fs.FileSystem.from_uri(_escaped(name))
             filesystem.get_file_info(path.rstrip("/"))
@@ -78,8 +82,8 @@ class Location:
         if self.is_local:
             return self.path
         address, mark, options = self.origin.removeprefix(self.scheme).partition("?")
-        keys = re.match(r"[^/:@]*:[^@]*@", address)
-        return self.scheme + (keys[0] if keys else "") + self.path + mark + options
+        keys = re.match(r"anonymous@|[^/:@]*:[^@]*@", address)
+        return self.scheme + (keys[0] if keys else "") + self.path.replace("%", "%25") + mark + options
 
     @property
     def name(self) -> str:
@@ -108,8 +112,7 @@ class Location:
 
     def folders(self) -> list[Self]:
         """The folders directly in this one, hidden ones too."""
-        found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
-        return [self / info.base_name for info in found if info.type == fs.FileType.Directory]
+        return [self / name for name, is_folder in self._children().items() if is_folder]
 
     def files(self, suffix: str = "") -> list[str]:
         """The names of the published files at any depth below this folder, relative to it, sorted."""
@@ -124,6 +127,18 @@ class Location:
     def times_written(self) -> dict[str, float]:
         """When each of `files` was last written, in seconds by the storage's clock."""
         return {info.path.removeprefix(self.path + "/"): info.mtime_ns / 1e9 for info in self._list()}
+
+    def _children(self) -> dict[str, bool]:
+        """The names directly in this folder, and whether each is a folder."""
+        # GCS leaves a folder out of a flat listing unless an object marks it, and longnote writes no such marks.
+        selector = fs.FileSelector(
+            self.path, allow_not_found=True, recursive=self.filesystem.type_name == "gcs"
+        )
+        children: dict[str, bool] = {}
+        for info in self.filesystem.get_file_info(selector):
+            name, deeper, _ = info.path.removeprefix(self.path + "/").partition("/")
+            children[name] = bool(deeper) or info.type == fs.FileType.Directory
+        return children
 
     def _list(self) -> list[fs.FileInfo]:
         found = self.filesystem.get_file_info(
@@ -142,14 +157,13 @@ class Location:
         """Delete this file, or this folder with all in it, if it exists."""
         kind = self.filesystem.get_file_info(self.path).type
         if kind == fs.FileType.Directory:
-            self.filesystem.delete_dir(self.path)
+            with suppress(FileNotFoundError):  # GCS empties it, and then misses the object that would mark it
+                self.filesystem.delete_dir(self.path)
         elif kind == fs.FileType.File:
             self.filesystem.delete_file(self.path)
 
     def delete_if_empty(self) -> None:
-        if not self.is_file() and not self.filesystem.get_file_info(
-            fs.FileSelector(self.path, allow_not_found=True)
-        ):
+        if not self.is_file() and not self._children():
             self.delete()
 
     def delete_drafts(self) -> None:
