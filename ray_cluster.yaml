@@ -17,9 +17,19 @@ docker:
   image: YOUR_IMAGE  # from deploy/Dockerfile
   container_name: longnote
   run_options: ["--volume", "/mnt/shared:/mnt/shared"]
+  # Ray selects NVIDIA's runtime, which shows a container no GPU unless these are set.
+  worker_run_options: ["--env", "NVIDIA_VISIBLE_DEVICES=all", "--env", "NVIDIA_DRIVER_CAPABILITIES=compute,utility"]
 
-# Notes, --out and --store must be at the same path on every node, or in an object store.
 initialization_commands:
+  # Stop at a node whose GPU torch could not use. A node without a GPU passes.
+  - >-
+    driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null) || exit 0;
+    test "${driver%%.*}" -ge 580 || { echo "Install NVIDIA driver 580 or later on this node."; exit 1; };
+    docker info -f '{{.Runtimes}}' | grep -q nvidia-container-runtime
+    || { echo "Install the NVIDIA Container Toolkit on this node, and register it with Docker."; exit 1; }
+  # Ray pulls the image without logging in. This is for ECR; remove it if the image is public.
+  - aws ecr get-login-password --region us-east-1 | docker login --username AWS --password-stdin YOUR_REGISTRY
+  # Notes, --out and --store must be at the same path on every node, or in an object store.
   - sudo mkdir -p /mnt/shared
   - mountpoint -q /mnt/shared || sudo mount -t nfs4 YOUR_FILE_SERVER:/ /mnt/shared
 
@@ -30,6 +40,12 @@ available_node_types:
     resources: {CPU: 4}  # of 8: the rest are for the driver, which reads and sorts the notes
     node_config:
       InstanceType: m6i.2xlarge
+      # Ray's default image is too old for torch. This prints the id of AWS's Deep Learning Base GPU AMI:
+      #   aws ssm get-parameter --region us-east-1 --query Parameter.Value --output text --name \
+      #     /aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
+      ImageId: &machine_image YOUR_AMI_ID_FROM_THE_COMMAND_ABOVE
+      # Ray's default role can neither pull from ECR nor pass a role to the workers.
+      IamInstanceProfile: {Name: YOUR_HEAD_PROFILE}
       SubnetIds: [YOUR_PRIVATE_SUBNET]
       BlockDeviceMappings: &disk
         - DeviceName: /dev/sda1
@@ -37,9 +53,11 @@ available_node_types:
   gpu:
     min_workers: 0
     max_workers: 8
-    resources: {CPU: 8, GPU: 1}
+    resources: {CPU: 16, GPU: 1}  # several workers share a GPU, and each takes a CPU
     node_config:
-      InstanceType: g6.2xlarge
+      InstanceType: g6.4xlarge
+      ImageId: *machine_image
+      IamInstanceProfile: {Name: YOUR_WORKER_PROFILE}  # Ray gives workers none
       SubnetIds: [YOUR_PRIVATE_SUBNET]
       InstanceMarketOptions: {MarketType: spot}
       BlockDeviceMappings: *disk

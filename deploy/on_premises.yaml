@@ -12,10 +12,22 @@ auth:
   ssh_private_key: YOUR_KEY_FILE
 
 docker:
-  image: YOUR_IMAGE  # from deploy/Dockerfile
+  image: YOUR_IMAGE  # from deploy/Dockerfile; if it is private, first run `docker login` on every machine
   container_name: longnote
-  # Notes, --out and --store must be at the same path on every node, or in an object store.
-  run_options: ["--volume", "/mnt/shared:/mnt/shared"]
+  run_options:
+    # Notes, --out and --store must be at the same path on every node, or in an object store.
+    - --volume /mnt/shared:/mnt/shared
+    # Ray selects NVIDIA's runtime, which shows a container no GPU unless these are set.
+    - --env NVIDIA_VISIBLE_DEVICES=all
+    - --env NVIDIA_DRIVER_CAPABILITIES=compute,utility
+
+initialization_commands:
+  # Stop at a node whose GPU torch could not use. A node without a GPU passes.
+  - >-
+    driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null) || exit 0;
+    test "${driver%%.*}" -ge 580 || { echo "Install NVIDIA driver 580 or later on this node."; exit 1; };
+    docker info -f '{{.Runtimes}}' | grep -q nvidia-container-runtime
+    || { echo "Install the NVIDIA Container Toolkit on this node, and register it with Docker."; exit 1; }
 
 # The dashboard, which accepts jobs, stays on loopback: `ray dashboard` reaches it over SSH.
 head_start_ray_commands:

@@ -1,4 +1,5 @@
 # One embedding job under KubeRay, on a cluster that grows from zero GPU workers and ends with the job.
+# It needs KubeRay 1.6 or later, for `authOptions`, and NVIDIA driver 580 or later on the GPU nodes.
 # Replace every value in CAPITALS; see docs/cluster.md.
 apiVersion: ray.io/v1
 kind: RayJob
@@ -7,9 +8,20 @@ metadata:
 spec:
   entrypoint: >-
     python /opt/longnote/jobs/embed.py s3://YOUR_BUCKET/notes --out s3://YOUR_BUCKET/run
-    --model s3://YOUR_BUCKET/model --device gpu --workers-per-gpu 4
+    --model s3://YOUR_BUCKET/model --device gpu
   shutdownAfterJobFinishes: true
   backoffLimit: 2  # a new attempt resumes from the store
+  # KubeRay's default submitter runs the head's image without the head's pull secret. KubeRay adds the command.
+  submitterPodTemplate:
+    spec:
+      restartPolicy: Never
+      imagePullSecrets: &registry
+        - name: longnote-registry  # needed only if the image is private
+      containers:
+        - name: ray-job-submitter
+          image: &image YOUR_IMAGE  # from deploy/Dockerfile
+          resources:
+            limits: {cpu: "1", memory: 1Gi}
   rayClusterSpec:
     rayVersion: 2.61.0
     authOptions:
@@ -25,9 +37,10 @@ spec:
       template:
         spec:
           restartPolicy: Never
+          imagePullSecrets: *registry
           containers:
             - name: ray-head
-              image: &image YOUR_IMAGE  # from deploy/Dockerfile
+              image: *image
               # AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and, outside AWS, AWS_ENDPOINT_URL.
               envFrom: &keys
                 - secretRef: {name: longnote-object-store}
@@ -44,9 +57,13 @@ spec:
         template:
           spec:
             restartPolicy: Never
+            imagePullSecrets: *registry
+            tolerations:
+              - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
             containers:
               - name: ray-worker
                 image: *image
                 envFrom: *keys
                 resources:
-                  limits: {cpu: "8", memory: 32Gi, nvidia.com/gpu: "1"}
+                  # Several workers share a GPU, and each takes a CPU.
+                  limits: {cpu: "12", memory: 48Gi, nvidia.com/gpu: "1"}
