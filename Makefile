@@ -18,7 +18,7 @@ test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 15
 
 test-fast: install
-	$(BIN)/pytest --numprocesses 2 -m 'not cluster and not slow and not xgboost_ray'
+	$(BIN)/pytest --numprocesses 2 -m 'not cluster and not download and not slow and not xgboost_ray'
 
 test-slow: install
 	$(BIN)/pytest -m slow

@@ -1,9 +1,12 @@
 import gc
+import inspect
 import os
 import shutil
 import uuid
+from contextlib import nullcontext
 from functools import cache
 from typing import NamedTuple
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -36,6 +39,23 @@ def pytest_collection_modifyitems(items):
         ):
             item.add_marker("cluster")
     gc.freeze()  # some libraries collect after every call, and each time would search all of torch
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item):
+    with _seeing_ray("shared_ray" in item.fixturenames):
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    with _seeing_ray("shared_ray" in inspect.signature(item.function).parameters):
+        return (yield)
+
+
+def _seeing_ray(is_asked_for):
+    """Small work stays in the driver, as a user's would, unless the test or its fixture asks for the shared Ray."""
+    return nullcontext() if is_asked_for else patch("longnote.engine.on_demand.has_cluster", bool)
 
 
 @pytest.fixture(scope="session")

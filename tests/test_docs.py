@@ -167,7 +167,7 @@ def test_the_encoder_examples_of_the_api_page_run(run_page):
     assert run_page("docs/api.md", most=2)["ids"] == ["a", "b"]
 
 
-def test_the_tutorial_runs(shared_ray, run_page):
+def test_the_tutorial_runs(run_page):
     names = run_page("docs/tutorial.md")
     assert names["vectors"].shape == (40, WIDTH)
     assert names["summary"]["notes_encoded"] == 0  # the audit reuses embed's vectors
@@ -175,7 +175,7 @@ def test_the_tutorial_runs(shared_ray, run_page):
     assert Path("run/audit/report.html").exists()
 
 
-def test_the_example_of_embed_runs(shared_ray, run_page):
+def test_the_example_of_embed_runs(run_page):
     write_csv("notes.csv", letter_notes(1, 1))
     names = run_page("docs/embed.md")
     assert names["vectors"].shape == (1, names["summary"]["patient_width"])

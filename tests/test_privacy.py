@@ -62,7 +62,7 @@ def bad_files(folder):
 def quoting_workers(monkeypatch):
     """Make each kind of worker fail as libraries do, quoting what they were given."""
 
-    class Encoder(actors.ShardEncoder):
+    class Encoder(actors.EncodingActor):
         def encode_texts(self, texts):
             raise ValueError(texts)
 
@@ -122,6 +122,7 @@ def test_no_command_lets_note_text_out(shared_ray, notes, tiny_model, tmp_path, 
     assert "ValueError" in (out / "outcome/failures.csv").read_text()
     fail(RedactedError, "embed", notes, window=32, workers=1, **model)
     run("status")
+    run("doctor", **model)
 
     assert ran == {command.name for command in COMMANDS} - {"demo"}  # which makes its own notes
     assert MARKER not in "".join([*said, caplog.text, *capfd.readouterr()])

@@ -54,6 +54,7 @@ COMMANDS = (
     Command("similar", "tasks.similar.command", writes="similar"),
     Command("erase", "tasks.admin.erase"),
     Command("status", "tasks.admin.status"),
+    Command("doctor", "tasks.doctor.command"),
 )
 FOLDERS = {command.name: command.writes for command in COMMANDS if command.writes}
 

@@ -1,5 +1,7 @@
 """The tables that commands exchange, and vectors as Arrow columns."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -30,11 +32,13 @@ SKIPPED = pa.schema([("note_id", pa.string()), ("reason", pa.string())])
 # What one forward pass yields for a segment, each as wide as the model.
 SEGMENT_VIEWS = ("token_mean", "token_max", "cls")
 
-# What the store keeps for a note: the mean and the max of each view over its segments.
-NOTE_STATISTICS = tuple(f"{pool}_of_{view}" for pool in ("mean", "max") for view in SEGMENT_VIEWS)
-
 # Kept beside a note's vectors, so that a rerun reports them without tokenising.
 NOTE_COUNTS = ("tokens", "tokens_truncated", "sentences", "sentences_windowed", "segments")
+
+
+def statistics_of(views: Sequence[str]) -> list[str]:
+    """The names of what the store keeps for a note: the mean and the max of each view over its segments."""
+    return [f"{pool}_of_{view}" for pool in ("mean", "max") for view in views]
 
 
 def vector_column(matrix: Floats) -> pa.FixedSizeListArray:

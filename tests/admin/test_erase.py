@@ -161,9 +161,7 @@ def test_after_real_commands_nothing_of_the_patient_is_left_in_any_store_or_resu
     rows = [row | {"patient_id": "zqx" + row["patient_id"]} for row in themed_notes(12)]
     gone = [row for row in rows if row["patient_id"] == "zqx003"]
     out, stores = tmp_path / "out", [tmp_path / "first", tmp_path / "second"]
-    longnote.embed(
-        write_csv(tmp_path / "n.csv", rows), out=out, store=stores[0], model=tiny_model(), workers=1
-    )
+    longnote.embed(write_csv(tmp_path / "n.csv", rows), out=out, store=stores[0], model=tiny_model())
     shutil.copytree(*stores)
     shutil.copytree(stores[0], out / "store")
     for store in (stores[1], None):  # so the last summary names neither

@@ -96,7 +96,7 @@ def test_a_saved_matcher_repeats_the_scores_and_excerpts_stay_text(audited):
 def test_nights_check_new_notes_keep_earlier_lists_and_remember_dismissals(audited, tmp_path):
     _, out = audited
     before, tonight = scores(out), write_csv(tmp_path / "tonight.csv", TONIGHT)
-    assert run_job("nightly.py", tonight, "--out", out, "--workers", 1) == 0
+    assert run_job("nightly.py", tonight, "--out", out) == 0
     summary = json.loads((out / "audit/summary.json").read_text())
     assert [summary[name] for name in ("notes_encoded", "notes_checked", "notes_not_checkable")] == [3, 2, 1]
     assert review(out)[["note_id", "suggested_patient_id"]].to_numpy().tolist() == [["wrong", "008"]]

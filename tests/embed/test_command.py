@@ -83,14 +83,14 @@ def test_only_new_and_edited_notes_are_encoded(out, tiny_model, tmp_path):
     changes = [ROWS[3] | {"text": "an edit"}, *letter_notes(2, 9, start=50)]
     longnote.ingest(write_csv(tmp_path / "new.csv", changes), out=out, append=True)
     assert longnote.status(out=out)["embed"].items() >= {"state": "stale", "notes_left": 3}.items()
-    summary = longnote.embed(tmp_path / "new.csv", out=out, model=tiny_model(), append=True, workers=1)
+    summary = longnote.embed(tmp_path / "new.csv", out=out, model=tiny_model(), append=True)
     assert counts(summary) == [40, 1, 3, 36]
     assert_same_vectors(read_vectors(out), expected_notes(tiny_model(), ROWS + changes))
 
 
 def test_a_changed_model_and_stride_reuse_nothing(notes, out, tiny_model):
     model, options = tiny_model("xlnet"), {"window": 16, "stride": 5}
-    summary = longnote.embed(notes, out=out, model=model, workers=1, **options)
+    summary = longnote.embed(notes, out=out, model=model, **options)
     assert counts(summary) == [38, 1, 37, 0]
     assert summary["sentences_windowed"] == 26
     assert_same_vectors(read_vectors(out), expected_notes(model, **options))

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -7,11 +8,14 @@ import numpy as np
 import pytest
 
 import longnote
+from longnote.corpus.parts import Corpus
 from longnote.encoders import fidelity
-from longnote.engine.encoding import precision
+from longnote.engine.encoding import speed_trials
+from longnote.engine.settings import EncodingRunSettings
 from longnote.io.storage import Location
 from longnote.io.store import Store
 from tests.support.files import assert_same_vectors, letter_notes, read_vectors, snapshot, write_csv
+from tests.support.models import recipe_for
 from tests.support.reference import Reference
 
 ROWS = letter_notes(12, 3)
@@ -81,11 +85,11 @@ def test_a_dry_run_stores_no_calibration(in_int8, tmp_path):
 
 def pretended_cpu(native, bf16_seconds):
     """Patches for `fidelity`. Time passes only in an encoder, at the pace of its precision."""
-    seconds, now = {"fp32": 10, "bf16": bf16_seconds}, [0]
+    seconds, now = {"fp32": 10, "bf16": bf16_seconds, "int8": 4}, [0]
 
     class Paced(fidelity.NoteEncoder):
-        def __init__(self, recipe, precision):
-            super().__init__(recipe, precision=precision)
+        def __init__(self, recipe, precision="fp32", **options):
+            super().__init__(recipe, precision=precision, **options)
             self.seconds = seconds[precision]
 
         def __call__(self, texts):
@@ -114,9 +118,8 @@ def test_auto_takes_bf16_only_where_it_is_native_faster_accurate_and_worth_a_tri
 ):
     if not is_new:
         Store(Location.parse(tmp_path / "out/store")).register("notes", {"precision": "fp32"})
-    monkeypatch.setattr(precision, "ray", SimpleNamespace(is_initialized=lambda: False))
     if is_large:
-        monkeypatch.setattr(precision, "_FLOPS_WORTH_A_TRIAL", 1)
+        monkeypatch.setattr(speed_trials, "_FLOPS_WORTH_A_TRIAL", 1)
     notes = write_csv(tmp_path / "n.csv", ROWS)
     with patch.multiple(fidelity, **pretended_cpu(native, bf16_seconds)):
         found = longnote.embed(notes, out=tmp_path / "out", model=tiny_model(), dry_run=True, **options)
@@ -136,10 +139,10 @@ def test_the_bf16_trial_runs_on_the_nodes_and_its_choice_is_kept(
         with trials.open("a") as file:
             file.write("tried\n")
         with patch.multiple(fidelity, **cpu):
-            return precision._bf16_pays(*arguments)
+            return speed_trials._gain(*arguments)
 
-    monkeypatch.setattr(precision, "_bf16_pays", trial)
-    monkeypatch.setattr(precision, "_FLOPS_WORTH_A_TRIAL", 1)
+    monkeypatch.setattr(speed_trials, "_gain", trial)
+    monkeypatch.setattr(speed_trials, "_FLOPS_WORTH_A_TRIAL", 1)
     notes = write_csv(tmp_path / "n.csv", ROWS)
     first, second = (
         longnote.embed(notes, out=tmp_path / "out", model=tiny_model(), workers=1) for _ in range(2)
@@ -147,3 +150,28 @@ def test_the_bf16_trial_runs_on_the_nodes_and_its_choice_is_kept(
     assert (first["precision"], second["precision"], second["notes_encoded"]) == (chosen, chosen, 0)
     assert trials.read_text() == "tried\n"
     assert Store(Location.parse(tmp_path / "out/store")).automatic_precision == chosen
+
+
+@pytest.mark.parametrize(
+    ("share_left", "savings"), [(1, {"bf16": "50%", "int8": "60%"}), (0.45, {"int8": "11%"}), (0.1, {})]
+)
+def test_a_larger_run_says_what_a_lower_precision_would_save_even_with_the_stored_notes_again(
+    tiny_model, tmp_path, monkeypatch, caplog, share_left, savings
+):
+    size = longnote.ingest(write_csv(tmp_path / "n.csv", ROWS), out=tmp_path)["text_bytes"]
+    (store := Store(Location.parse(tmp_path / "store"))).keep_precision("fp32")
+    monkeypatch.setattr(speed_trials, "_FLOPS_WORTH_A_TRIAL", 1)
+    plan, corpus = (
+        SimpleNamespace(bytes_left=size * share_left, notes_reused=3),
+        Corpus(store.folder.parent / "corpus"),
+    )
+    with patch.multiple(fidelity, **pretended_cpu(True, 5)):
+        speed_trials.suggest_precision(
+            EncodingRunSettings(least_cosine=0.9),
+            store,
+            plan,
+            corpus,
+            recipe_for(tiny_model()),
+            speed_trials.in_this_process,
+        )
+    assert dict(re.findall(r"--precision (\w+) measures.*? about (\d+%)", caplog.text)) == savings

@@ -2,15 +2,22 @@ import json
 import shutil
 import socket
 
+import huggingface_hub
+import numpy as np
 import pytest
 from safetensors.torch import load_file, save_file
-from transformers import BertForMaskedLM
+from transformers import AutoTokenizer, BertForMaskedLM
 
+import longnote
+from longnote.encoders.batching import Template
 from longnote.encoders.catalog import ENCODERS
 from longnote.encoders.checkpoint import Checkpoint
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.settings import EncodingSettings
 from longnote.errors import InputError
+from longnote.io.storage import Location
+from longnote.tasks.pretrain.start import load_language_model
+from longnote.training.provenance import save_encoder
 
 
 @pytest.fixture
@@ -119,3 +126,53 @@ def test_the_fingerprint_covers_nothing_else(tiny_model, folder):
 def test_an_impossible_window_or_stride_is_refused(tiny_model, options):
     with pytest.raises(InputError, match=f"--{next(iter(options))}"):
         described(tiny_model(), **options)
+
+
+def test_a_cached_model_is_used_when_a_proxy_refuses_the_hub(tiny_model, tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    shutil.copytree(tiny_model(), tmp_path / "models--ward--bert/snapshots" / ("a" * 40))
+    (tmp_path / "models--ward--bert/refs").mkdir()
+    (tmp_path / "models--ward--bert/refs/main").write_text("a" * 40)
+    real = huggingface_hub.snapshot_download
+
+    def behind_a_proxy(*arguments, local_files_only=False, **options):
+        if not local_files_only:
+            raise type("ProxyError", (Exception,), {})("403 Forbidden")
+        return real(*arguments, local_files_only=True, **options)
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", behind_a_proxy)
+    assert Checkpoint.resolve("ward/bert").load_model().config.hidden_size == 16
+    with pytest.raises(InputError, match=r"\(ProxyError\).*model folder"):
+        Checkpoint.resolve("ward/other")
+
+
+@pytest.mark.parametrize("is_special", [True, False])
+def test_only_a_special_token_may_lie_beyond_the_embeddings_as_in_camembert_base(
+    tiny_model, tmp_path, is_special
+):
+    folder = shutil.copytree(tiny_model("camembert"), tmp_path / "model")
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    tokenizer.add_tokens(["<spare>"], special_tokens=is_special)
+    tokenizer.save_pretrained(folder)
+    if not is_special:
+        with pytest.raises(InputError, match="does not fit"):
+            Checkpoint.resolve(str(folder))
+        return
+    found = longnote.Encoder(folder, encoder="bert_te").encode(["a <spare>", "a <unk>"])
+    np.testing.assert_allclose(found[0], found[1], atol=1e-6)
+    assert load_language_model(Checkpoint.resolve(str(folder)), 0).vocabulary == len(tokenizer) - 1
+
+
+def test_xlnet_gets_its_token_types_unless_the_first_release_trained_it_without(tiny_model, tmp_path):
+    def last_types(folder):
+        return Template.of(Checkpoint.resolve(str(folder)).load_tokenizer()).types_after
+
+    old = shutil.copytree(tiny_model("xlnet"), tmp_path / "old")
+    (old / "longnote.json").write_text('{"format": 1, "patients_seen": []}')
+    assert (last_types(tiny_model("xlnet")), last_types(old)) == ((0, 2), None)
+    assert described(tiny_model("xlnet")) == described(old) | {"token_types": True}
+    assert "token_types" not in described(old)
+    for folder in (old, tiny_model("xlnet")):  # and what is trained from either keeps its way
+        checkpoint, saved = Checkpoint.resolve(str(folder)), tmp_path / "saved"
+        save_encoder(checkpoint.load_model(), checkpoint.load_tokenizer(), set(), Location.parse(saved))
+        assert last_types(saved) == last_types(folder)

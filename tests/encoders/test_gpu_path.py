@@ -3,9 +3,11 @@
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
+import longnote
 from longnote.encoders import attention
 from longnote.encoders.forward import SegmentEncoder
 from longnote.encoders.notes import NoteEncoder
@@ -31,7 +33,9 @@ def attend_within_bounds(query, key, value, query_bounds, key_bounds, longest_qu
 def test_the_fused_kernel_is_given_each_segments_bounds(tiny_model, monkeypatch):
     monkeypatch.setattr(attention, "has_flash_attention", lambda *_: True)
     monkeypatch.setattr(attention, "varlen_attn", attend_within_bounds)
-    table = NoteEncoder(recipe_for(tiny_model()))(TEXTS).statistics()
+    encoder = NoteEncoder(recipe_for(tiny_model()))
+    assert not encoder.encoder.fallback
+    table = encoder(TEXTS).statistics()
     expected = [Reference(tiny_model()).note(text) for text in TEXTS]
     np.testing.assert_allclose(
         side_by_side(table, note_statistics("tokens", "mean_max")), expected, atol=1e-4
@@ -55,3 +59,36 @@ def test_a_written_padding_token_takes_the_position_that_roberta_gives_it(tiny_m
     table = NoteEncoder(recipe_for(model))([text]).statistics()
     found = side_by_side(table, note_statistics("tokens", "mean_max"))
     np.testing.assert_allclose(found[0], Reference(model).note(text), atol=1e-4)
+
+
+def attend_across_bounds(query, key, value, *bounds):
+    whole = torch.tensor([0, len(query)], dtype=torch.int32)
+    return attend_within_bounds(query, key, value, whole, whole, len(query), len(query))
+
+
+def lack_the_kernel(*arguments):
+    raise RuntimeError("no kernel image is available")
+
+
+@pytest.mark.parametrize(
+    ("kernel", "said"), [(attend_across_bounds, "differs"), (lack_the_kernel, "no kernel image")]
+)
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_a_fast_path_that_is_wrong_or_fails_is_reported_and_not_used(
+    tiny_model, tmp_path, monkeypatch, caplog, kernel, said, precision
+):
+    monkeypatch.setattr(attention, "has_flash_attention", lambda *_: True)
+    monkeypatch.setattr(attention, "varlen_attn", kernel)
+    notes = pd.DataFrame({"note_id": list("abcde"), "patient_id": "1", "text": TEXTS})
+    longnote.embed(notes, out=tmp_path, model=tiny_model(), precision=precision)
+    assert [said in line for line in caplog.messages if "the plain one is used" in line] == [True]
+    expected = [Reference(tiny_model()).note(text) for text in TEXTS]
+    found = longnote.read_vectors(tmp_path, "notes")[1]
+    np.testing.assert_allclose(found, expected, atol=1e-4 if precision == "fp32" else 0.3)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "bf16"])
+def test_a_right_fast_path_is_kept_even_without_torchs_private_functions(tiny_model, monkeypatch, precision):
+    monkeypatch.setattr(torch.ops, "mkldnn", object())
+    encoder = NoteEncoder(recipe_for(tiny_model()), precision=precision).encoder
+    assert (type(encoder.states).__name__, encoder.fallback) == ("PackedBert", "")

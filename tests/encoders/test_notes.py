@@ -33,7 +33,7 @@ def notes_around(room):
     ]
 
 
-@pytest.mark.parametrize("name", ENCODERS)
+@pytest.mark.parametrize("name", [name for name in ENCODERS if name != "native"])  # see test_native.py
 @pytest.mark.parametrize("family", FAMILIES)
 def test_vectors_equal_a_plain_loop(tiny_model, family, name):
     model, texts = tiny_model(family), notes_around(room=30)

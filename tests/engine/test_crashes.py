@@ -66,7 +66,7 @@ def test_crashes_that_no_few_notes_explain_end_the_run(tmp_path, crashes):
 def test_embed_lists_a_note_that_kills_real_workers_and_keeps_the_rest(
     shared_ray, tiny_model, tmp_path, monkeypatch
 ):
-    class Fragile(actors.ShardEncoder):
+    class Fragile(actors.EncodingActor):
         def encode_texts(self, texts):
             if "poison" in texts:
                 os._exit(1)

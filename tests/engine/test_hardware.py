@@ -1,7 +1,14 @@
-import pytest
+from types import SimpleNamespace
 
-from longnote.engine.hardware import Capacity, Workers, autoscaler_limits
+import pytest
+from ray.core.generated.autoscaler_pb2 import ClusterConfig
+
+from longnote.encoders.gpu import Card, list_cards, why_no_gpu, workers_a_card_holds
+from longnote.engine import cluster, ray_internals
+from longnote.engine.cluster import node_types_in
+from longnote.engine.hardware import Capacity, Workers
 from longnote.engine.settings import ClusterSettings
+from longnote.engine.trainer import WorkerGroup
 from tests.support.cluster import CHECKOUT
 
 HEAD, GPU_NODE = {"CPU": 4}, {"CPU": 8, "GPU": 2}
@@ -15,7 +22,6 @@ HEAD, GPU_NODE = {"CPU": 4}, {"CPU": 8, "GPU": 2}
         ([{"CPU": 8}], {}, {"workers": 2}, Workers("cpu", 4, 2, 2)),
         ([HEAD, GPU_NODE, GPU_NODE], {}, {}, Workers("cuda", 1, 4, 4)),
         ([HEAD, GPU_NODE], {}, {"device": "cpu"}, Workers("cpu", 1, 12, 12)),
-        ([HEAD], autoscaler_limits(CHECKOUT / "ray_cluster.yaml"), {}, Workers("cuda", 1, 0, 8)),
         ([HEAD], None, {"device": "gpu"}, Workers("cuda", 1, 0, None)),
         ([HEAD, GPU_NODE], None, {"workers": 8}, Workers("cuda", 1, 2, 8)),
     ],
@@ -29,3 +35,56 @@ def test_the_shares_of_a_gpu_fit_in_it_as_ray_counts(per_gpu):
     workers = Workers.choose(ClusterSettings(workers_per_gpu=per_gpu), Capacity([HEAD, GPU_NODE], {}))
     assert workers.most == 2 * per_gpu
     assert 0.999 < round(workers.resources["GPU"], 4) * per_gpu <= 1
+
+
+def test_the_cluster_file_tells_how_many_gpus_may_come_and_how_many_cpus_with_each():
+    capacity = Capacity.with_node_types([HEAD], node_types_in(CHECKOUT / "ray_cluster.yaml"))
+    assert Workers.choose(ClusterSettings(), capacity, card_holds=6) == Workers("cuda", 1, 0, 48, 6)
+
+
+def test_under_kuberay_the_autoscalers_own_limits_size_a_sweep_before_any_gpu_is_up(monkeypatch):
+    config = ClusterConfig(node_group_configs=[{"resources": {"CPU": 12, "GPU": 1}, "max_count": 5}])
+    monkeypatch.setattr(ray_internals.state.state, "get_cluster_config", lambda: config)
+    monkeypatch.setattr(cluster, "is_embedded", bool)
+    monkeypatch.setattr(cluster.ray, "nodes", lambda: [{"Alive": True, "Resources": HEAD}])
+    assert WorkerGroup.choose(ClusterSettings(), 1) == WorkerGroup(1, {"CPU": 1, "GPU": 1}, at_once=5)
+
+
+BERT_BASE = SimpleNamespace(flops_per_token=170e6, vocabulary=30_522, width=768)
+
+
+@pytest.mark.parametrize(
+    ("smi", "cpus", "options", "per_gpu"),
+    [
+        ("NVIDIA H100 80GB HBM3, 580.65.06, 81559, Default", 32, {}, 8),
+        ("NVIDIA H100 80GB HBM3, 580.65.06, 81559, Default", 6, {}, 3),
+        ("Tesla T4, 580.65.06, 15360, Default", 32, {}, 3),
+        ("Tesla T4, 580.65.06, 15360, Exclusive_Process", 32, {}, 1),
+        ("NVIDIA A100, 580.65.06, [Insufficient Permissions], Default", 32, {}, 1),
+        ("Failed to initialize NVML", 32, {}, 1),
+        ("Tesla T4, 580.65.06, 15360, Default", 32, {"workers_per_gpu": 5}, 5),
+        ("Tesla T4, 580.65.06, 15360, Default", 32, {"workers": 2}, 1),
+    ],
+)
+def test_a_gpu_gets_the_workers_that_its_cpus_and_its_memory_allow(
+    tmp_path, monkeypatch, smi, cpus, options, per_gpu
+):
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{smi}'\n")
+    (tmp_path / "nvidia-smi").chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    holds = workers_a_card_holds(list_cards(), BERT_BASE, "fp16", 512)
+    capacity = Capacity([HEAD, {"CPU": cpus, "GPU": 2}], {})
+    assert Workers.choose(ClusterSettings(**options), capacity, holds).per_gpu == per_gpu
+
+
+@pytest.mark.parametrize(
+    ("driver", "cuda", "fix"),
+    [
+        ("535.104.05", "13.0", "needs 580 or later"),
+        ("535.104.05", "12.8", "CUDA_VISIBLE_DEVICES"),
+        (None, "13.0", "NVIDIA_VISIBLE_DEVICES"),
+        ("580.65.06", None, "CPU build"),
+    ],
+)
+def test_a_card_that_torch_cannot_use_is_explained(driver, cuda, fix):
+    assert fix in why_no_gpu([Card("L4", driver, 0, True)] if driver else [], cuda)

@@ -44,7 +44,7 @@ def test_a_killed_run_resumes_and_ray_stays_on_loopback_and_ends_with_the_comman
     rows = [row | {"text": row["text"] + f" {i} x" * 300} for i, row in enumerate(letter_notes(60, 30))]
     out, mark = tmp_path / "out", uuid.uuid4().hex
     command = [sys.executable, "-m", "longnote", "embed", write_csv(tmp_path / "n.csv", rows), "--out", out]
-    command += ["--model", tiny_model(), "--cpus", "1", "--window", "64", "--stride", "16"]
+    command += ["--model", tiny_model(), "--cpus", "1", "--workers", "1", "--window", "64", "--stride", "16"]
     environment = own_environment(mark)
 
     with subprocess.Popen(command, env=environment) as driver:
@@ -110,6 +110,7 @@ def long_notes(folder):
     return write_csv(folder / "n.csv", rows)
 
 
+@pytest.mark.slow
 def test_a_failed_start_and_signals_end_cleanly_and_leave_the_host_as_it_was(tiny_model, tmp_path):
     command = [
         sys.executable,
@@ -139,7 +140,7 @@ def test_a_failed_start_and_signals_end_cleanly_and_leave_the_host_as_it_was(tin
 def test_a_signal_stops_ray_data_tune_and_train(name, number, send, tiny_model, tmp_path):
     out, mark = tmp_path / "out", uuid.uuid4().hex
     options, sign_of_work = {
-        "embed": (f"--model {tiny_model()} --window 64 --stride 16", "store/notes/*/*.parquet"),
+        "embed": (f"--model {tiny_model()} --workers 1 --window 64 --stride 16", "store/notes/*/*.parquet"),
         "identify": (
             "--encoder tfidf --pooling avg --classifier rf --seeds 30",
             "cache/identify/trials/[!.]*",

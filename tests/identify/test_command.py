@@ -81,7 +81,7 @@ def test_cosine_scores_follow_from_the_vectors_that_embed_exports(study, tiny_mo
     predictions = pd.read_parquet(out / "identify/predictions.parquet")
     rows = predictions.query("classifier == 'cosine' and encoder == 'bert_te_sliding' and label == 1")
     # With no rule but the category, the cohort differs only in the few charts that the generator spoiled.
-    longnote.embed(options["notes"], out=out, model=tiny_model(), category="Physician", workers=1)
+    longnote.embed(options["notes"], out=out, model=tiny_model(), category="Physician")
     vectors, notes = read_vectors(out), pd.DataFrame(read_rows(out / "corpus/notes"))
     clean = notes.groupby("patient_id").filter(lambda chart: chart["charttime"].is_unique)
     rows = rows[rows["patient_id"].isin(clean["patient_id"])]

@@ -13,7 +13,7 @@ from tests.support.reference import Reference
 @pytest.mark.slow
 @pytest.mark.parametrize("launcher", ["ray up", "KubeRay"])
 def test_the_pool_grows_from_zero_gpu_workers_under_rays_autoscaler(tiny_model, tmp_path, launcher):
-    """`ray up` leaves its node types on the head, which is how GPUs are chosen while there are none."""
+    """The node types, from the autoscaler or the file of `ray up`, are how GPUs are chosen while there are none."""
     rows = letter_notes(41, 41)
     (tmp_path / "nodes").mkdir()
     flags = [
@@ -31,8 +31,6 @@ def test_the_pool_grows_from_zero_gpu_workers_under_rays_autoscaler(tiny_model, 
         if launcher == "ray up":
             config = json.loads((home / "autoscaling.yaml").read_text()) | {"provider": {"type": "local"}}
             (home / "ray_bootstrap_config.yaml").write_text(json.dumps(config))
-        else:
-            flags += ["--device", "gpu"]
         run = cluster.join(
             tmp_path / "nodes",
             "embed",
@@ -54,6 +52,7 @@ def test_two_workers_share_one_gpu(tiny_model, tmp_path):
     (at_work := tmp_path / "workers").mkdir()
     notes, out = write_csv(tmp_path / "n.csv", letter_notes(41, 41)), tmp_path / "out"
     flags = ["--model", tiny_model(), "--precision", "fp32", "--cpus", "2", "--workers-per-gpu", "2"]
+    flags += ["--workers", "2"]
     command = [
         sys.executable,
         "-m",

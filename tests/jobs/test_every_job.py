@@ -36,4 +36,6 @@ def test_each_runs_under_ray_job_submit(two_nodes, tiny_model, tmp_path):
         job = two_nodes.submit(f"jobs/{name}.py", *arguments, "--out", out)
         assert job.returncode == 0, job.stdout + job.stderr
         assert (out / name.replace("nightly", "audit") / "summary.json").exists()
+    doctor = two_nodes.submit("jobs/doctor.py", *model, "--out", out)
+    assert (doctor.returncode, doctor.stdout.count("tokens a second")) == (0, 2), doctor.stdout
     assert "new" in set(pd.read_parquet(out / "audit/scores.parquet")["note_id"])

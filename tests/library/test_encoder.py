@@ -47,7 +47,9 @@ def test_vectors_equal_a_plain_loop_in_whatever_chunks(tiny_model, monkeypatch, 
 
 
 def test_its_defaults_are_those_of_embed():
-    assert {f.name: f.default for f in fields(longnote.Encoder)}.items() <= dict(EmbedSettings()).items()
+    defaults = {field.name: field.default for field in fields(longnote.Encoder)}
+    assert defaults.pop("pooling") is None  # in both, it depends on the encoder
+    assert defaults.items() <= dict(EmbedSettings()).items()
 
 
 @pytest.mark.parametrize("kind", [tuple, iter, np.array, pd.Series, pd.DataFrame, pa.array])

@@ -61,7 +61,8 @@ def test_permutation_logits_are_the_librarys_for_a_single_target(language_model)
     model = language_model("xlnet")
     ids, hidden, query = torch.tensor([[*TOKENS, 4, 3]]), torch.zeros(1, 26, 26), torch.zeros(1, 1, 26)
     hidden[:, :, 5] = query[:, :, 5] = 1
-    expected = model.model(ids, perm_mask=hidden, target_mapping=query).logits[0]
+    types = torch.tensor([[0] * 25 + [2]])
+    expected = model.model(ids, token_type_ids=types, perm_mask=hidden, target_mapping=query).logits[0]
     torch.testing.assert_close(model([MaskedText(tuple(TOKENS), np.array([5]), TOKENS[[5]])]), expected)
 
 

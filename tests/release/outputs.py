@@ -21,7 +21,7 @@ _OPEN_MAPPINGS = {"texts_encoded_by_node"}
 
 def run_cheaply(command, given, out):
     """Run on the inputs, store and models in `given`, and return the folder that was written."""
-    notes, encoding = given / "notes.csv", {"store": given / "run/store", **ONE_CPU_WORKER}
+    notes, encoding = given / "notes.csv", {"store": given / "run/store", "device": "cpu"}
     labels = given / "labels.csv"
     if command in ("outcome", "predict"):
         notes, labels = _with_whole_ids(notes), _with_whole_ids(labels)

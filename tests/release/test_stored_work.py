@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import longnote
-from tests.release.outputs import FIXTURES, METHODS, ONE_CPU_WORKER
+from tests.release.outputs import FIXTURES, METHODS
 from tests.support.files import assert_same_vectors, read_rows, read_vectors, write_csv
 
 RELEASED = FIXTURES / "run"
@@ -31,7 +31,7 @@ def assert_released_vectors(run, tolerance):
 
 
 def encoding(given):
-    return {"model": given / "encoder", **ONE_CPU_WORKER}
+    return {"model": given / "encoder", "device": "cpu"}
 
 
 def test_the_corpus_keeps_its_digest_when_a_note_is_sent_again(given):
@@ -49,7 +49,7 @@ def test_the_corpus_takes_an_append_and_keeps_its_notes(given):
     assert summary["digest"] == RESULTS["digest_after_append"]
 
 
-def test_embed_finds_every_vector_in_the_store(shared_ray, given):
+def test_embed_finds_every_vector_in_the_store(given):
     """The store's key holds the version of sentencex, so this needs the release's: 1.0.32."""
     shutil.rmtree(given / "run/embed")
     summary = longnote.embed(given / "notes.csv", out=given / "run", **encoding(given))
@@ -58,13 +58,13 @@ def test_embed_finds_every_vector_in_the_store(shared_ray, given):
     assert_released_vectors(given / "run", 1e-6)
 
 
-def test_a_fresh_encoding_gives_the_same_vectors(shared_ray, given):
+def test_a_fresh_encoding_gives_the_same_vectors(given):
     summary = longnote.embed(given / "notes.csv", out=given / "fresh", **encoding(given))
     assert summary["notes_encoded"] == CORPUS["notes"]
     assert_released_vectors(given / "fresh", 1e-4)
 
 
-def test_the_matcher_gives_the_same_scores_and_the_decisions_stand(shared_ray, given):
+def test_the_matcher_gives_the_same_scores_and_the_decisions_stand(given):
     run = given / "run"
     summary = longnote.audit(
         given / "notes.csv", out=run, fitted=run / "audit/model", budget=5, **encoding(given)
@@ -90,14 +90,10 @@ def test_the_matcher_gives_the_same_scores_and_the_decisions_stand(shared_ray, g
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_saved_model_gives_the_same_probabilities(given, method, request):
-    if method in ("xgboost", "bert"):  # the others read no vectors
-        request.getfixturevalue("shared_ray")
+def test_a_saved_model_gives_the_same_probabilities(given, method):
     run = given / "run"
     fitted = run / f"outcome/models/died-{method}-seed0"
-    longnote.predict(
-        given / "notes.csv", fitted=fitted, examples=given / "labels.csv", out=run, **ONE_CPU_WORKER
-    )
+    longnote.predict(given / "notes.csv", fitted=fitted, examples=given / "labels.csv", out=run, device="cpu")
     found, expected = (
         pd.read_parquet(path).sort_values("patient_id", ignore_index=True)
         for path in (run / "predict/predictions.parquet", FIXTURES / f"predictions/{method}.parquet")

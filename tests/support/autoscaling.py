@@ -23,7 +23,7 @@ class OnLogicalGpu:
     def __init__(self, assignment):
         assert (len(ray.get_gpu_ids()), assignment.workers.device) == (1, "cuda")
         on_cpu = replace(assignment, workers=replace(assignment.workers, device="cpu"))
-        self.real = actors.ShardEncoder(on_cpu)  # only the driver's is replaced
+        self.real = actors.EncodingActor(on_cpu)  # only the driver's is replaced
 
     def __call__(self, row):
         """The work lasts until the pool has grown, as a real corpus's would."""
@@ -35,7 +35,7 @@ class OnLogicalGpu:
 
 if __name__ == "__main__":
     at_work, deadline = Path(sys.argv[1]), time.time() + 300
-    actors.ShardEncoder = OnLogicalGpu
+    actors.EncodingActor = OnLogicalGpu
     if "RAY_ADDRESS" not in os.environ:
         ray.init = partial(ray.init, num_gpus=1)
     main(sys.argv[2:])

@@ -69,7 +69,7 @@ def run(notes, out, model):
         assert longnote.status(out=out)["embed"]["state"] == expected
         assert (changed := {name: now for name, now in state().items() if now != before[name]}) == {}, changed
 
-    command = ["embed", notes, "--out", out, "--model", model, "--cpus", "1"]
+    command = ["embed", notes, "--out", out, "--model", model, "--cpus", "1", "--workers", "1"]
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit, match=r"^1$"):
         patch.setenv("RAY_gcs_server_port_wait_time_s", "0")
         main(command)
@@ -82,7 +82,7 @@ def run(notes, out, model):
 
     signal_when(lambda: any(Path(out).glob("store/notes/*/*.parquet")), signal.SIGTERM, signal.SIGINT)
     with pytest.raises(KeyboardInterrupt):
-        embed(notes, out=out, model=model, cpus=1, window=64, stride=16)
+        embed(notes, out=out, model=model, cpus=1, workers=1, window=64, stride=16)
     check("interrupted")
     assert terms == [signal.SIGTERM]
 

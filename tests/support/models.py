@@ -53,6 +53,13 @@ def _parts(family, positions):
         return tokenizer, hf.XLNetConfig(
             d_model=WIDTH, n_layer=2, n_head=2, d_inner=32, initializer_range=0.3
         )
+    if family == "qwen3":  # a decoder, whose tokenizer adds no special token
+        tokenizer = _byte_pairs()
+        tokenizer = hf.TokenizersBackend(tokenizer_object=tokenizer.backend_tokenizer, pad_token="<pad>")
+        tokenizer.backend_tokenizer.post_processor = None
+        return tokenizer, hf.Qwen3Config(
+            max_position_embeddings=positions, num_key_value_heads=2, head_dim=8, **_SIZE
+        )
     tokenizer = _wordpiece()
     tokenizer.model_input_names = ["input_ids", "attention_mask"]
     ids = {"bos_token_id": 2, "cls_token_id": 2, "eos_token_id": 3, "sep_token_id": 3, "pad_token_id": 0}

@@ -24,7 +24,12 @@ class Reference:
         segments = []
         for unit in text.split("\n\n") if by_sentence else [text]:
             windows = self.tokenizer(
-                unit, truncation=True, max_length=window, stride=overlap, return_overflowing_tokens=True
+                unit,
+                return_token_type_ids=self.model.config.model_type == "xlnet",
+                truncation=True,
+                max_length=window,
+                stride=overlap,
+                return_overflowing_tokens=True,
             )
             del windows["overflow_to_sample_mapping"]
             for i in range(len(windows["input_ids"]) if encoder.endswith("_sliding") else 1):

@@ -50,8 +50,7 @@ def _runner(command: Command) -> Callable[..., None]:
         result = run_command(command.name, **options)
         if text := command.describe(result):
             print(text)
-        if result.get("trials_failed"):
-            raise typer.Exit(1)
+        raise typer.Exit(2 if result.get("faults") else 1 if result.get("trials_failed") else 0)
 
     return run
 

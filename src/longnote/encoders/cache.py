@@ -11,7 +11,7 @@ from torch import Tensor
 from longnote.encoders.batching import Segment
 from longnote.encoders.forward import SegmentEncoder, check_finite
 from longnote.encoders.tensors import to_device
-from longnote.schema import SEGMENT_VIEWS, Indices
+from longnote.schema import Indices
 
 _BYTES_OF_A_KEY = 200  # with its places in the tables
 _MOST_SEGMENTS = 2**17  # more would cost a narrow model more to search than to encode
@@ -20,19 +20,18 @@ _MOST_SEGMENTS = 2**17  # more would cost a narrow model more to search than to 
 _SHARDS_OF_GRACE = 256
 
 
-def cache_capacity(width: int, most_bytes: int) -> int:
-    """How many segments of a model of this width a cache of this size holds."""
-    return min(most_bytes // (4 * len(SEGMENT_VIEWS) * width + _BYTES_OF_A_KEY), _MOST_SEGMENTS)
+def cache_capacity(shape: tuple[int, int], most_bytes: int) -> int:
+    """How many segments with views of this shape a cache of this size holds."""
+    return min(most_bytes // (4 * shape[0] * shape[1] + _BYTES_OF_A_KEY), _MOST_SEGMENTS)
 
 
 class SegmentCache:
     """A `SegmentEncoder` behind a cache of bounded size, which lies on the encoder's device."""
 
     def __init__(self, encoder: SegmentEncoder, most_bytes: int) -> None:
-        shape = len(SEGMENT_VIEWS), encoder.width
-        size = cache_capacity(encoder.width, most_bytes)
+        size = cache_capacity(encoder.shape, most_bytes)
         self.encoder = encoder
-        self.views = torch.empty(size, *shape, device=encoder.device)
+        self.views = torch.empty(size, *encoder.shape, device=encoder.device)
         self.slots: dict[bytes, int] = {}
         self.keys = [b""] * size
         self.kept_until = np.zeros(size, np.int64)  # the lowest goes first

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 EncoderName = Literal[
-    "bert_te_sliding", "bert_cls_sliding", "bert_te", "bert_cls", "longformer", "bert_te_sentences"
+    "bert_te_sliding", "bert_cls_sliding", "bert_te", "bert_cls", "longformer", "bert_te_sentences", "native"
 ]
+Readout = Literal["tokens", "cls", "native"]
 Unit = Literal["sentence", "note"]
 Overflow = Literal["slide", "cut"]
 Device = Literal["auto", "cpu", "gpu"]
@@ -14,6 +15,7 @@ Precision = Literal["fp32", "fp16", "bf16", "int8"]
 BERT = "google-bert/bert-base-uncased"
 CAMEMBERT = "almanach/camembert-base"
 LONGFORMER = "allenai/longformer-base-4096"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 XLNET = "xlnet/xlnet-base-cased"
 
 
@@ -23,7 +25,7 @@ class EncoderPreset:
 
     unit: Unit
     overflow: Overflow
-    readout: Literal["tokens", "cls"]
+    readout: Readout
     window: int = 512
     global_attention: bool = False
     default_model: str = BERT
@@ -39,4 +41,6 @@ ENCODERS: dict[str, EncoderPreset] = {
     ),
     # A control: sentences without windows, to tell the effect of the one from that of the other.
     "bert_te_sentences": EncoderPreset("sentence", "cut", "tokens"),
+    # Not of the paper: each window gets the model's own recipe, which also sets the window's length.
+    "native": EncoderPreset("note", "slide", "native", default_model=MINILM),
 }

@@ -1,28 +1,25 @@
-"""Find a Hugging Face model, check it, and load it."""
+"""Find a Hugging Face model and pin its exact version. Only loading it imports torch."""
 
 import hashlib
-import inspect
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-import huggingface_hub
-import torch
-import transformers
+import huggingface_hub.constants
+import huggingface_hub.utils
 from huggingface_hub.errors import HFValidationError
-from safetensors import SafetensorError
 
-from longnote.encoders.batching import Template
-from longnote.encoders.packed import can_pack
-from longnote.encoders.quiet import quiet_transformers
 from longnote.errors import InputError
 from longnote.io.copies import download
 from longnote.io.storage import Location, is_remote
+from longnote.io.store import Store
+from longnote.version import library_version
 
-RECORD = "longnote.json"  # of the patients that a model saw. It changes no vector, so it is in no digest
+RECORD = "longnote.json"  # what longnote knows of a model that it trained. It is in no digest
 _SETUP_FILES = [
     "config.json",
     "tokenizer*.json",
@@ -33,6 +30,9 @@ _SETUP_FILES = [
     "*.model",
 ]
 _WEIGHT_FILES = ["model*.safetensors*", "pytorch_model*.bin*"]  # by preference
+MODULES = "modules.json"
+_RECIPE_FILES = [MODULES, "sentence_bert_config.json", "config_sentence_transformers.json", "[0-9]_*/*"]
+_FACTS = 1  # raise it when `inspect_model` finds something new
 
 
 @dataclass(frozen=True)
@@ -42,17 +42,25 @@ class Checkpoint:
     name: str  # a hub id, an absolute path, or a URI without its credentials
     revision: str | None  # the hub's commit
     digest: str  # of the weights, configuration and tokenizer
+    family: str  # such as bert or xlnet
     width: int
+    vocabulary: int  # the rows of its table of embeddings
     token_limit: int | None
     special_tokens: int
     has_global_attention: bool
     flops_per_token: int
     is_packable: bool
+    is_decoder: bool  # no token sees a later one
+    has_own_recipe: bool  # sentence-transformers' files lie with it
+    token_types: bool = False  # whether XLNet is told which token is its last
     remote: Location | None = field(default=None, compare=False)  # the folder, if in an object store
 
     @classmethod
-    def resolve(cls, name: str) -> Self:
-        """Find the model that a hub id, folder or URI names, check that it loads, and pin its version."""
+    def resolve(cls, name: str, store: Store | None = None) -> Self:
+        """Find the model that a hub id, folder or URI names, check that it loads, and pin its version.
+
+        A model that the `store` has met before is not loaded, so a run with nothing to encode needs no torch.
+        """
         remote = Location.parse(name) if is_remote(name) else None
         if remote is not None:
             name, revision, folder = str(remote), None, _fetch(remote)
@@ -62,21 +70,30 @@ class Checkpoint:
         else:
             folder = _download(name)
             revision = folder.name
-        digest = _digest(folder, name)
-        tokenizer, model = _load_checked(folder, name)
-        layers = sum(weights.numel() for key, weights in model.named_parameters() if "embed" not in key)
-        return cls(
-            name=name,
-            revision=revision,
-            digest=digest,
-            width=model.config.hidden_size,
-            token_limit=_token_limit(tokenizer, model),
-            special_tokens=tokenizer.num_special_tokens_to_add(),
-            has_global_attention="global_attention_mask" in inspect.signature(model.forward).parameters,
-            flops_per_token=2 * layers,
-            is_packable=can_pack(model, Template.of(tokenizer)),
-            remote=remote,
+        digest, source = _digest(folder, name), remote or Location.parse(folder)
+        if (facts := store.facts_of(_facts_key(digest)) if store else None) is None:
+            from longnote.encoders.loading import inspect_model  # imports torch
+
+            if revision is not None:
+                with suppress(InputError):  # the model itself may be cached where the hub is out of reach
+                    _snapshot(name, revision, [MODULES])
+            facts = inspect_model(folder, name) | {"has_own_recipe": (source / MODULES).exists()}
+        # An XLNet that longnote 0.1.0 trained never saw token types, and keeps the way it was trained.
+        token_types = facts["family"] == "xlnet" and (
+            not (source / RECORD).exists() or (source / RECORD).read_json().get("token_types", False)
         )
+        return cls(name, revision, digest, **facts, token_types=token_types, remote=remote)
+
+    def record_in(self, store: Store) -> None:
+        """Keep what was found out by loading the model, for `resolve`."""
+        own = ("name", "revision", "digest", "token_types", "remote")
+        store.keep_facts(
+            _facts_key(self.digest), {key: value for key, value in vars(self).items() if key not in own}
+        )
+
+    def recipe_folder(self) -> Location:
+        """The folder that holds the model's sentence-transformers files, downloaded first if need be."""
+        return self.location or Location.parse(_snapshot(self.name, self.revision, _RECIPE_FILES))
 
     @property
     def location(self) -> Location | None:
@@ -93,36 +110,47 @@ class Checkpoint:
             raise InputError(f"A worker cannot see the model folder {self.name}. Put it on shared storage.")
         return Path(self.name)
 
-    @quiet_transformers()
     def load_tokenizer(self) -> Any:
-        return transformers.AutoTokenizer.from_pretrained(self.folder())
+        from longnote.encoders.loading import load_tokenizer  # imports torch
 
-    def load_model(self, dtype: torch.dtype = torch.float32) -> Any:
+        return load_tokenizer(self.folder(), self.token_types)
+
+    def load_model(self, dtype: Any = None) -> Any:
         """Load the model in evaluation mode, and refuse a folder whose content has changed."""
+        from longnote.encoders.loading import load_model  # imports torch
+
         if self.revision is None and _digest(self.folder(), self.name) != self.digest:
             raise InputError(
                 f"The model folder {self.name} differs between nodes, or changed during the run. Run again."
             )
-        return _load(self.folder(), dtype)[0]
+        return load_model(self.folder(), dtype)
+
+
+def _facts_key(digest: str) -> dict[str, Any]:
+    return {"model": digest, "facts": _FACTS, "transformers": library_version("transformers")}
 
 
 def _download(name: str, revision: str | None = None) -> Path:
-    try:
-        for weights in _WEIGHT_FILES:
-            with huggingface_hub.utils.disable_progress_bars():
-                patterns = [*_SETUP_FILES, weights, RECORD]
-                folder = Path(
-                    huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=patterns)
-                )
-            if any(folder.glob(weights)):
-                break
-            revision = folder.name
-    except (OSError, HFValidationError) as error:
-        raise InputError(
-            f"The model '{name}' is not a folder, and could not be fetched from the Hugging Face hub "
-            f"({type(error).__name__}). Check --model; without a network, give a model folder."
-        ) from None
+    for weights in _WEIGHT_FILES:
+        folder = _snapshot(name, revision, [*_SETUP_FILES, weights, RECORD])
+        if any(folder.glob(weights)):
+            break
+        revision = folder.name
     return folder
+
+
+def _snapshot(name: str, revision: str | None, patterns: list[str]) -> Path:
+    fetch = partial(huggingface_hub.snapshot_download, name, revision=revision, allow_patterns=patterns)
+    with huggingface_hub.utils.disable_progress_bars():
+        try:
+            return Path(fetch())
+        except Exception as error:  # such as a proxy's refusal, after which the library ignores its cache
+            with suppress(OSError, HFValidationError):
+                return Path(fetch(local_files_only=True))
+            raise InputError(
+                f"The model '{name}' is not a folder, and could not be fetched from the Hugging Face hub "
+                f"({type(error).__name__}). Check --model and any proxy; without a network, give a model folder."
+            ) from None
 
 
 def _copies() -> Path:
@@ -155,63 +183,3 @@ def _digest(folder: Path, name: str) -> str:
         with path.open("rb") as file:
             digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()
-
-
-@quiet_transformers()  # `_load_checked` turns what matters in the loading report into errors
-def _load(folder: Path, dtype: torch.dtype) -> tuple[Any, dict[str, Any]]:
-    model, report = transformers.AutoModel.from_pretrained(
-        folder, dtype=dtype, output_loading_info=True, ignore_mismatched_sizes=True, trust_remote_code=False
-    )
-    for weights in model.parameters():  # XLNet's attention stays in float32 whatever is asked for
-        weights.data = weights.data.to(dtype)
-    return model.eval(), report
-
-
-@quiet_transformers()
-def _load_checked(folder: Path, name: str) -> tuple[Any, Any]:
-    try:
-        model, report = _load(folder, torch.float32)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        cause = str(error).partition("\n")[0]
-        raise InputError(
-            f"The model '{name}' does not load: {cause} Give a complete encoder as --model."
-        ) from None
-    if model.config.is_encoder_decoder:
-        raise InputError(
-            f"The model '{name}' is an encoder-decoder. Give an encoder, such as BERT, as --model."
-        )
-    if faulty := _faulty_weights(model, report):
-        raise InputError(
-            f"The model '{name}' has {len(faulty)} weights that are missing or do not fit its config.json, "
-            f"such as {faulty[0]}. Save or download it again."
-        )
-    known = len(tokenizer)
-    if known <= len(tokenizer.all_special_ids) or known > model.get_input_embeddings().num_embeddings:
-        raise InputError(
-            f"The tokenizer of '{name}' is missing or does not fit its weights. Save both together."
-        )
-    return tokenizer, model
-
-
-def _faulty_weights(model: Any, report: dict[str, Any]) -> list[str]:
-    """Task heads may be left over and the pooler absent, since neither touches the token states."""
-    parts = {name for name, _ in model.named_children()}
-    left_over = [key.removeprefix(f"{model.base_model_prefix}.") for key in report["unexpected_keys"]]
-    keys = [
-        *report["missing_keys"],
-        *(mismatch[0] for mismatch in report["mismatched_keys"]),
-        *(key for key in left_over if key.partition(".")[0] in parts and key.endswith("weight")),
-    ]
-    return sorted(key for key in keys if not key.startswith("pooler."))
-
-
-def _token_limit(tokenizer: Any, model: Any) -> int | None:
-    positions = getattr(model.config, "max_position_embeddings", -1)  # XLNet, which has no limit, says -1
-    table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
-    if (padding := getattr(table, "padding_idx", None)) is not None:
-        positions -= padding + 1  # RoBERTa and its kin count positions from after the padding id
-    # A tokenizer that does not know its limit says 1e30.
-    return min(
-        (limit for limit in (positions, tokenizer.model_max_length) if 0 < limit < 10**9), default=None
-    )

@@ -1,5 +1,6 @@
 """`longnote.Encoder` and `longnote.EncodeBatch`: texts in memory to the vectors that `embed` writes."""
 
+import logging
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields
 from functools import cached_property
@@ -11,14 +12,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from longnote.encoders.catalog import ENCODERS, Device, EncoderName, Overflow, Precision, Unit
-from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.catalog import Device, EncoderName, Overflow, Precision, Unit
+from longnote.encoders.embedding import Embedding, mention_own_recipe
 from longnote.encoders.local import LocalEncoder
-from longnote.encoders.pooling import Pooling, Totals, note_statistics
+from longnote.encoders.pooling import Pooling, Totals
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.settings import EncodingSettings, VectorSettings
 from longnote.errors import InputError, list_labels
-from longnote.schema import NOTE_STATISTICS, Floats, vector_column
+from longnote.schema import Floats, statistics_of, vector_column
 from longnote.settings import PathLike
 
 
@@ -34,7 +35,8 @@ class Encoder(TransformerMixin, BaseEstimator):
     model: PathLike | None = None
     _: KW_ONLY
     encoder: EncoderName = "bert_te_sliding"
-    pooling: Pooling = "mean_max"
+    pooling: Pooling | None = None  # mean_max, or avg under native
+    prompt: str | None = None
     language: str = "en"
     window: int | None = None
     stride: int | None = None
@@ -50,7 +52,7 @@ class Encoder(TransformerMixin, BaseEstimator):
     def from_settings(cls, settings: EncodingSettings, **changes: Any) -> Self:
         """The encoder that a command's settings describe."""
         encoder = cls(**settings.model_dump(include={field.name for field in fields(Encoder)}) | changes)
-        _ = encoder.recipe  # so that a wrong model is refused before any note is read
+        encoder._embedding = encoder._resolve()  # so that a wrong model is refused before any note is read
         return encoder
 
     def encode(self, texts: Iterable[str]) -> Floats:
@@ -62,7 +64,7 @@ class Encoder(TransformerMixin, BaseEstimator):
             raise InputError(
                 f"The text at position {wrong} is missing or not a string. Drop it, or make it ''."
             )
-        wanted = [NOTE_STATISTICS.index(name) for name in self.statistics]
+        wanted = [statistics_of(self.recipe.views).index(name) for name in self._embedding.statistics]
         vectors, start = np.empty((len(checked), self.width), np.float32), 0
         for notes in self._local(checked):
             pooled = notes.pooled()[:, wanted]
@@ -92,7 +94,7 @@ class Encoder(TransformerMixin, BaseEstimator):
         order = np.argsort(charts, kind="stable")
         vectors = self.encode(notes[has_text].iloc[order])
         totals = Totals.of_runs(vectors, np.searchsorted(charts[order], np.arange(len(ids))))
-        return ids.tolist(), totals.pooled(self.pooling)
+        return ids.tolist(), totals.pooled(self._embedding.settings.pooling)
 
     def fit(self, X: Iterable[str], y: object = None) -> Self:
         """Do nothing, unless the precision is int8, which is calibrated on these texts."""
@@ -106,47 +108,44 @@ class Encoder(TransformerMixin, BaseEstimator):
 
     def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
         """A name for each column, such as `mean_of_token_mean_0`."""
-        columns = range(self.recipe.checkpoint.width)
-        return np.array([f"{name}_{i}" for name in self.statistics for i in columns], object)
+        columns = range(self.recipe.width)
+        return np.array([f"{name}_{i}" for name in self._embedding.statistics for i in columns], object)
 
     @property
     def recipe(self) -> Recipe:
         """The exact model, and how notes are cut for it."""
-        return self._resolved[1]
-
-    @property
-    def statistics(self) -> list[str]:
-        """The names of the stored statistics that, side by side, are a note's vector."""
-        settings = self._resolved[0]
-        return note_statistics(ENCODERS[settings.encoder].readout, settings.pooling)
+        return self._embedding.recipe
 
     @property
     def width(self) -> int:
         """The length of a note's vector."""
-        return len(self.statistics) * self.recipe.checkpoint.width
+        return self._embedding.note_width
 
     @cached_property
-    def _resolved(self) -> tuple[VectorSettings, Recipe]:
+    def _embedding(self) -> Embedding:
+        embedding = self._resolve()
+        mention_own_recipe(self.encoder, embedding.recipe, logging.WARNING)
+        return embedding
+
+    def _resolve(self) -> Embedding:
         given = {field.name: getattr(self, field.name) for field in fields(Encoder) if field.name != "device"}
-        settings = VectorSettings.load(**given)
-        preset = ENCODERS[settings.encoder]
-        return settings, Recipe.of(
-            preset, Checkpoint.resolve(settings.model or preset.default_model), settings
-        )
+        return Embedding.of(VectorSettings.load(**given))
 
     @cached_property
     def _local(self) -> LocalEncoder:
-        return LocalEncoder(self.recipe, self._resolved[0], self.device, vars(self).get("_calibration"))
+        return LocalEncoder(
+            self.recipe, self._embedding.settings, self.device, vars(self).get("_calibration")
+        )
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self.__dataclass_fields__:  # as by `set_params`, after which the loaded model may not fit
-            for loaded in ("_resolved", "_local", "_calibration"):
+            for loaded in ("_embedding", "_local", "_calibration"):
                 self.__dict__.pop(loaded, None)
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the settings and any int8 calibration. The model is loaded again by its name."""
-        state = {name: value for name, value in vars(self).items() if name not in ("_resolved", "_local")}
+        state = {name: value for name, value in vars(self).items() if name not in ("_embedding", "_local")}
         return state | ({"_calibration": self._local.calibration} if "_local" in vars(self) else {})
 
     def __sklearn_tags__(self) -> Any:

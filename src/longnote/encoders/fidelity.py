@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 import torch
 
-from longnote.encoders.calibration import Calibration, observe
+from longnote.encoders.calibration import Calibration
 from longnote.encoders.checkpoint import Checkpoint
 from longnote.encoders.notes import NoteEncoder
 from longnote.encoders.recipe import Recipe
+from longnote.encoders.smoothing import observe
 from longnote.errors import InputError
 from longnote.schema import Floats
 
@@ -20,7 +21,6 @@ SAMPLE_NOTES = 32
 
 _SAMPLE_CHARACTERS, _EXCERPT_CHARACTERS, _CHARACTERS_PER_TOKEN = 12_800, 800, 5
 _SHARES_IN_FLOAT = (0, 1 / 8, 1 / 4, 1 / 2)  # beyond half, int8 would gain too little
-_LEAST_BF16_GAIN = 1.3
 
 
 def cosines(found: Floats, exact: Floats) -> tuple[float, float]:
@@ -78,13 +78,15 @@ def has_native_bf16() -> bool:
     return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
 
 
-def bf16_pays(recipe: Recipe, notes: Sequence[str], least_cosine: float) -> bool:
-    """Whether this CPU is clearly faster in bf16, and close enough to fp32."""
-    if not has_native_bf16():
-        return False
+def gain_over_fp32(precision: str, recipe: Recipe, notes: Sequence[str], least_cosine: float) -> float:
+    """How many times as fast this CPU is in bf16 or int8, or 0 if that is not close enough to fp32."""
+    if precision == "bf16" and not has_native_bf16():
+        return 0
+    calibration = calibrate(recipe, notes, least_cosine) if precision == "int8" else None
     texts = _excerpts(notes, recipe)
-    (exact, slow), (found, fast) = (_timed(NoteEncoder(recipe, precision=p), texts) for p in ("fp32", "bf16"))
-    return slow >= _LEAST_BF16_GAIN * fast and cosines(found, exact)[0] >= least_cosine
+    exact, slow = _timed(NoteEncoder(recipe), texts)
+    found, fast = _timed(NoteEncoder(recipe, precision=precision, calibration=calibration), texts)
+    return slow / fast if cosines(found, exact)[0] >= least_cosine else 0
 
 
 def _timed(encoder: NoteEncoder, texts: list[str]) -> tuple[Floats, float]:

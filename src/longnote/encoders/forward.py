@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from longnote.encoders.batching import Batch, Segment, Template, batch_size
+from longnote.encoders.head import NativeHead
 from longnote.encoders.packed import PackedBert, can_pack
 from longnote.encoders.tensors import mean_and_max, to_device
 from longnote.errors import InputError
@@ -18,6 +19,7 @@ DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 # A CPU is fastest while a batch's activations stay in its cache; a GPU needs large batches.
 _CPU_ACTIVATIONS, _CPU_BUDGETS, _GPU_BUDGET = 2048 * 768, (2048, 8192), 65_536
+_TOLERANCES = {torch.float32: 1e-3, torch.float16: 0.02, torch.bfloat16: 0.1}  # what rounding may explain
 
 # From a batch to the last layer's states at its real tokens, end to end: (tokens, width).
 States = Callable[[Batch], Tensor]
@@ -33,12 +35,28 @@ def token_states(model: Any, batch: Batch, global_attention: bool = False) -> Te
         arrays["global_attention_mask"] = is_cls.astype(np.int64)
     inputs = {name: to_device(array, model.device) for name, array in arrays.items()}
     options = {"use_mems": False} if model.config.model_type == "xlnet" else {}
+    options |= {"use_cache": False} if getattr(model.config, "use_cache", False) else {}
     return model(**inputs, **options)[0]
 
 
-def _without_padding(model: Any, global_attention: bool, batch: Batch) -> Tensor:
+def plain_states(model: Any, global_attention: bool, batch: Batch) -> Tensor:
+    """The states of the real tokens, end to end, from the model's own forward pass."""
     real = to_device(np.flatnonzero(batch.mask), model.device)
     return token_states(model, batch, global_attention).flatten(0, 1).index_select(0, real)
+
+
+@torch.inference_mode()
+def _relative_error(fast: States, plain: States, model: Any, template: Template) -> float:
+    """The largest of any of a few segments, which are of like and unlike lengths."""
+    longest = model.config.max_position_embeddings - 8
+    # Beyond the usual special tokens. A GPU also gets a segment longer than its kernel's blocks.
+    lengths = np.minimum([200 if model.device.type == "cuda" else 11, 6, 6, 1], max(longest, 1))
+    rng = np.random.default_rng(0)
+    batch = template.batch(
+        [tuple(rng.integers(5, model.config.vocab_size, size).tolist()) for size in lengths]
+    )
+    found, expected = (run(batch).float().split(batch.lengths.tolist()) for run in (fast, plain))
+    return float(torch.stack([(a - b).norm() / b.norm() for a, b in zip(found, expected, strict=True)]).max())
 
 
 def views_of(states: Tensor, batch: Batch) -> Tensor:
@@ -76,17 +94,40 @@ class SegmentEncoder:
         global_attention: bool = False,
         token_budget: int | None = None,
         states: States | None = None,
+        head: NativeHead | None = None,
     ) -> None:
-        """`states` runs in the model's place."""
+        """`states` runs in the model's place, and a `head` gives its one view in place of the three."""
         self.template = Template.of(tokenizer)
-        self.width: int = model.config.hidden_size
+        self.read_out = head or views_of
+        self.shape = (
+            head.shape if head else (len(SEGMENT_VIEWS), model.config.hidden_size)
+        )  # of a segment's views
         self.device: torch.device = model.device
-        on_cpu = int(np.clip(_CPU_ACTIVATIONS // self.width, *_CPU_BUDGETS))
+        on_cpu = int(np.clip(_CPU_ACTIVATIONS // model.config.hidden_size, *_CPU_BUDGETS))
         self.token_budget = token_budget or (on_cpu if self.device.type == "cpu" else _GPU_BUDGET)
-        self.states: States = states or (
-            PackedBert(model)
-            if can_pack(model, self.template)
-            else partial(_without_padding, model, global_attention)
+        self.states: States = states or partial(plain_states, model, global_attention)
+        self.fallback = ""  # why the fast path is not in use, if it should have been
+        if states is None and can_pack(model, self.template):
+            self._try_packing(model)
+
+    def _try_packing(self, model: Any) -> None:
+        """Take the fast path only if it gives what the model's own forward pass does, on this very device."""
+        try:
+            packed = PackedBert(model)
+            error = (
+                0.0
+                if self.device.type == "meta"
+                else _relative_error(packed, self.states, model, self.template)
+            )
+        except Exception as failure:  # it has seen no note
+            fault = f"failed ({type(failure).__name__}: {str(failure).partition(chr(10))[0]})"
+        else:
+            if error <= _TOLERANCES[model.dtype]:
+                self.states = packed
+                return
+            fault = f"differs from the model's own forward pass by {error:.2%}"
+        self.fallback = (
+            f"The fast path {fault}, so the plain one is used. It is slower, and its vectors are right."
         )
 
     def __call__(self, segments: Sequence[Segment]) -> Floats:
@@ -103,13 +144,13 @@ class SegmentEncoder:
         lengths = self.template.lengths(segments)
         order = np.argsort(-lengths, kind="stable")
         lengths, rows = lengths[order], to_device(order, self.device)
-        views = torch.empty(len(segments), len(SEGMENT_VIEWS), self.width, device=self.device)
+        views = torch.empty(len(segments), *self.shape, device=self.device)
         done = 0
         while done < len(segments):
             size = batch_size(lengths[done:], self.token_budget)
             batch = self.template.batch([segments[i] for i in order[done : done + size].tolist()])
             try:
-                views.index_copy_(0, rows[done : done + size], views_of(self.states(batch), batch))
+                views.index_copy_(0, rows[done : done + size], self.read_out(self.states(batch), batch))
                 done += size
             except torch.OutOfMemoryError:
                 if size == 1:

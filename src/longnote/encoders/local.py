@@ -1,5 +1,6 @@
 """Encode texts in the calling process, with the same `NoteEncoder` that the encoding job's workers run."""
 
+import logging
 import random
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -11,12 +12,15 @@ import torch
 from longnote.encoders.calibration import Calibration
 from longnote.encoders.catalog import Device
 from longnote.encoders.fidelity import SAMPLE_NOTES, calibrate
+from longnote.encoders.gpu import list_cards, why_no_gpu
 from longnote.encoders.notes import EncodedNotes, NoteEncoder
 from longnote.encoders.quiet import quiet_transformers
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.settings import EncodingSettings
 from longnote.errors import InputError, redacted
 from longnote.progress import progress
+
+log = logging.getLogger(__name__)
 
 # Bound the memory that a chunk's tokens and vectors take.
 _CHARACTERS_AT_ONCE, _NOTES_AT_ONCE = {"cpu": 100_000, "cuda": 2_000_000}, 4096
@@ -28,7 +32,7 @@ def local_device(device: str, precision: str) -> str:
         raise InputError(f"The device must be one of {', '.join(get_args(Device))}.")
     if device == "gpu" and (precision == "int8" or not torch.cuda.is_available()):
         raise InputError(
-            "int8 runs on CPUs." if precision == "int8" else "This machine has no GPU that torch can use."
+            "int8 runs on CPUs." if precision == "int8" else why_no_gpu(list_cards(), torch.version.cuda)
         )
     return "cuda" if device != "cpu" and precision != "int8" and torch.cuda.is_available() else "cpu"
 
@@ -69,7 +73,7 @@ class LocalEncoder:
 
     @cached_property
     def _encoder(self) -> NoteEncoder:
-        return NoteEncoder(
+        encoder = NoteEncoder(
             self.recipe,
             self.device,
             self.precision,
@@ -77,3 +81,6 @@ class LocalEncoder:
             calibration=self.calibration,
             cache_bytes=self.settings.cache_mb * 10**6,
         )
+        if encoder.encoder.fallback:
+            log.warning(encoder.encoder.fallback)
+        return encoder

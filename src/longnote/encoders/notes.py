@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ from torch import Tensor
 
 from longnote.encoders.cache import SegmentCache
 from longnote.encoders.calibration import Calibration
-from longnote.encoders.forward import DTYPES, SegmentEncoder, pool_notes
+from longnote.encoders.forward import DTYPES, SegmentEncoder, States, plain_states, pool_notes
+from longnote.encoders.gpu import prepare_gpu
+from longnote.encoders.head import NativeHead
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.segments import SegmentedNotes, Segmenter
-from longnote.schema import NOTE_STATISTICS, SEGMENT_VIEWS, Floats, vector_column
+from longnote.schema import SEGMENT_VIEWS, Floats, statistics_of, vector_column
 
 
 @dataclass(frozen=True)
@@ -23,19 +26,20 @@ class EncodedNotes:
     segments: SegmentedNotes
     on_device: Tensor  # the views of the distinct segments, (segments, 3, width)
     tokens_encoded: int
+    names: Sequence[str] = SEGMENT_VIEWS  # of the views
 
     @property
     def views(self) -> Floats:
         return self.on_device.cpu().numpy()
 
     def pooled(self) -> Floats:
-        """Each note's `NOTE_STATISTICS`, (notes, 6, width)."""
+        """Each note's statistics, (notes, 2 * views, width)."""
         return pool_notes(self.on_device, self.segments.sequence, self.segments.starts)
 
     def statistics(self) -> pa.Table:
-        """The store's table of note vectors: each note's counts and `NOTE_STATISTICS`."""
+        """The store's table of note vectors: each note's counts and statistics."""
         pooled = self.pooled()
-        vectors = {name: vector_column(pooled[:, i]) for i, name in enumerate(NOTE_STATISTICS)}
+        vectors = {name: vector_column(pooled[:, i]) for i, name in enumerate(statistics_of(self.names))}
         return pa.table({**self.segments.counts, **vectors})
 
     def sequences(self) -> pa.Table:
@@ -43,7 +47,7 @@ class EncodedNotes:
         offsets, views = np.append(self.segments.starts, len(self.segments.sequence)), self.views
         vectors = {
             name: pa.LargeListArray.from_arrays(offsets, vector_column(views[self.segments.sequence, i]))
-            for i, name in enumerate(SEGMENT_VIEWS)
+            for i, name in enumerate(self.names)
         }
         return pa.table({**self.segments.counts, **vectors})
 
@@ -61,14 +65,19 @@ class NoteEncoder:
         calibration: Calibration | None = None,
         model: Any = None,
         cache_bytes: int = 0,
+        can_use_fast_path: bool = True,
     ) -> None:
         """int8 needs a `calibration`. Give the `model` if it is loaded already, in the precision's type."""
+        if device == "cuda":
+            prepare_gpu()
         self.segmenter = Segmenter(recipe)
         if model is None:
             model = recipe.checkpoint.load_model(DTYPES["fp32" if precision == "int8" else precision]).to(
                 device
             )
-        states = None
+        states: States | None = (
+            None if can_use_fast_path else partial(plain_states, model, recipe.global_attention)
+        )
         if precision == "int8":
             from longnote.encoders.int8 import Int8Bert  # an extra
 
@@ -80,9 +89,10 @@ class NoteEncoder:
             global_attention=recipe.global_attention,
             token_budget=token_budget,
             states=states,
+            head=NativeHead(recipe.native, self.segmenter.tokenizer, model.device) if recipe.native else None,
         )
         self.cache = SegmentCache(self.encoder, cache_bytes)
 
     def __call__(self, texts: Sequence[str]) -> EncodedNotes:
         segments = self.segmenter(texts)
-        return EncodedNotes(segments, *self.cache(segments.distinct))
+        return EncodedNotes(segments, *self.cache(segments.distinct), self.segmenter.recipe.views)

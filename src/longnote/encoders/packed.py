@@ -28,7 +28,10 @@ def can_pack(model: Any, template: Template) -> bool:
 
 def prefers_onednn() -> bool:
     """Whether this CPU multiplies matrices faster with oneDNN than with torch's default."""
-    return torch.backends.cpu.get_cpu_capability() == "AVX512" and bool(torch.backends.mkldnn.is_available())
+    has_functions = all(
+        hasattr(torch.ops.mkldnn, name) for name in ("_reorder_linear_weight", "_linear_pointwise")
+    )
+    return torch.backends.cpu.get_cpu_capability() == "AVX512" and has_functions  # which are private to torch
 
 
 def linear_weights(layer: Any) -> dict[str, tuple[Tensor, Tensor]]:

@@ -7,28 +7,23 @@ from typing import Literal, Self
 import numpy as np
 import pyarrow as pa
 
+from longnote.encoders.catalog import Readout
 from longnote.schema import Floats, Indices, vector_column, vector_matrix
 
 Pooling = Literal["avg", "max", "mean_max"]
-Readout = Literal["tokens", "cls"]
 
 REDUCTIONS: dict[str, tuple[str, ...]] = {"avg": ("mean",), "max": ("max",), "mean_max": ("mean", "max")}
 
 
 def segment_views(readout: Readout, pooling: str) -> list[str]:
     """The views that, side by side, are a segment's vector."""
-    return ["cls"] if readout == "cls" else [f"token_{reduction}" for reduction in REDUCTIONS[pooling]]
+    return [f"token_{reduction}" for reduction in REDUCTIONS[pooling]] if readout == "tokens" else [readout]
 
 
 def note_statistics(readout: Readout, pooling: str) -> list[str]:
     """The statistics that, side by side, are a note's vector."""
     views = segment_views(readout, pooling)
     return [f"{reduction}_of_{view}" for reduction in REDUCTIONS[pooling] for view in views]
-
-
-def vector_widths(note_width: int, pooling: Pooling) -> dict[str, int]:
-    """The lengths of a note's vector and of a patient's, as a summary names them."""
-    return {"note_width": note_width, "patient_width": note_width * len(REDUCTIONS[pooling])}
 
 
 def side_by_side(table: pa.Table, columns: Sequence[str]) -> Floats:

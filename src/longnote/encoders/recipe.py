@@ -6,9 +6,11 @@ from typing import Any, Self
 
 from longnote.encoders.catalog import EncoderPreset, Overflow, Unit
 from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.native import NativeRecipe
 from longnote.encoders.sentences import SPLITTER
-from longnote.encoders.settings import EncodingSettings
+from longnote.encoders.settings import EncodingSettings, VectorSettings
 from longnote.errors import InputError
+from longnote.schema import SEGMENT_VIEWS
 
 log = logging.getLogger(__name__)
 
@@ -24,12 +26,23 @@ class Recipe:
     stride: int  # in tokens of text
     language: str
     global_attention: bool
+    native: NativeRecipe | None = None
 
     @classmethod
     def of(cls, encoder: EncoderPreset, checkpoint: Checkpoint, settings: EncodingSettings) -> Self:
         """Combine an encoder's defaults, the model's token limit and the user's settings."""
+        if encoder.readout == "cls" and checkpoint.is_decoder:
+            raise InputError(
+                f"The model '{checkpoint.name}' is a decoder, whose first token sees none of the text, so its CLS "
+                "state says nothing of a note. Use --encoder native, or an encoder such as BERT."
+            )
         window, stride = settings.window, settings.stride
-        limit = checkpoint.token_limit
+        limit, native = checkpoint.token_limit, None
+        if encoder.readout == "native":
+            native = NativeRecipe.of(
+                checkpoint, settings.prompt if isinstance(settings, VectorSettings) else None
+            )
+            window = window or min(filter(None, (native.token_limit, limit)), default=encoder.window)
         if window is None:
             window = min(encoder.window, limit or encoder.window)
             if window < encoder.window:
@@ -52,7 +65,18 @@ class Recipe:
             stride or min(window // 2, room),
             settings.language,
             encoder.global_attention and checkpoint.has_global_attention,
+            native,
         )
+
+    @property
+    def views(self) -> tuple[str, ...]:
+        """The names of the vectors that each segment gets."""
+        return SEGMENT_VIEWS if self.native is None else ("native",)
+
+    @property
+    def width(self) -> int:
+        """The length of each of those."""
+        return (self.native or self.checkpoint).width
 
     @property
     def most_tokens_a_note(self) -> int | None:
@@ -67,4 +91,7 @@ class Recipe:
             "stride": self.stride if self.overflow == "slide" else None,
             "splitter": f"{SPLITTER}, {self.language}" if self.unit == "sentence" else None,
             "global_attention": self.global_attention,
+            # Only where they apply, so that what was stored before they existed keeps its fingerprint.
+            **({"native": self.native.describe()} if self.native else {}),
+            **({"token_types": True} if self.checkpoint.token_types else {}),
         }

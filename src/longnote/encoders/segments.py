@@ -9,6 +9,7 @@ from longnote.encoders.batching import Segment
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.sentences import split_sentences
 from longnote.encoders.tokens import tokenizing
+from longnote.errors import InputError
 from longnote.schema import Indices
 
 
@@ -38,34 +39,41 @@ class Segmenter:
         self.recipe = recipe
         self.tokenizer = recipe.checkpoint.load_tokenizer()
         self.tokenize = tokenizing(self.tokenizer)
+        self._has_tokens_beyond_the_model = len(self.tokenizer) > recipe.checkpoint.vocabulary
+        self.prompt = recipe.native.prompt if recipe.native else ""
+        self.prompt_ids = self._tokens([self.prompt.rstrip()])[0] if self.prompt else []
+        self.room = recipe.window - recipe.checkpoint.special_tokens - len(self.prompt_ids)
+        if self.room < 1:
+            raise InputError(f"A window of {recipe.window} holds only the prompt. Raise --window.")
 
     def __call__(self, texts: Sequence[str]) -> SegmentedNotes:
-        recipe = self.recipe
-        room = recipe.window - recipe.checkpoint.special_tokens
+        recipe, room, skipped = self.recipe, self.room, len(self.prompt_ids)
         units_of_note = [self._units(text) for text in texts]
         units = {
             unit: index for index, unit in enumerate(dict.fromkeys(u for us in units_of_note for u in us))
         }
-        tokens = self.tokenize(list(units))
+        # Together, as the model's makers do: a prompt's last blank may be part of the text's first token.
+        tokens = self._tokens([self.prompt + unit for unit in units])
 
         distinct: dict[Segment, int] = {}
         segments_of_unit = []
         for ids in tokens:
-            starts = window_starts(len(ids), room, recipe.stride) if recipe.overflow == "slide" else [0]
-            segments_of_unit.append(
-                [distinct.setdefault(tuple(ids[i : i + room]), len(distinct)) for i in starts]
-            )
+            windows = [ids[: skipped + room]]
+            if len(ids) > skipped + room and recipe.overflow == "slide":
+                starts = window_starts(len(ids) - skipped, room, min(recipe.stride, room))[1:]
+                windows += [self.prompt_ids + ids[skipped + i : skipped + i + room] for i in starts]
+            segments_of_unit.append([distinct.setdefault(tuple(window), len(distinct)) for window in windows])
 
         in_order = np.array([units[unit] for note in units_of_note for unit in note])
         first_units = np.cumsum([0, *map(len, units_of_note[:-1])])
-        lengths = np.array([len(ids) for ids in tokens])
-        windows = np.array([len(segments) for segments in segments_of_unit])
+        lengths = np.array([max(len(ids) - skipped, 0) for ids in tokens])
+        window_counts = np.array([len(segments) for segments in segments_of_unit])
         per_unit = {
             "tokens": lengths,
             "tokens_truncated": np.maximum(lengths - room, 0) * (recipe.overflow == "cut"),
             "sentences": np.ones_like(lengths),
-            "sentences_windowed": windows > 1,
-            "segments": windows,
+            "sentences_windowed": window_counts > 1,
+            "segments": window_counts,
         }
         return SegmentedNotes(
             distinct=list(distinct),
@@ -75,6 +83,18 @@ class Segmenter:
                 for name, values in per_unit.items()
             },
         )
+
+    def _tokens(self, texts: list[str]) -> list[list[int]]:
+        checkpoint, native = self.recipe.checkpoint, self.recipe.native
+        tokens = self.tokenize([text.lower() for text in texts] if native and native.is_lower_case else texts)
+        unknown = self.tokenizer.unk_token_id or 0
+        if self._has_tokens_beyond_the_model:
+            tokens = [
+                [token if token < checkpoint.vocabulary else unknown for token in ids] for ids in tokens
+            ]
+        return (
+            tokens if checkpoint.special_tokens else [ids or [unknown] for ids in tokens]
+        )  # none may be empty
 
     def _units(self, text: str) -> list[str]:
         if self.recipe.unit == "note":

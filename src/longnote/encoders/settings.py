@@ -1,8 +1,8 @@
 """How notes are cut, and what runs the model."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from longnote.encoders.catalog import EncoderName, Overflow, Precision, Unit
 from longnote.encoders.pooling import Pooling
@@ -53,4 +53,13 @@ class VectorSettings(EncodingSettings):
     encoder: EncoderName = "bert_te_sliding"
     """How a note is cut into segments, and which states make a segment's vector."""
     pooling: Pooling = "mean_max"
-    """Applied at each level: tokens, segments, notes."""
+    """Applied to tokens, segments and notes. Under native it is avg unless given, and applies to windows and notes."""
+    prompt: str | None = None
+    """Under native, the text before each window, such as 'passage: ' for e5. By default, the model's own."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _suit_the_encoder(cls, given: Any) -> Any:
+        if given.get("prompt") is not None and given.get("encoder") != "native":
+            raise ValueError("--prompt needs --encoder native")
+        return {"pooling": "avg"} | given if given.get("encoder") == "native" else given

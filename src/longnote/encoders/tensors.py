@@ -1,5 +1,7 @@
-"""Tensor operations that never make the host wait for a GPU."""
+"""Small torch helpers. None makes the host wait for a GPU."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -20,3 +22,14 @@ def to_device(array: NDArray[Any], device: torch.device) -> Tensor:
 def mean_and_max(rows: Tensor, members: Tensor, starts: Tensor) -> list[Tensor]:
     """The mean and max of each group of `rows[members]`, which is never built. Groups begin at `starts`."""
     return [functional.embedding_bag(members, rows, starts, mode=mode) for mode in ("mean", "max")]
+
+
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    """Let torch use at most this many threads, for the length of the block."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(min(count, before))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -1,4 +1,4 @@
-"""Read a corpus into the matcher's inputs on Ray: each note's vector, term counts and stated traits."""
+"""Read a corpus into the matcher's inputs: each note's vector, term counts and stated traits."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,7 +8,6 @@ import pyarrow.compute as pc
 
 from longnote.corpus.parts import Corpus
 from longnote.engine.encoding.job import EncodingJob
-from longnote.engine.shard_map import map_on_ray
 from longnote.matcher.model import shards
 from longnote.matcher.note_table import NoteTable, read_shard
 from longnote.matcher.notes import Notes
@@ -22,7 +21,7 @@ def read_notes(job: EncodingJob, corpus: Corpus, note_table: NoteTable) -> tuple
     stored, encoding = job.run(corpus)
     buckets = note_table.notes.groupby("bucket")["position"]
     places = [(bucket, shard) for bucket, positions in buckets for shard in shards(positions.to_numpy())]
-    notes = Notes.joined(list(map_on_ray(read_shard, corpus, places)))
+    notes = Notes.joined(list(job.runtime.map(read_shard, corpus, places)))
     pieces = (piece.filter(pc.invert(piece["is_error"])) for piece in stored.read_all([_STATISTIC]))
     vectors = np.vstack([vector_matrix(piece[_STATISTIC]) for piece in pieces])
     return replace(notes, vectors=vectors), encoding

@@ -17,8 +17,8 @@ class ClusterSettings(Settings):
     """auto takes GPUs if the cluster has or can start any, else CPUs."""
     workers: PositiveInt | None = None
     """The number of encoding workers. By default, as many as the cluster holds."""
-    workers_per_gpu: PositiveInt = 1
-    """Encoding workers that share a GPU, so that one computes while others read, tokenise and write."""
+    workers_per_gpu: PositiveInt | None = None
+    """Encoding workers that share a GPU and keep it busy. By default, what the node's CPUs and the card allow."""
     cpus: PositiveInt | None = None
     """The CPUs that the embedded Ray may use. By default, all. No effect on a cluster."""
     wait_seconds: NonNegativeFloat = 900

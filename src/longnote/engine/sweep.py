@@ -6,6 +6,7 @@ have none. So Tune's own state is never needed: a killed sweep resumes, and a wi
 
 import io
 import logging
+import time
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import redirect_stdout
@@ -31,6 +32,7 @@ T = TypeVar("T", bound=BaseTrial)
 WAITING_TRIAL = [{"memory": 1.0}]
 _LOST_RESULT = "Its result was damaged after it was written."
 _RETRIES_AFTER_A_CRASH = 2
+_SECONDS_OF_NFS_CACHE = 65
 
 
 @dataclass
@@ -63,6 +65,7 @@ class Sweep(Generic[T]):
         if trials:
             log.info("%d trials were done before; %d are left to run.", len(trials) - len(left), len(left))
         failures = run_on_tune(work, left, bundles, at_once, self.scratch)
+        wait_until_visible([self.result_file(trial) for trial in left if trial not in failures])
         self.failures |= {trial: failures.get(trial, _LOST_RESULT) for trial in self.unfinished(left)}
         self.trials_run += len(left)
 
@@ -83,6 +86,13 @@ class Sweep(Generic[T]):
         if count := len(self.failures):
             log.warning("%d trials failed; see %s. A rerun tries them again.", count, folder / "failures.csv")
         log.info("The report is %s.", folder / "report.html")
+
+
+def wait_until_visible(files: list[Location]) -> None:
+    """Wait for files that other nodes have written. NFS goes on saying that a name is missing for up to a minute."""
+    deadline = time.monotonic() + _SECONDS_OF_NFS_CACHE
+    while (files := [file for file in files if not file.exists()]) and time.monotonic() < deadline:
+        time.sleep(0.5)
 
 
 def run_on_tune(

@@ -14,7 +14,9 @@ import torch
 from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import TorchTrainer, get_device, prepare_model
 
-from longnote.engine.hardware import Capacity, uses_gpus
+from longnote.encoders.gpu import prepare_gpu
+from longnote.engine.cluster import cluster_capacity
+from longnote.engine.hardware import uses_gpus
 from longnote.engine.host import quiet_libraries
 from longnote.engine.ray_internals import fit_interruptibly
 from longnote.engine.settings import ClusterSettings
@@ -51,7 +53,7 @@ class WorkerGroup:
         threads: int | None = None,
     ) -> Self:
         """Size a training's workers: by default one, with as many threads as the cluster can spare."""
-        capacity = Capacity.of_cluster()
+        capacity = cluster_capacity()
         on_gpus = uses_gpus(settings, capacity)
         count = count or (max(capacity.now("GPU"), 1) if on_gpus and every_gpu else 1)
         threads = threads or max(
@@ -80,6 +82,8 @@ def run_training(work: Callable[[], None], group: WorkerGroup, folder: Location)
             return
         with redacted(), quiet_libraries():
             try:
+                if "GPU" in group.resources:
+                    prepare_gpu()
                 work()
             except (InputError, torch.OutOfMemoryError) as error:
                 refusal.write_bytes((str(error) if isinstance(error, InputError) else _NO_MEMORY).encode())

@@ -12,6 +12,10 @@ from longnote.io.storage import Location
 _LOCK, _LEASES = ".lock", ".leases"
 
 
+class BusyError(InputError):
+    """Another run holds the folder."""
+
+
 def is_being_written(root: Location) -> bool:
     """Whether a living run holds the folder."""
     if not root.is_local:
@@ -37,7 +41,7 @@ def exclusive(root: Location) -> Iterator[Location | None]:
             if root.is_local:
                 stack.enter_context(_lock(root).acquire(timeout=1))  # `status` holds it for an instant
         except (Timeout, Taken):
-            raise InputError(
+            raise BusyError(
                 f"Another run is writing {root}. Wait for it to end, or give another --out."
             ) from None
         except OSError as error:

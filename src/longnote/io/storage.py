@@ -124,6 +124,11 @@ class Location:
         """The bytes of all published files below this folder."""
         return sum(info.size for info in self._list())
 
+    def sizes(self) -> dict[str, int]:
+        """The bytes of each of `files`, the oldest first."""
+        oldest_first = sorted(self._list(), key=lambda info: info.mtime_ns or 0)
+        return {info.path.removeprefix(self.path + "/"): info.size for info in oldest_first}
+
     def times_written(self) -> dict[str, float]:
         """When each of `files` was last written, in seconds by the storage's clock."""
         return {info.path.removeprefix(self.path + "/"): info.mtime_ns / 1e9 for info in self._list()}

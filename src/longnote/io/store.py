@@ -7,14 +7,16 @@ import re
 import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from longnote.errors import InputError, check_format
+from longnote.io.locks import exclusive
 from longnote.io.storage import UNIQUE_NAME, Location
 
 log = logging.getLogger(__name__)
@@ -40,12 +42,15 @@ def fingerprint(recipe: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:24]
 
 
+def is_part(name: str) -> bool:
+    """Whether a vector set gives its parts such names."""
+    return bool(re.fullmatch(_PART, name))
+
+
 def is_store_file(file: Location) -> bool:
     """Whether the file has a name that only a store gives, wherever that store is."""
-    return (
-        bool(re.search(f"/{_VECTOR_SET}/({_PART}|{_RECIPE}|{_CALIBRATION})$", file.path))
-        or file.name == _HEADER
-    )
+    own = rf"/({_VECTOR_SET}/({_PART}|{_RECIPE}|{_CALIBRATION})|models/{FINGERPRINT}\.json|{_HEADER})$"
+    return bool(re.search(own, file.path))
 
 
 @dataclass(frozen=True)
@@ -60,11 +65,11 @@ class VectorSet:
         return self.folder / _CALIBRATION
 
     def parts(self) -> list[str]:
-        return [name for name in self.folder.files() if re.fullmatch(_PART, name)]
+        return [name for name in self.folder.files() if is_part(name)]
 
-    def put(self, table: pa.Table) -> None:
+    def put(self, table: pa.Table, name: str | None = None) -> None:
         """Add a table of vectors as a new part. It needs a `text_hash` column."""
-        (self.folder / f"{uuid.uuid4().hex}.parquet").write_table(table, _ROWS_PER_GROUP)
+        (self.folder / f"{name or uuid.uuid4().hex}.parquet").write_table(table, _ROWS_PER_GROUP)
 
     def keys(self) -> pa.RecordBatchReader:
         """Where each stored text is, as a stream. No vector is read."""
@@ -79,6 +84,17 @@ class VectorSet:
             for index, name in enumerate(parts.dictionary.to_pylist())
         ]
         return pa.concat_tables(pieces).take(np.argsort(np.argsort(part_of_key, kind="stable")))
+
+    def locate(self, keys: pa.Table) -> pa.Table:
+        """Look up `part` and `part_row` again by `text_hash`, as after a compaction. A missing text gets nulls."""
+        wanted = keys["text_hash"].combine_chunks()
+        found = self.keys().read_all().filter(pc.field("text_hash").isin(wanted))
+        places = found.take(pc.index_in(wanted, found["text_hash"].combine_chunks()))
+        return (
+            keys.drop_columns(["part", "part_row"])
+            .append_column("part", places["part"])
+            .append_column("part_row", places["part_row"])
+        )
 
     def keep_only(self, hashes: set[str], for_real: bool) -> int:
         """Remove the vectors of every other text, and return how many there were."""
@@ -98,15 +114,25 @@ class VectorSet:
         return removed
 
     def _keys(self) -> Iterator[pa.RecordBatch]:
-        names = self.parts()
+        seen: set[str] = set()
+        # A compaction may move texts into a part that the listing missed, so it lists again until none has gone.
+        passes_left = 2
         with ThreadPoolExecutor(8) as pool:
-            for start in range(0, len(names), _PARTS_AT_ONCE):
-                for table in pool.map(self._keys_of_part, names[start : start + _PARTS_AT_ONCE]):
-                    yield from table.to_batches()
+            while passes_left and (names := [name for name in self.parts() if name not in seen]):
+                seen.update(names)
+                passes_left -= 1
+                for start in range(0, len(names), _PARTS_AT_ONCE):
+                    for table in pool.map(self._keys_of_part, names[start : start + _PARTS_AT_ONCE]):
+                        passes_left = max(passes_left, table is None)
+                        yield from table.to_batches() if table is not None else ()
 
-    def _keys_of_part(self, name: str) -> pa.Table:
+    def _keys_of_part(self, name: str) -> pa.Table | None:
         try:
             hashes = (self.folder / name).read_table(["text_hash"])["text_hash"]
+        except OSError:
+            if (self.folder / name).exists():
+                raise
+            return None
         except pa.ArrowInvalid:
             log.warning("Ignoring the damaged part %s; delete it to silence this.", self.folder / name)
             return KEYS.empty_table()
@@ -144,6 +170,17 @@ class Store:
         if self.automatic_precision is None:
             (self.folder / _HEADER).write_json(self._header() | {"automatic_precision": precision})
 
+    def facts_of(self, model: dict[str, Any]) -> dict[str, Any] | None:
+        """What `keep_facts` recorded of this model, if anything."""
+        with suppress(FileNotFoundError, ValueError):
+            return (self.folder / "models" / f"{fingerprint(model)}.json").read_json()
+        return None
+
+    def keep_facts(self, model: dict[str, Any], facts: dict[str, Any]) -> None:
+        """Record a model's sizes and kind, which take seconds to find out."""
+        if self.facts_of(model) != facts:
+            (self.folder / "models" / f"{fingerprint(model)}.json").write_json(facts)
+
     def vector_sets(self) -> list[VectorSet]:
         found = [folder for kind in get_args(Kind) for folder in (self.folder / kind).folders()]
         return [VectorSet(folder) for folder in found if re.fullmatch(FINGERPRINT, folder.name)]
@@ -155,7 +192,13 @@ class Store:
 
     def keep_only(self, hashes: set[str], for_real: bool = True) -> int:
         """Remove the vectors of every other text, and return how many there were."""
-        return sum(vector_set.keep_only(hashes, for_real) for vector_set in self.vector_sets())
+        removed = 0
+        for vector_set in self.vector_sets():
+            with (
+                exclusive(vector_set.folder) if for_real else nullcontext()
+            ):  # or a compaction could bring some back
+                removed += vector_set.keep_only(hashes, for_real)
+        return removed
 
     def _header(self) -> dict[str, Any]:
         if self.is_new:

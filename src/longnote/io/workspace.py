@@ -30,6 +30,7 @@ class Workspace:
     root: Location
     scratch: Location  # gone when the run ends
     lease: Location | None = None  # in an object store
+    follows_a_kill: bool = False  # the command's last run here neither finished nor failed
     started: float = field(default_factory=time.perf_counter)
     _published: dict[str, set[str]] = field(default_factory=dict, repr=False, compare=False)
 
@@ -56,8 +57,7 @@ class Workspace:
         return self.scratch / uuid.uuid4().hex
 
     def store(self, given: str | None = None) -> Store:
-        """The store that --store names, or else the folder's own."""
-        return Store(Location.parse(given) if given else self.root / "store")
+        return store_of(self.root, given)
 
     def wrote(self, file: Location) -> bool:
         """Whether this is one of the results, vectors or cached trials that longnote wrote."""
@@ -73,14 +73,20 @@ class Workspace:
         return False
 
 
+def store_of(root: Location, given: str | None) -> Store:
+    """The store that --store names, or else the own store of this output folder."""
+    return Store(Location.parse(given) if given else root / "store")
+
+
 @contextmanager
 def writing(out: str, command: str) -> Iterator[Workspace]:
     """Lock the output folder for one run of a command, record how the run ends, and tidy up after it."""
     root = _create(out)
     with exclusive(root) as lease:
         # Each run has its own scratch, since one that has lost its lease may still be writing.
-        workspace = Workspace(root, root / _WORK / f"{_SCRATCH}{uuid.uuid4().hex}", lease)
-        records = workspace.records
+        last = Records(root).last_run(command)
+        records, scratch = Records(root), root / _WORK / f"{_SCRATCH}{uuid.uuid4().hex}"
+        workspace = Workspace(root, scratch, lease, last is not None and "error" not in last)
         if not records.lists_stores:
             _upgrade(workspace)
         _tidy(root)

@@ -16,7 +16,7 @@ from longnote.encoders.encoder import Encoder
 from longnote.encoders.recipe import Recipe
 from longnote.errors import InputError, redacted
 from longnote.io.storage import Location, memory_folder
-from longnote.matcher.model import FiledNotes, MatcherModel, ShardMap, in_process
+from longnote.matcher.model import FiledNotes, MatcherModel
 from longnote.matcher.note_table import NoteTable
 from longnote.matcher.notes import Notes
 from longnote.matcher.saving import load_matcher
@@ -32,6 +32,7 @@ from longnote.matcher.settings import (
 )
 from longnote.schema import Indices
 from longnote.settings import PathLike
+from longnote.sharding import ShardMap, in_process
 
 log = logging.getLogger(__name__)
 

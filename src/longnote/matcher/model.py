@@ -4,9 +4,8 @@ Patients fall into folds, and each fold has a metric and a fusion fitted on the 
 judged by a model that has never seen its chart, also when a saved matcher meets its own corpus again.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, Self, TypeVar
+from typing import Self
 
 import numpy as np
 
@@ -19,8 +18,8 @@ from longnote.matcher.lexical import DocumentFrequency
 from longnote.matcher.notes import Charts, Notes
 from longnote.matcher.semantic import Basis, learn_metric, pieces, unit
 from longnote.matcher.settings import MatcherParameters
-from longnote.progress import progress
 from longnote.schema import Floats, Indices, Scores
+from longnote.sharding import ShardMap, in_process
 
 FOLDS = 4
 FEWEST_CHARTS = 10
@@ -28,22 +27,6 @@ FEWEST_CHARTS = 10
 _TRAINING_NOTES, _TRAINING_NOTES_PER_CHART = 12_000, 16
 _NOTES_PER_SHARD = 2048
 _QUANTILES = np.linspace(0, 1, 1001)
-
-T = TypeVar("T")
-
-
-class ShardMap(Protocol):
-    """Gives `work(shared, shard)` for each shard, in order, wherever it computes them."""
-
-    def __call__(self, work: Callable[[Any, Any], T], shared: Any, shards: Sequence[Any]) -> Iterable[T]: ...
-
-
-def in_process(work: Callable[[Any, Any], T], shared: Any, shards: Sequence[Any]) -> Iterator[T]:
-    """Work through the shards in this process."""
-    with progress("Comparing", len(shards), delay=1) as advance:
-        for number, shard in enumerate(shards, 1):
-            yield work(shared, shard)
-            advance(1, f"{number} of {len(shards)} shards")
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,10 @@ import numpy as np
 from longnote.matcher.evidence import FEATURES
 from longnote.matcher.features import CANDIDATES, OWN, ChartFeatures, FeatureExtractor
 from longnote.matcher.fusion import Fusion
-from longnote.matcher.model import ShardMap, in_process, shards
+from longnote.matcher.model import shards
 from longnote.matcher.rows import NoteRows
 from longnote.schema import Floats, Indices, Scores
+from longnote.sharding import ShardMap, in_process
 
 _CANDIDATES_KEPT = 4
 

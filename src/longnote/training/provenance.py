@@ -46,7 +46,10 @@ def save_encoder(model: Any, tokenizer: Any, seen: set[str], folder: Location) -
         model.save_pretrained(draft)
         tokenizer.save_pretrained(draft)
         Location.parse(draft).copy_folder_to(folder)
-    (folder / RECORD).write_json({"format": FORMAT, "patients_seen": sorted(seen)})
+    token_types = "token_type_ids" in tokenizer.model_input_names
+    (folder / RECORD).write_json(
+        {"format": FORMAT, "patients_seen": sorted(seen), "token_types": token_types}
+    )
 
 
 def check_unseen(

@@ -4,24 +4,23 @@ import logging
 import time
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Self
 
 from longnote.corpus.parts import Corpus
 from longnote.encoders.calibration import Calibration
-from longnote.encoders.checkpoint import Checkpoint
 from longnote.encoders.recipe import Recipe
-from longnote.engine.encoding.actors import Assignment, ShardDone, encode_shards
 from longnote.engine.encoding.crashes import check_crashes_are_few, list_crashing
+from longnote.engine.encoding.messages import Assignment, ShardDone
+from longnote.engine.encoding.placement import driver_as_worker
 from longnote.engine.encoding.plan import Plan, StoredCorpus
-from longnote.engine.encoding.precision import (
-    calibration_for,
-    check_precision,
-    choose_precision,
-    fastest_precision,
-)
+from longnote.engine.encoding.precision import calibration_for, check_precision, choose_precision
 from longnote.engine.encoding.shards import Shard
-from longnote.engine.hardware import Capacity, Workers, check_shared, check_visible, wait_for
+from longnote.engine.hardware import Workers
+from longnote.engine.on_demand import Runtime
 from longnote.engine.settings import EncodingRunSettings
+from longnote.errors import InputError, reason_of
+from longnote.io.compaction import compact
 from longnote.io.storage import Location
 from longnote.io.store import Kind, Store, VectorSet
 from longnote.io.workspace import Workspace
@@ -30,25 +29,12 @@ from longnote.progress import progress
 log = logging.getLogger(__name__)
 
 
-def encoding_workers(settings: EncodingRunSettings, capacity: Capacity) -> Workers:
-    """The workers that encode under these settings."""
-    return Workers.choose(settings.model_copy(update={"device": settings.wanted_device}), capacity)
-
-
-def check_can_encode(
-    checkpoint: Checkpoint, precision: str, workers: Workers, settings: EncodingRunSettings
-) -> None:
-    """Refuse unless a worker can start, see the model, and run it in this precision."""
-    check_precision(checkpoint, precision, workers, settings)
-    wait_for(workers.resources, settings.wait_seconds)
-    if (model := checkpoint.location) is not None:
-        check_visible(model, f"the model folder {model}. Put it on shared storage")
-
-
-def shards_of(plan: Plan, recipe: Recipe, workers: Workers) -> list[Shard]:
+def shards_of(plan: Plan, recipe: Recipe, workers: Workers, is_driver: bool = False) -> list[Shard]:
     """Cut a plan into shards of a size that suits this model and these workers."""
     flops, most = recipe.checkpoint.flops_per_token, recipe.most_tokens_a_note
-    return plan.shards(flops, workers.device, workers.cpus_each, workers.expected, most)
+    return plan.shards(
+        flops, workers.device, workers.cpus_each, None if is_driver else workers.expected, most
+    )
 
 
 @dataclass(frozen=True)
@@ -60,6 +46,7 @@ class EncodingJob:
 
     settings: EncodingRunSettings
     workspace: Workspace
+    runtime: Runtime
     store: Store
     recipe: Recipe
     kind: Kind
@@ -77,33 +64,60 @@ class EncodingJob:
         workspace: Workspace,
         kind: Kind = "notes",
         try_bf16: bool = False,
+        runtime: Runtime | None = None,
     ) -> Self:
-        """Choose the workers and the precision, plan the work, and refuse what the cluster cannot do.
+        """Find the work left and where to run it. Without a `runtime`, Ray must be running.
 
         A study does not `try_bf16`, as its trials are named by their precision before any is run.
         """
-        store = workspace.store(settings.store)
-        workers = encoding_workers(settings, Capacity.of_cluster())
-        precision = (
-            fastest_precision(settings, store, workers.device, corpus, recipe)
-            if try_bf16
-            else choose_precision(settings, store, workers.device)
+        store, runtime, checkpoint = (
+            workspace.store(settings.store),
+            runtime or Runtime(is_started=True),
+            recipe.checkpoint,
         )
-        plan = Plan.make(
-            corpus,
-            store.vector_set(kind, recipe.describe(precision)),
-            workspace.new_scratch(),
-            settings.memory_gb,
-        )
-        if plan.texts_left:
-            check_can_encode(recipe.checkpoint, precision, workers, settings)
+
+        @cache
+        def plan_in(precision: str) -> Plan:
+            vector_set = store.vector_set(kind, recipe.describe(precision))
+            return Plan.make(corpus, vector_set, workspace.new_scratch(), settings.memory_gb)
+
+        known = store.automatic_precision if settings.precision == "auto" else settings.precision
+        text_bytes = plan_in(known).bytes_left if known else corpus.text_bytes()
+        workers: Workers | None = None
+        if not runtime.is_started and not text_bytes:
+            workers = Workers("cuda" if known == "fp16" or settings.device == "gpu" else "cpu", 1, 1, 1)
+        elif not runtime.is_started:
+            # After a kill, workers take over: if a note crashed the driver, they will find it and leave it out.
+            workers = None if workspace.follows_a_kill else driver_as_worker(settings, checkpoint, text_bytes)
+            if workers is None:
+                runtime.start()
+
+        if workers is not None:
+            precision = choose_precision(settings, store, workers.device)
+            if plan_in(precision).texts_left:
+                check_precision(checkpoint, precision, workers, settings)
         else:
-            wait_for({"CPU": 1}, settings.wait_seconds)
-        for folder in (workspace.scratch, store.folder):
-            check_shared(folder)
+            from longnote.engine.encoding.checks import prepare_cluster  # imports Ray
+
+            precision, workers = prepare_cluster(corpus, recipe, settings, workspace, plan_in, try_bf16)
         workspace.records.remember_stores(store.folder)
+        try:
+            checkpoint.record_in(store)
+        except OSError as error:
+            raise InputError(f"Cannot write to {store.folder}: {reason_of(error)}. Check --store.") from None
         calibration = calibration_for(corpus, recipe, settings, store) if precision == "int8" else None
-        return cls(settings, workspace, store, recipe, kind, precision, workers, plan, calibration)
+        return cls(
+            settings,
+            workspace,
+            runtime,
+            store,
+            recipe,
+            kind,
+            precision,
+            workers,
+            plan_in(precision),
+            calibration,
+        )
 
     @property
     def vector_set(self) -> VectorSet:
@@ -119,6 +133,7 @@ class EncodingJob:
         log.info(f"{plan.notes_reused:,} notes are in the store; {plan.notes_left:,} are left to encode.")
         shards = self._encode(corpus) if plan.texts_left else []
         self._keep_precision()
+        compact(self.vector_set, self.runtime.map)
         seconds = time.perf_counter() - started
         crashing = [text_hash for shard in shards for text_hash in shard.crashing.split()]
         notes_crashing = list_crashing(corpus, crashing, skipped)
@@ -155,12 +170,16 @@ class EncodingJob:
         for kind in kinds:
             self.store.register(kind, description)
         vector_sets = {kind: self.store.vector_set(kind, description) for kind in kinds}
-        shards = shards_of(self.plan, self.recipe, workers)
-        log.info(f"Encoding with {self.recipe.checkpoint.name} in {self.precision} on {workers}.")
-        if workers.device == "cuda" and workers.per_gpu == 1:
-            log.info(
-                "A GPU waits while its one worker tokenises. With CPUs to spare, raise --workers-per-gpu."
-            )
+        shards = shards_of(self.plan, self.recipe, workers, is_driver=not self.runtime.is_started)
+        if self.runtime.is_started:
+            from longnote.engine.encoding.actors import encode_shards as encode
+
+            where = f"{workers}, {workers.per_gpu} workers to each" if workers.per_gpu > 1 else str(workers)
+        else:
+            from longnote.engine.encoding.worker import encode_in_driver as encode
+
+            where = f"this machine's {workers}, without Ray"
+        log.info(f"Encoding with {self.recipe.checkpoint.name} in {self.precision} on {where}.")
         assignment = Assignment(
             corpus,
             self.plan,
@@ -174,11 +193,15 @@ class EncodingJob:
             settings.cache_mb,
         )
         finished: list[ShardDone] = []
+        warned: set[tuple[str, str]] = set()
         crashing, tokens, started = 0, 0, time.perf_counter()
         with progress("Encoding", self.plan.bytes_left) as advance:
-            for done in encode_shards(assignment, shards):
+            for done in encode(assignment, shards):
                 if not finished:  # at the first part, as the run may be killed
                     self._keep_precision()
+                if done.warning and (done.node, done.warning) not in warned:
+                    warned.add((done.node, done.warning))
+                    log.warning("On the node %s: %s", done.node[:12], done.warning)
                 finished.append(done)
                 tokens += done.tokens
                 advance(done.text_bytes, f"{tokens / (time.perf_counter() - started):,.0f} tokens/s")

@@ -66,7 +66,7 @@ class Plan:
         flops_per_token: int,
         device: str = "cpu",
         threads: int = 1,
-        workers: int = 1,
+        workers: int | None = 1,
         most_a_note: int | None = None,
     ) -> list[Shard]:
         """Cut the texts that are left into shards, sized for this model and these workers."""
@@ -119,7 +119,7 @@ class StoredCorpus:
             )
             database.from_arrow(vector_set.keys()).create("stored")
             query = """
-                SELECT bucket, note_id, patient_id, is_error IS true AS is_error, part, part_row
+                SELECT bucket, note_id, patient_id, is_error IS true AS is_error, text_hash, part, part_row
                 FROM notes LEFT JOIN stored USING (text_hash)
                 QUALIFY row_number() OVER (PARTITION BY bucket, position ORDER BY part) = 1
                 ORDER BY bucket, position
@@ -136,14 +136,20 @@ class StoredCorpus:
 
     def read(self, bucket: int, columns: Sequence[str], rows: int = _VECTORS_AT_ONCE) -> Iterator[pa.Table]:
         """The bucket's notes in pieces, in the corpus's order: their ids, `is_error`, and these stored columns."""
-        with (self.folder / part_name(bucket)).open_parquet() as file:
-            for batch in file.iter_batches(rows):
-                keys = pa.Table.from_batches([batch])
-                stored = self.vector_set.get(keys, columns)
-                yield pa.table(
-                    {name: keys[name] for name in ("note_id", "patient_id", "is_error")}
-                    | {name: stored[name] for name in columns}
-                )
+        keys = (self.folder / part_name(bucket)).read_table()
+        for start in range(0, len(keys), rows):
+            for attempts_left in (2, 1, 0):
+                try:
+                    stored = self.vector_set.get(piece := keys.slice(start, rows), columns)
+                    break
+                except OSError:  # another run of a shared store has merged or rewritten a part
+                    if not attempts_left:
+                        raise
+                    keys = _all_found(self.vector_set.locate(keys), self.vector_set)
+            yield pa.table(
+                {name: piece[name] for name in ("note_id", "patient_id", "is_error")}
+                | {name: stored[name] for name in columns}
+            )
 
 
 def _all_found(keys: pa.Table, vector_set: VectorSet) -> pa.Table:

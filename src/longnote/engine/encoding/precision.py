@@ -1,40 +1,36 @@
 """Choose a run's precision, refuse one that the hardware cannot serve, and keep int8's calibration."""
 
 import logging
-
-import ray
-import torch
+from typing import Literal
 
 from longnote.corpus.parts import Corpus
 from longnote.encoders.calibration import Calibration
 from longnote.encoders.checkpoint import Checkpoint
-from longnote.encoders.fidelity import SAMPLE_NOTES, bf16_pays, calibrate, check_int8, has_native_bf16
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.settings import EncodingSettings
-from longnote.engine.encoding.shards import BYTES_PER_TOKEN
-from longnote.engine.hardware import Workers, on_every_node, wait_for
+from longnote.engine.hardware import Workers
 from longnote.engine.settings import EncodingRunSettings
-from longnote.errors import InputError, redacted
+from longnote.errors import InputError
 from longnote.io.storage import Location
 from longnote.io.store import Store
 from longnote.io.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-_FLOPS_WORTH_A_TRIAL = 1e14  # twenty minutes of a core. A trial takes half a minute
 
-
-def likely_device(settings: EncodingRunSettings) -> str:
+def likely_device(settings: EncodingRunSettings) -> Literal["cpu", "cuda"]:
     """Guess the device from this machine alone, as for a dry run, which does not ask the cluster."""
+    import torch
+
     wanted = settings.wanted_device
     return "cuda" if wanted == "gpu" or (wanted == "auto" and torch.cuda.is_available()) else "cpu"
 
 
-def choose_precision(settings: EncodingSettings, store: Store, device: str) -> str:
+def choose_precision(settings: EncodingSettings, store: Store | None, device: str) -> str:
     """The precision asked for. `auto` is the store's earlier choice, else fp16 on GPUs and fp32 on CPUs."""
     if settings.precision != "auto":
         return settings.precision
-    return store.automatic_precision or ("fp16" if device == "cuda" else "fp32")
+    return (store and store.automatic_precision) or ("fp16" if device == "cuda" else "fp32")
 
 
 def study_precision(settings: EncodingRunSettings, workspace: Workspace, device: str) -> str:
@@ -42,36 +38,12 @@ def study_precision(settings: EncodingRunSettings, workspace: Workspace, device:
     return choose_precision(settings, workspace.store(settings.store), device)
 
 
-def fastest_precision(
-    settings: EncodingRunSettings, store: Store, device: str, corpus: Corpus, recipe: Recipe
-) -> str:
-    """As `choose_precision`, but a new store's large first run on CPUs takes bf16 if every node gains by it."""
-    is_open = settings.precision == "auto" and device == "cpu" and store.is_new
-    least_bytes = _FLOPS_WORTH_A_TRIAL / recipe.checkpoint.flops_per_token * BYTES_PER_TOKEN
-    if is_open and corpus.text_bytes() >= least_bytes:
-        trial = recipe, corpus.sample(SAMPLE_NOTES), settings.least_cosine
-        if ray.is_initialized():
-            wait_for({"CPU": 1}, settings.wait_seconds)
-        if all(on_every_node(_bf16_pays, *trial).values() if ray.is_initialized() else [_bf16_pays(*trial)]):
-            log.info(
-                "These CPUs measure faster in bf16, so the store takes that. --precision fp32 overrides it."
-            )
-            return "bf16"
-    return choose_precision(settings, store, device)
-
-
-def _bf16_pays(recipe: Recipe, notes: list[str], least_cosine: float) -> bool:
-    try:
-        with redacted():
-            return bf16_pays(recipe, notes, least_cosine)
-    except InputError:  # the run itself will say why, without Ray's traceback
-        return False
-
-
 def check_precision(
     checkpoint: Checkpoint, precision: str, workers: Workers, settings: EncodingSettings
 ) -> None:
     """Refuse a precision that these workers or this model cannot run, and warn of a slow one."""
+    from longnote.encoders.fidelity import check_int8, has_native_bf16  # imports torch
+
     if workers.device == "cuda":
         if precision == "int8":
             raise InputError("int8 runs on CPUs. Give --device cpu, or use fp16 or bf16 on GPUs.")
@@ -97,6 +69,8 @@ def calibration_for(
     """
     file = store.vector_set("notes", recipe.describe("int8")).calibration
     if not file.exists():
+        from longnote.encoders.fidelity import SAMPLE_NOTES, calibrate  # imports torch
+
         calibration = calibrate(recipe, corpus.sample(SAMPLE_NOTES), settings.least_cosine)
         centred = calibration.describe()["centred_cosine"]
         after = f", and {centred:.4f} on average after centring" if centred is not None else ""

@@ -11,6 +11,7 @@ BYTES_PER_TOKEN = 4
 
 _SECONDS_PER_SHARD = 20
 _FLOPS = {"cpu": 7e10, "cuda": 1e14}  # rough, for a thread and for a card
+_TOKENS_READ_PER_SECOND = 240_000  # all that a core does for a token, apart from the model
 _MOST_BYTES, _MOST_NOTES = 2_000_000, 4096  # bound a worker's memory
 
 # A worker holds two shards at a time. None may be more than this part of a worker's share of what is left,
@@ -28,6 +29,12 @@ class Shard(NamedTuple):
     text_bytes: int
 
 
+def seconds_to_encode(text_bytes: int, flops_per_token: int, device: str, threads: int) -> float:
+    """A rough figure for one process."""
+    computing = flops_per_token / (_FLOPS[device] * (threads if device == "cpu" else 1))
+    return text_bytes / BYTES_PER_TOKEN * (computing + 1 / _TOKENS_READ_PER_SECOND)
+
+
 def tokens_per_shard(flops_per_token: int, device: str, threads: int) -> float:
     """The size of a full shard, which takes well under a minute of a worker's time."""
     by_time = _FLOPS[device] * threads * _SECONDS_PER_SHARD / flops_per_token
@@ -40,7 +47,11 @@ def tokens_of(texts: pa.Table, most_a_note: int | None) -> np.ndarray[tuple[int,
 
 
 def cut_shards(
-    buckets: Iterable[tuple[int, pa.Table]], total: float, full: float, workers: int, most_a_note: int | None
+    buckets: Iterable[tuple[int, pa.Table]],
+    total: float,
+    full: float,
+    workers: int | None,
+    most_a_note: int | None,
 ) -> list[Shard]:
     """Cut each bucket's texts into shards of about `full` tokens, and smaller ones near the end.
 
@@ -48,7 +59,7 @@ def cut_shards(
     run alone.
     A cut waits for the end of a chart where it can, so that text copied forward meets its twin.
     """
-    part = _SHARE_OF_THE_REST / workers
+    part = _SHARE_OF_THE_REST / workers if workers else 1  # the driver waits for no other worker
     least = min(full * _SMALLEST, total * part)
     oversize: list[Shard] = []
     found: list[Shard] = []

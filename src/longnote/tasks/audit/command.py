@@ -11,8 +11,7 @@ from longnote.corpus.parts import Corpus
 from longnote.corpus.staging import stage_corpus
 from longnote.engine.encoding.job import EncodingJob
 from longnote.engine.matching import read_notes
-from longnote.engine.runtime import ray_runtime
-from longnote.engine.shard_map import map_on_ray
+from longnote.engine.on_demand import Runtime
 from longnote.io.database import open_database
 from longnote.io.outputs import Summary
 from longnote.io.workspace import Workspace, writing
@@ -88,11 +87,11 @@ def _check(
         check_enough(np.sum(note_table.notes.groupby("patient_id")["text_hash"].nunique() > 1))
     elif not len(wanted):
         return matcher.model, NoteScores.none(), {"notes_encoded": 0}
-    with ray_runtime(settings.cpus):
-        job = EncodingJob.prepare(corpus, matcher.recipe, settings, workspace, try_bf16=True)
+    with Runtime(settings.cpus) as runtime:
+        job = EncodingJob.prepare(corpus, matcher.recipe, settings, workspace, try_bf16=True, runtime=runtime)
         notes, encoding = read_notes(job, corpus, note_table)
         started = time.perf_counter()
-        compared = matcher.compare(note_table.filing(notes), wanted, settings.search, map_on_ray)
+        compared = matcher.compare(note_table.filing(notes), wanted, settings.search, runtime.map)
     encoding["seconds"]["match"] = time.perf_counter() - started
     return *compared, encoding
 

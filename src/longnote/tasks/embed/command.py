@@ -7,14 +7,13 @@ from datetime import timedelta
 from rich.filesize import decimal
 
 from longnote.corpus.staging import stage_corpus
-from longnote.encoders.encoder import Encoder
-from longnote.encoders.pooling import vector_widths
+from longnote.encoders.embedding import Embedding, mention_own_recipe
 from longnote.engine.encoding.job import EncodingJob
-from longnote.engine.runtime import ray_runtime
+from longnote.engine.on_demand import Runtime
 from longnote.io.outputs import Summary
-from longnote.io.workspace import dry_running, writing
+from longnote.io.storage import Location
+from longnote.io.workspace import dry_running, store_of, writing
 from longnote.reports.terminal import text_pairs
-from longnote.tasks.embed.estimate import estimate_embedding
 from longnote.tasks.embed.export import Export
 from longnote.tasks.embed.settings import EmbedSettings
 
@@ -24,34 +23,38 @@ log = logging.getLogger(__name__)
 def embed(settings: EmbedSettings) -> Summary:
     """Write note and patient vectors, encoding only what the store lacks."""
     started = time.perf_counter()
-    encoder = Encoder.from_settings(settings, model=settings.model_for(settings.encoder, "") or None)
-    recipe = encoder.recipe
+    embedding = Embedding.of(settings, store_of(Location.parse(settings.out), settings.store))
+    mention_own_recipe(settings.encoder, embedding.recipe)
     if settings.dry_run:
+        from longnote.tasks.embed.estimate import estimate_embedding  # imports torch
+
         with dry_running(settings.out) as workspace:
-            return estimate_embedding(stage_corpus(settings, workspace), encoder, settings, workspace)
+            return estimate_embedding(stage_corpus(settings, workspace), embedding, settings, workspace)
 
     with writing(settings.out, "embed") as workspace:
-        staged = stage_corpus(settings, workspace)
-        output = workspace.output("embed")
-        ray_started = time.perf_counter()
-        with ray_runtime(settings.cpus):
-            seconds = {"ray_start": time.perf_counter() - ray_started}
-            job = EncodingJob.prepare(staged.draft, recipe, settings, workspace, try_bf16=True)
+        staged, output = stage_corpus(settings, workspace), workspace.output("embed")
+        with Runtime(settings.cpus) as runtime:
+            job = EncodingJob.prepare(
+                staged.draft, embedding.recipe, settings, workspace, try_bf16=True, runtime=runtime
+            )
             published, corpus = staged.publish(), staged.summary
             workspace.records.add("embed", shelf=str(job.vector_set.folder))
             stored, encoding = job.run(published, output.draft / "skipped.parquet")
             export_started = time.perf_counter()
-            counts = Export(
-                stored, encoder.statistics, settings.pooling, output.draft, settings.export_notes
-            ).run()
-            seconds |= {"ingest": corpus["seconds"]["total"], "export": time.perf_counter() - export_started}
+            export = Export(
+                stored, embedding.statistics, settings.pooling, output.draft, settings.export_notes
+            )
+            counts = export.run(runtime.map)
+            seconds = {"ray_start": runtime.seconds_to_start, "ingest": corpus["seconds"]["total"]}
+            seconds["export"] = time.perf_counter() - export_started
         facts = {
             "notes_skipped": corpus["notes_skipped"] + encoding["notes_crashing"],
             "notes": corpus["notes"] - encoding["notes_crashing"],
             "patients": counts["patients"],
             **encoding,
             **counts,
-            **vector_widths(encoder.width, settings.pooling),
+            "note_width": embedding.note_width,
+            "patient_width": embedding.patient_width,
             "seconds": {**seconds, **encoding["seconds"], "total": time.perf_counter() - started},
         }
         summary = workspace.publish("embed", settings, staged.counts | facts)

@@ -1,53 +1,53 @@
 """What embedding would take, found without Ray from a sample of the work."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import torch
 
 from longnote.corpus.staging import StagedCorpus
 from longnote.encoders.calibration import Calibration
-from longnote.encoders.encoder import Encoder
+from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.embedding import Embedding
+from longnote.encoders.gpu import list_cards, workers_a_card_holds
 from longnote.encoders.notes import NoteEncoder
-from longnote.encoders.pooling import vector_widths
 from longnote.encoders.quiet import quiet_transformers
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.segments import Segmenter
-from longnote.engine.encoding.job import encoding_workers
+from longnote.encoders.tensors import using_threads
+from longnote.engine.encoding.placement import driver_as_worker, encoding_workers
 from longnote.engine.encoding.plan import Plan
 from longnote.engine.encoding.precision import (
     calibration_for,
     check_precision,
     choose_precision,
-    fastest_precision,
     likely_device,
 )
+from longnote.engine.encoding.speed_trials import fastest_precision, in_this_process
 from longnote.engine.hardware import Capacity, Workers
+from longnote.engine.on_demand import SECONDS_TO_START
 from longnote.engine.ray_internals import cpus_of_machine
 from longnote.io.outputs import Summary
 from longnote.io.store import Store
 from longnote.io.workspace import Workspace
-from longnote.schema import NOTE_STATISTICS
+from longnote.schema import statistics_of
 from longnote.tasks.embed.sampling import SAMPLE_BYTES, Sample
 from longnote.tasks.embed.settings import EmbedSettings
 
 _FLOAT_BYTES = 4
 
 # As measured on one machine. They matter only to a run of a few minutes.
-_SECONDS_TO_START_RAY, _SECONDS_TO_START_WORKERS = 12, 12
+_SECONDS_TO_LOAD = 6  # torch and the model, in the driver
 _EXPORTED_BYTES_PER_SECOND = 60e6  # for each worker
 
 
 @quiet_transformers()
 def estimate_embedding(
-    staged: StagedCorpus, encoder: Encoder, settings: EmbedSettings, workspace: Workspace
+    staged: StagedCorpus, embedding: Embedding, settings: EmbedSettings, workspace: Workspace
 ) -> Summary:
     """The summary of a dry run: the tokens, the work left, and the disk and time that it needs."""
-    corpus, found, recipe = staged.draft, staged.summary, encoder.recipe
+    corpus, found, recipe = staged.draft, staged.summary, embedding.recipe
     store = workspace.store(settings.store)
-    workers = _likely_workers(settings, store)
-    with _threads(workers.cpus_each):
-        precision = fastest_precision(settings, store, workers.device, corpus, recipe)
+    workers = _likely_workers(settings, store, recipe.checkpoint)
+    with using_threads(workers.cpus_each):
+        precision = fastest_precision(settings, store, workers.device, corpus, recipe, in_this_process)
     whole, left = (
         Plan.make(corpus, vector_set, workspace.new_scratch(), settings.memory_gb)
         for vector_set in (None, store.vector_set("notes", recipe.describe(precision)))
@@ -62,7 +62,7 @@ def estimate_embedding(
 
     sample = sample_of(whole)
     sample_left = sample_of(left) if left.notes_reused else sample
-    counts, disk = sample.counts, _disk_bytes(staged, left, encoder, settings)
+    counts, disk = sample.counts, _disk_bytes(staged, left, embedding, settings)
     copies = found["text_bytes"] / whole.bytes_left  # notes with the very same text were counted once
 
     seconds = None
@@ -70,8 +70,9 @@ def estimate_embedding(
         calibration = (
             calibration_for(corpus, recipe, settings, store, keep=False) if precision == "int8" else None
         )
+        needs_ray = left.texts_left and driver_as_worker(settings, recipe.checkpoint, left.bytes_left) is None
         seconds = {
-            "start": _SECONDS_TO_START_RAY + _SECONDS_TO_START_WORKERS * bool(left.texts_left),
+            "start": SECONDS_TO_START if needs_ray else _SECONDS_TO_LOAD * bool(left.texts_left),
             "ingest": found["seconds"]["total"],
             "encode": _seconds_to_encode(sample_left, recipe, precision, calibration, workers, settings),
             "export": disk["export"] / _EXPORTED_BYTES_PER_SECOND / min(workers.expected, len(whole.buckets)),
@@ -94,7 +95,7 @@ def estimate_embedding(
     }
 
 
-def _likely_workers(settings: EmbedSettings, store: Store) -> Workers:
+def _likely_workers(settings: EmbedSettings, store: Store, checkpoint: Checkpoint) -> Workers:
     """Those of this machine. More `--workers` than it holds stand for a cluster of its like."""
     device = likely_device(settings)
     needs_gpus = settings.device == "auto" and choose_precision(settings, store, device) == "fp16"
@@ -103,7 +104,8 @@ def _likely_workers(settings: EmbedSettings, store: Store) -> Workers:
         "CPU": float(settings.cpus or cpus_of_machine()),
         "GPU": max(torch.cuda.device_count(), 1) * on_gpus,
     }
-    return encoding_workers(settings, Capacity([node], None if settings.workers else {}))
+    holds = workers_a_card_holds(list_cards() if on_gpus else [], checkpoint, "fp16", settings.cache_mb)
+    return encoding_workers(settings, Capacity([node], None if settings.workers else {}), holds)
 
 
 def _seconds_to_encode(
@@ -116,7 +118,7 @@ def _seconds_to_encode(
 ) -> float:
     if not sample.segments:
         return 0
-    with _threads(workers.cpus_each):
+    with using_threads(workers.cpus_each):
         encoder = NoteEncoder(
             recipe, workers.device, precision, settings.token_budget, calibration=calibration
         )
@@ -126,26 +128,15 @@ def _seconds_to_encode(
 
 
 def _disk_bytes(
-    staged: StagedCorpus, left: Plan, encoder: Encoder, settings: EmbedSettings
+    staged: StagedCorpus, left: Plan, embedding: Embedding, settings: EmbedSettings
 ) -> dict[str, int]:
-    found, width = staged.summary, encoder.recipe.checkpoint.width
-    widths = vector_widths(encoder.width, settings.pooling)
+    found, recipe = staged.summary, embedding.recipe
     exported = (
-        settings.export_notes * found["notes"] * widths["note_width"]
-        + found["patients"] * widths["patient_width"]
+        settings.export_notes * found["notes"] * embedding.note_width
+        + found["patients"] * embedding.patient_width
     )
     return {
         "corpus": staged.draft.folder.size(),
-        "store": left.texts_left * len(NOTE_STATISTICS) * width * _FLOAT_BYTES,
+        "store": left.texts_left * len(statistics_of(recipe.views)) * recipe.width * _FLOAT_BYTES,
         "export": exported * _FLOAT_BYTES,
     }
-
-
-@contextmanager
-def _threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(min(count, before))
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)

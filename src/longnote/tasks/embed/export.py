@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from longnote.corpus.parts import part_name
 from longnote.encoders.pooling import Pooling, pool_patients, side_by_side
 from longnote.engine.encoding.plan import StoredCorpus
-from longnote.engine.shard_map import map_on_ray
 from longnote.io.storage import Location
 from longnote.schema import NOTE_COUNTS, vector_column
+from longnote.sharding import ShardMap
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,10 @@ class Export:
     folder: Location
     with_notes: bool
 
-    def run(self) -> Counter[str]:
+    def run(self, shard_map: ShardMap) -> Counter[str]:
         """Write every bucket, and return the corpus's `NOTE_COUNTS` and `patients`."""
         counts: Counter[str] = Counter()
-        for of_bucket in map_on_ray(Export.write_bucket, self, self.stored.buckets):
+        for of_bucket in shard_map(Export.write_bucket, self, self.stored.buckets):
             counts.update(of_bucket)  # not +, which drops a count of zero
         return counts
 

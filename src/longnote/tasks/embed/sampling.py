@@ -21,7 +21,6 @@ from longnote.engine.encoding.plan import Plan
 from longnote.engine.hardware import Workers
 from longnote.io.storage import Location
 from longnote.io.store import VectorSet
-from longnote.schema import SEGMENT_VIEWS
 
 SAMPLE_BYTES = 20_000_000
 
@@ -51,6 +50,7 @@ class Sample:
         """Tokenise some shards. A segment counts once a worker, for as many segments as a cache would hold."""
         checkpoint, shards = segmenter.recipe.checkpoint, shards_of(plan, segmenter.recipe, workers)
         random.Random(0).shuffle(shards)
+        shape = len(segmenter.recipe.views), segmenter.recipe.width
         counts: Counter[str] = Counter()
         seen: list[set[int]] = [set() for _ in range(workers.expected)]
         segments: list[list[Segment]] = []
@@ -61,7 +61,7 @@ class Sample:
             reading += time.process_time() - started
             known = seen[number % len(seen)]
             new = [segment for segment in notes.distinct if hash(segment) not in known]
-            known.update(map(hash, new[: cache_capacity(checkpoint.width, cache_bytes) - len(known)]))
+            known.update(map(hash, new[: cache_capacity(shape, cache_bytes) - len(known)]))
             lengths = np.array([len(segment) for segment in notes.distinct]) + checkpoint.special_tokens
             counts.update({name: int(notes.counts[name].sum()) for name in ("tokens", "tokens_truncated")})
             counts["in_segments"] += int(lengths[notes.sequence].sum())
@@ -69,9 +69,9 @@ class Sample:
             if new and len(segments) < _SHARDS_FOR_THE_MODEL:
                 segments.append(new)
             if number < _SHARDS_TO_WRITE:
-                views = torch.ones(len(notes.distinct), len(SEGMENT_VIEWS), checkpoint.width)
+                views = torch.ones(len(notes.distinct), *shape)
                 started = time.perf_counter()
-                VectorSet(scratch).put(EncodedNotes(notes, views, 0).statistics())
+                VectorSet(scratch).put(EncodedNotes(notes, views, 0, segmenter.recipe.views).statistics())
                 writing, written = writing + time.perf_counter() - started, written + shard.stop - shard.start
             if (sampled := sampled + shard.text_bytes) >= SAMPLE_BYTES:
                 break

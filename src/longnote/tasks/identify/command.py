@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from longnote.corpus.staging import StagedCorpus, stage_corpus
-from longnote.engine.encoding.job import encoding_workers
+from longnote.engine.cluster import cluster_capacity
+from longnote.engine.encoding.placement import encoding_workers
 from longnote.engine.encoding.precision import likely_device, study_precision
-from longnote.engine.hardware import Capacity
 from longnote.engine.runtime import ray_runtime
 from longnote.engine.sweep import Sweep
 from longnote.io.database import open_database
@@ -50,7 +50,7 @@ def identify(settings: IdentifySettings) -> Summary:
             left = unfinished_cells(Sweep(study.predictions_file, workspace.scratch), grid)
             return {"dry_run": True, **_plan(study, flow, grid), "trials_left": _count(left)}
         with ray_runtime(settings.cpus):
-            device = encoding_workers(settings, Capacity.of_cluster()).device
+            device = encoding_workers(settings, cluster_capacity()).device
             study = replace(study, precision=study_precision(settings, workspace, device))
             sweep, maker = (
                 Sweep(study.predictions_file, workspace.new_scratch()),

@@ -98,7 +98,7 @@ def departures(
 ) -> list[str]:
     """Where this study differs from the paper, or fills in what the paper leaves open."""
     has_hierarchy = bool(set(settings.encoder) & set(HIERARCHIES))
-    additions = {"tfidf", "bert_te_sentences", "interaction", "cosine", "fusion"}
+    additions = {"tfidf", "bert_te_sentences", "native", "interaction", "cosine", "fusion"}
     added = [
         name for name in (*settings.encoder, *settings.features, *settings.classifier) if name in additions
     ]
@@ -162,6 +162,8 @@ def departures(
 def _encoder_departures(recipes: Mapping[str, Recipe]) -> list[str]:
     found = []
     for name, recipe in recipes.items():
+        if recipe.native is not None:  # which is named as an addition
+            continue
         usual = ENCODERS.get(name, ENCODERS["bert_te_sliding"])
         papers_models = [LONGFORMER] if usual.global_attention else [BERT, CAMEMBERT]
         if recipe.checkpoint.name.rpartition("/")[2] not in [

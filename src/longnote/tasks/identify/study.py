@@ -6,6 +6,7 @@ from typing import Any
 
 from longnote.encoders.catalog import ENCODERS, EncoderPreset
 from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.embedding import mention_own_recipe
 from longnote.encoders.recipe import Recipe
 from longnote.evaluation.trials import NO_MODEL
 from longnote.io.cache import NETWORK_LIBRARIES, TRIAL_LIBRARIES, Cache
@@ -30,6 +31,7 @@ def resolve_recipes(settings: IdentifySettings) -> dict[str, Recipe]:
             encoder = EncoderPreset("sentence", "cut", "tokens", settings.htn_tokens)
             chosen = settings.model_copy(update=dict.fromkeys(("window", "stride", "unit", "overflow")))
         recipes[name] = Recipe.of(encoder, resolve(settings.model_for(name, encoder.default_model)), chosen)
+        mention_own_recipe(name, recipes[name])
     return recipes
 
 

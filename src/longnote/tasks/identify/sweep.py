@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from longnote.engine.hardware import Capacity, check_shared, wait_for
+from longnote.engine.cluster import check_shared, cluster_capacity, wait_for
 from longnote.engine.sweep import Sweep
 from longnote.errors import InputError
 from longnote.io.storage import Location
@@ -32,7 +32,7 @@ def check_resources(settings: IdentifySettings, scratch: Location) -> None:
     wait_for({"CPU": settings.trial_cpus}, settings.wait_seconds)
     if any(map(settings.distributes, settings.classifier)):
         _boosting(settings, scratch, distributed=True).check()
-        if settings.xgboost_workers > (most := Capacity.of_cluster().at_most("CPU", settings.trial_cpus)):
+        if settings.xgboost_workers > (most := cluster_capacity().at_most("CPU", settings.trial_cpus)):
             raise InputError(
                 f"--xgboost-workers {settings.xgboost_workers} can never be scheduled: the cluster has room "
                 f"for {most}. Lower it or --trial-cpus."
@@ -65,7 +65,7 @@ def _run(
         boosting = _boosting(settings, sweep.scratch, distributed)
         files = {trial: study.predictions_file(trial) for trial in batch}
         runner = TrialRunner(study.pairs, sources, files, settings.rank, boosting)
-        at_once = boosting.trials_at_once(Capacity.of_cluster().at_most("CPU", settings.trial_cpus))
+        at_once = boosting.trials_at_once(cluster_capacity().at_most("CPU", settings.trial_cpus))
         sweep.run(runner, batch, boosting.bundles, at_once)
 
 

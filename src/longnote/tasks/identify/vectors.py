@@ -6,9 +6,9 @@ from typing import Any
 
 from longnote.encoders.catalog import ENCODERS
 from longnote.encoders.pooling import note_statistics
+from longnote.engine.cluster import wait_for
 from longnote.engine.encoding.job import EncodingJob
 from longnote.engine.encoding.plan import StoredCorpus
-from longnote.engine.hardware import wait_for
 from longnote.engine.trainer import WorkerGroup, run_training
 from longnote.errors import InputError, RedactedError
 from longnote.io.store import Kind, fingerprint

@@ -11,6 +11,7 @@ from longnote.reports.pages import write_report
 from longnote.tasks.outcome.examples import with_keys
 from longnote.tasks.outcome.fitting import CURVE
 from longnote.tasks.outcome.grid import Trial
+from longnote.tasks.outcome.inputs import recipe_of
 from longnote.tasks.outcome.meds import fits_meds, meds_predictions
 from longnote.tasks.outcome.methods import method_named
 from longnote.tasks.outcome.report import outcome_report
@@ -84,6 +85,8 @@ def _write_model(study: OutcomeStudy, trial: Trial, folder: Location) -> None:
     if method_named(trial.method).reads == "snippets":
         (study.tuning_folder(trial) / "encoder").copy_folder_to(folder / "encoder")
     elif (checkpoint := study.checkpoints.get(trial.method)) is not None:
+        if native := recipe_of(trial.method, checkpoint, study.settings).native:
+            native.save(folder / "encoder")
         save_encoder(
             checkpoint.load_model(),
             checkpoint.load_tokenizer(),

@@ -6,8 +6,10 @@ import pandas as pd
 
 from longnote.corpus.labels import KEYS
 from longnote.corpus.staging import stage_corpus
-from longnote.engine.hardware import Capacity, uses_gpus
-from longnote.engine.runtime import ray_runtime
+from longnote.engine.cluster import cluster_capacity
+from longnote.engine.encoding.precision import likely_device
+from longnote.engine.hardware import uses_gpus
+from longnote.engine.on_demand import Runtime
 from longnote.engine.settings import EncodingRunSettings
 from longnote.errors import InputError
 from longnote.io.database import open_database
@@ -58,8 +60,10 @@ def _inputs(
 ) -> Inputs:
     if model.checkpoint is None:
         return Inputs(model.method, model.settings)
-    with ray_runtime(settings.cpus):
-        precision = model.precision_for(settings.precision, uses_gpus(settings, Capacity.of_cluster()))
-        shared = settings.model_dump(exclude={"fitted", "examples", "precision"})
-        run = EncodingRunSettings.load(**shared, precision=precision)
-        return encode_inputs(model.method, model.checkpoint, model.settings, examples, run, workspace)
+    with Runtime(settings.cpus) as runtime:
+        run = EncodingRunSettings.load(**settings.model_dump(exclude={"fitted", "examples", "precision"}))
+        on_gpu = uses_gpus(run, cluster_capacity()) if runtime.is_started else likely_device(run) == "cuda"
+        run = run.model_copy(update={"precision": model.precision_for(settings.precision, on_gpu)})
+        return encode_inputs(
+            model.method, model.checkpoint, model.settings, examples, run, workspace, runtime
+        )

@@ -8,7 +8,7 @@ from longnote.corpus.memory import TableInput
 from longnote.corpus.settings import CorpusSettings, HoldoutSettings
 from longnote.encoders.catalog import EncoderName, Precision
 from longnote.encoders.pooling import Pooling
-from longnote.encoders.settings import EncodingSettings, WorkerSettings
+from longnote.encoders.settings import VectorSettings, WorkerSettings
 from longnote.engine.settings import ClusterSettings, EncodingRunSettings
 from longnote.settings import InputPath, PathOrUri, Settings, Several
 from longnote.tasks.outcome.methods import METHODS
@@ -77,7 +77,7 @@ class WordSettings(EpochSettings):
 
 
 class MethodSettings(
-    SnippetTuningSettings, SequenceSettings, WordSettings, CleaningSettings, PieceSettings, EncodingSettings
+    SnippetTuningSettings, SequenceSettings, WordSettings, CleaningSettings, PieceSettings, VectorSettings
 ):
     """What a model is saved with."""
 
@@ -92,7 +92,7 @@ class MethodSettings(
     encoder: EncoderName = "bert_te_sliding"
     """The encoder under the xgboost method."""
     pooling: Pooling = "mean_max"
-    """The pooling under the xgboost method."""
+    """The pooling under the xgboost method. With the native encoder it is avg unless given."""
 
     def schedule(self, epochs: int, batch_size: int, learning_rate: float) -> TrainingSettings:
         """The settings of the training loop for one stage."""

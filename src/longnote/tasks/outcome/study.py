@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.embedding import mention_own_recipe
 from longnote.errors import InputError
 from longnote.io.cache import NETWORK_LIBRARIES, TRIAL_LIBRARIES, Cache
 from longnote.io.outputs import read_summary
@@ -44,7 +45,9 @@ def resolve_models(settings: OutcomeSettings, pretrained: Location) -> dict[str,
                 "same --out first, or give one as --model or under `models`."
             )
         checkpoints[method] = resolve(name)
-        recipe_of(method, resolve(name), settings)  # refuses a window that the model cannot take
+        recipe = recipe_of(method, resolve(name), settings)  # refuses a window that the model cannot take
+        if declared.reads == "vectors":
+            mention_own_recipe(settings.encoder, recipe)
     return checkpoints
 
 

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from longnote.encoders.checkpoint import Checkpoint
-from longnote.engine.encoding.job import check_can_encode, encoding_workers
-from longnote.engine.hardware import Capacity, check_shared, wait_for
-from longnote.engine.sweep import WAITING_TRIAL, Sweep, run_on_tune
+from longnote.engine.cluster import check_shared, wait_for
+from longnote.engine.encoding.checks import ready_workers
+from longnote.engine.sweep import WAITING_TRIAL, Sweep, run_on_tune, wait_until_visible
 from longnote.engine.trainer import WorkerGroup
 from longnote.io.storage import Location
 from longnote.io.workspace import Workspace
@@ -19,7 +19,7 @@ from longnote.tasks.outcome.fitting import Fitter
 from longnote.tasks.outcome.grid import Trial
 from longnote.tasks.outcome.inputs import Inputs
 from longnote.tasks.outcome.methods import method_named
-from longnote.tasks.outcome.saved import SavedModel
+from longnote.tasks.outcome.saved import CARD, SavedModel
 from longnote.tasks.outcome.study import OutcomeStudy
 
 log = logging.getLogger(__name__)
@@ -35,8 +35,7 @@ def check_resources(
     if any(method.is_network or method.reads == "snippets" for method in methods.values()):
         wait_for(group.resources, settings.wait_seconds, group.count)
     for name in (name for name, method in methods.items() if method.reads == "snippets"):
-        workers = encoding_workers(settings, Capacity.of_cluster())
-        check_can_encode(study.checkpoints[name], study.precision, workers, settings)
+        ready_workers(study.checkpoints[name], study.precision, settings)
         check_shared(workspace.store(settings.store).folder)
 
 
@@ -82,8 +81,9 @@ def _pre_finetune(fitter: Fitter, trials: list[Trial], scratch: Location) -> dic
     if left:
         log.info("Pre-finetuning %d models, each on Ray Train.", len(left))
     failures = run_on_tune(fitter.tune, list(left.values()), WAITING_TRIAL, fitter.group.at_once, scratch)
+    wait_until_visible([folders[trial] / CARD for trial in left.values() if trial not in failures])
     return {
-        trial: f"Pre-finetuning failed. {failures[left[folder.name]]}"
+        trial: f"Pre-finetuning failed. {failures.get(left[folder.name], '')}"
         for trial, folder in folders.items()
         if not SavedModel(folder).is_whole
     }

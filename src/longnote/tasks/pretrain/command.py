@@ -8,13 +8,14 @@ from longnote.corpus.splits import load_holdout
 from longnote.corpus.staging import stage_corpus
 from longnote.encoders.catalog import XLNET
 from longnote.encoders.checkpoint import RECORD, Checkpoint
-from longnote.engine.hardware import check_shared, wait_for
+from longnote.engine.cluster import check_shared, wait_for
 from longnote.engine.runtime import ray_runtime
 from longnote.engine.trainer import WorkerGroup, run_training
 from longnote.errors import InputError
 from longnote.io.database import open_database
 from longnote.io.outputs import Summary, read_summary
 from longnote.io.storage import Location
+from longnote.io.store import fingerprint
 from longnote.io.workspace import Workspace, writing
 from longnote.reports.tables import to_csv
 from longnote.tasks.pretrain.charts import PretrainingCharts
@@ -48,10 +49,11 @@ def pretrain(settings: PretrainSettings) -> Summary:
                 staged.draft, load_holdout(database, settings, settings), settings.clean_text
             )
         # Without the libraries' versions: an upgrade must not throw away days of training.
-        folder = workspace.cache.entry(
-            "pretrain", _describe(settings, given, staged.summary["digest"], charts)
-        )
-        output, name = workspace.output("pretrain"), folder.name
+        described = _describe(settings, given, staged.summary["digest"], charts)
+        output, name = workspace.output("pretrain"), fingerprint(described)
+        # A model that 0.1.0 finished stays, but its checkpoints were trained without XLNet's token types.
+        token_types = given.token_types if given else objective == "permutation"
+        folder = workspace.cache.entry("pretrain", described | ({"token_types": True} if token_types else {}))
         if (earlier := read_summary(output.folder)) and earlier["run"] == name:
             staged.publish()
             log.info("The model in %s was pretrained with these notes and settings.", output.folder / "model")

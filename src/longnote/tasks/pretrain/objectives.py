@@ -33,7 +33,8 @@ class LanguageModel(nn.Module):
     def __init__(self, model: Any, tokenizer: Any) -> None:
         super().__init__()
         self.model, self.template = model, Template.of(tokenizer)
-        self.mask_id, self.vocabulary = tokenizer.mask_token_id, len(tokenizer)
+        self.mask_id = tokenizer.mask_token_id
+        self.vocabulary = min(len(tokenizer), model.get_input_embeddings().num_embeddings)
 
     def mask(self, tokens: Indices, rng: np.random.Generator, is_held_out: bool = False) -> MaskedText:
         """Choose at random which tokens of a sequence are to be predicted."""

@@ -42,6 +42,7 @@ def new_model(settings: ScratchSettings, texts: Iterable[str], length: int, seed
     is_xlnet = settings.from_scratch == "xlnet"
     blank = (transformers.XLNetTokenizer if is_xlnet else transformers.BertTokenizer)(do_lower_case=True)
     tokenizer = blank.train_new_from_iterator(texts, settings.vocabulary, show_progress=False)
+    tokenizer.model_input_names = ["input_ids", "token_type_ids", "attention_mask"]  # XLNet's leaves one out
     known = {"vocab_size": len(tokenizer), "pad_token_id": tokenizer.pad_token_id}
     torch.manual_seed(seed)
     if is_xlnet:

@@ -10,8 +10,7 @@ import pyarrow as pa
 from longnote.corpus.staging import stage_corpus
 from longnote.engine.encoding.job import EncodingJob
 from longnote.engine.matching import read_notes
-from longnote.engine.runtime import ray_runtime
-from longnote.engine.shard_map import map_on_ray
+from longnote.engine.on_demand import Runtime
 from longnote.errors import InputError, list_labels
 from longnote.io.outputs import Summary
 from longnote.io.workspace import writing
@@ -22,6 +21,7 @@ from longnote.matcher.notes import Notes
 from longnote.matcher.semantic import Basis
 from longnote.matcher.settings import MatcherParameters
 from longnote.reports.tables import to_csv
+from longnote.sharding import ShardMap
 from longnote.tasks.similar.duplicates import duplicate_charts
 from longnote.tasks.similar.neighbours import TOPICS, PatientSpace
 from longnote.tasks.similar.settings import SimilarSettings
@@ -42,13 +42,15 @@ def similar(settings: SimilarSettings) -> Summary:
                 f"No note is of the patient {list_labels([settings.patient])}. Give --patient an id as the table "
                 "writes it, with any leading zeros."
             )
-        with ray_runtime(settings.cpus):
-            job = EncodingJob.prepare(staged.draft, matcher.recipe, settings, workspace, try_bf16=True)
+        with Runtime(settings.cpus) as runtime:
+            job = EncodingJob.prepare(
+                staged.draft, matcher.recipe, settings, workspace, try_bf16=True, runtime=runtime
+            )
             read, encoding = read_notes(job, staged.draft, note_table)
             filing = note_table.filing(read)
-            neighbours = _neighbours(settings, matcher, note_table, filing)
+            neighbours = _neighbours(settings, matcher, note_table, filing, runtime.map)
             pairs = (
-                _duplicates(settings, matcher, note_table, filing)
+                _duplicates(settings, matcher, note_table, filing, runtime.map)
                 if settings.all and settings.duplicates
                 else None
             )
@@ -67,7 +69,11 @@ def similar(settings: SimilarSettings) -> Summary:
 
 
 def _neighbours(
-    settings: SimilarSettings, matcher: Matcher, note_table: NoteTable, filing: FiledNotes
+    settings: SimilarSettings,
+    matcher: Matcher,
+    note_table: NoteTable,
+    filing: FiledNotes,
+    shard_map: ShardMap,
 ) -> pa.Table:
     # An index pays only for many queries.
     search = "exact" if settings.search == "auto" and not settings.all else settings.search
@@ -79,21 +85,25 @@ def _neighbours(
             settings.neighbours,
         )
     charts = np.flatnonzero(settings.all | (note_table.patient_ids == settings.patient))
-    return space.around_patients(note_table, charts, settings.neighbours, map_on_ray)
+    return space.around_patients(note_table, charts, settings.neighbours, shard_map)
 
 
 def _duplicates(
-    settings: SimilarSettings, matcher: Matcher, note_table: NoteTable, filing: FiledNotes
+    settings: SimilarSettings,
+    matcher: Matcher,
+    note_table: NoteTable,
+    filing: FiledNotes,
+    shard_map: ShardMap,
 ) -> pd.DataFrame:
     notes = np.arange(len(filing.notes))
     try:
-        model, scored = matcher.compare(filing, notes, settings.search, map_on_ray)
+        model, scored = matcher.compare(filing, notes, settings.search, shard_map)
     except TooFewChartsError:
         log.warning(
             "Too few patients have several notes to learn from, so only copies mark charts as one person."
         )
         indifferent = replace(matcher, model=MatcherModel.indifferent(filing, MatcherParameters()))
-        model, scored = indifferent.compare(filing, notes, settings.search, map_on_ray)
+        model, scored = indifferent.compare(filing, notes, settings.search, shard_map)
     return duplicate_charts(note_table, scored, model)
 
 

@@ -9,12 +9,13 @@ import pyarrow as pa
 from scipy import sparse
 
 from longnote.matcher.index import Index
-from longnote.matcher.model import FiledNotes, ShardMap, in_process, shards
+from longnote.matcher.model import FiledNotes, shards
 from longnote.matcher.note_table import NoteTable
 from longnote.matcher.notes import Notes
 from longnote.matcher.semantic import Basis, unit
 from longnote.matcher.settings import Search
 from longnote.schema import Floats, Indices
+from longnote.sharding import ShardMap, in_process
 
 TOPICS = 128
 

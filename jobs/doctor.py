@@ -1,0 +1,11 @@
+"""`longnote doctor` as a Ray job. It takes the command's own arguments.
+
+ray job submit --runtime-env jobs/runtime_env.yaml -- python jobs/doctor.py --out /data/run
+"""
+
+import sys
+
+from longnote.cli import main
+
+if __name__ == "__main__":
+    main(["doctor", *sys.argv[1:]])

@@ -1,0 +1,61 @@
+"""What is asked of a cluster before an encoding starts on it."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from longnote.corpus.parts import Corpus
+from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.gpu import list_cards, workers_a_card_holds
+from longnote.encoders.recipe import Recipe
+from longnote.engine.cluster import check_shared, check_visible, cluster_capacity, on_every_node, wait_for
+from longnote.engine.encoding.placement import encoding_workers
+from longnote.engine.encoding.plan import Plan
+from longnote.engine.encoding.precision import check_precision, choose_precision
+from longnote.engine.encoding.speed_trials import fastest_precision, suggest_precision
+from longnote.engine.hardware import Workers
+from longnote.engine.settings import EncodingRunSettings
+from longnote.io.workspace import Workspace
+
+
+def ready_workers(checkpoint: Checkpoint, precision: str, settings: EncodingRunSettings) -> Workers:
+    """Wait for a first worker, refuse if it could not run the model, and size the pool by the cards found."""
+    workers = encoding_workers(settings, cluster_capacity())
+    check_precision(checkpoint, precision, workers, settings)
+    wait_for(workers.resources, settings.wait_seconds)
+    if (model := checkpoint.location) is not None:
+        check_visible(model, f"the model folder {model}. Put it on shared storage")
+    if workers.device == "cpu" or settings.workers_per_gpu:
+        return workers
+    cards = [card for of_node in on_every_node(list_cards, having="GPU").values() for card in of_node]
+    return encoding_workers(
+        settings, cluster_capacity(), workers_a_card_holds(cards, checkpoint, precision, settings.cache_mb)
+    )
+
+
+def prepare_cluster(
+    corpus: Corpus,
+    recipe: Recipe,
+    settings: EncodingRunSettings,
+    workspace: Workspace,
+    plan_in: Callable[[str], Plan],
+    try_bf16: bool,
+) -> tuple[str, Workers]:
+    """Choose the precision and the workers, and refuse storage that some node cannot see."""
+    store, workers = workspace.store(settings.store), encoding_workers(settings, cluster_capacity())
+
+    def on_nodes(trial: Callable[..., float], *arguments: Any) -> Iterable[float]:
+        wait_for({"CPU": 1}, settings.wait_seconds)
+        return on_every_node(trial, *arguments).values()
+
+    precision = choose_precision(settings, store, workers.device)
+    if try_bf16:
+        precision = fastest_precision(settings, store, workers.device, corpus, recipe, on_nodes)
+    if (plan := plan_in(precision)).texts_left:
+        workers = ready_workers(recipe.checkpoint, precision, settings)
+    else:
+        wait_for({"CPU": 1}, settings.wait_seconds)
+    for folder in (workspace.scratch, store.folder):
+        check_shared(folder)
+    if try_bf16 and workers.device == "cpu":
+        suggest_precision(settings, store, plan, corpus, recipe, on_nodes)
+    return precision, workers
