@@ -11,18 +11,29 @@ import sys
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from pathlib import Path
 
+import torch
+
 from benchmarks.speed import chart, encoders, jobs, volume
 from benchmarks.speed.bench import Bench
+from benchmarks.speed.old_store import old_store
+from benchmarks.speed.small_work import small_work
 from longnote.encoders.catalog import BERT
 
 MEASUREMENTS = {
     measure.__name__: measure
     for measure in [
         *(encoders.fresh_text, encoders.synthea, encoders.tcga, encoders.half_copied),
-        *(jobs.long_run, jobs.int8_accuracy, jobs.nodes),
+        *(small_work, old_store, jobs.long_run, jobs.int8_accuracy, jobs.nodes),
         *(volume.tenth, volume.full, volume.cohort, volume.trials),
     ]
 }
+
+
+def _instructions() -> list[str]:
+    found = torch.cpu.get_capabilities()
+    return [
+        name for name in ("avx2", "avx512_f", "avx512_vnni", "avx512_bf16", "amx_bf16") if found.get(name)
+    ]
 
 
 def main() -> None:
@@ -32,17 +43,27 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help=f"by default all of: {', '.join(MEASUREMENTS)}")
     parser.add_argument("--model", default=BERT)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--patients", type=int, default=1000, help="of the long run")
     parser.add_argument(
         "--peers-python", default=sys.executable, help="one with the ONNX and OpenVINO back ends"
     )
     options = parser.parse_intermixed_args()
     if unknown := set(options.names) - set(MEASUREMENTS):
         parser.error(f"no measurement is called {min(unknown)}")
-    bench = Bench(options.data, options.work.resolve(), options.model, options.rounds, options.peers_python)
+    bench = Bench(
+        options.data,
+        options.work.resolve(),
+        options.model,
+        options.rounds,
+        options.patients,
+        options.peers_python,
+    )
     (results := bench.work / "results").mkdir(parents=True, exist_ok=True)
     for name in options.names or MEASUREMENTS:
         if not (file := results / f"{name}.json").exists():
-            file.write_text(json.dumps(MEASUREMENTS[name](bench), indent=2))
+            file.write_text(
+                json.dumps(MEASUREMENTS[name](bench) | {"instructions": _instructions()}, indent=2)
+            )
         print(f"{name}: {file.read_text()}", flush=True)
     chart.draw(results, bench.work / "speed.svg")
 

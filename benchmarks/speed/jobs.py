@@ -23,11 +23,12 @@ from longnote.encoders.checkpoint import Checkpoint
 from longnote.encoders.fidelity import cosines
 from longnote.encoders.notes import NoteEncoder
 from longnote.encoders.recipe import Recipe
+from longnote.encoders.sentences import split_sentences
 from longnote.encoders.settings import EncodingSettings
 from longnote.engine.runtime import ray_runtime
 from tests.support.cluster import local_cluster
 
-_LONG_RUN_PATIENTS, _SHORT_RUN_PATIENTS, _BARE_PATIENTS = 1000, 80, 16
+_SHORT_RUN_PATIENTS, _BARE_PATIENTS, _PEER_PATIENTS = 80, 16, 20
 _STUDIES = [
     {"pooling": ["avg", "mean_max"], "features": "interaction", "classifier": ["lr", "cosine"]},
     {"pooling": "avg", "features": "concat", "classifier": "xgboost"},
@@ -56,23 +57,43 @@ def long_run(bench: Bench) -> dict:
     charts, out = bench.charts("cases_en"), bench.work / "long"
     shutil.rmtree(out, ignore_errors=True)
     notes, flags = (
-        bench.write("long", charts[:_LONG_RUN_PATIENTS]),
+        bench.write("long", charts[: bench.patients]),
         ["--model", bench.model, "--precision", "int8"],
     )
     estimate = longnote.embed(notes, out=out, model=bench.model, precision="int8", dry_run=True)
     first = embed(notes, out, *flags)
     estimated = estimate_beside(first, estimate, out)
     bare = _bare_rates(bench, charts, Path(first["shelf"], "calibration.safetensors"))
-    again = embed(bench.write("longer", charts[: _LONG_RUN_PATIENTS * 101 // 100]), out, *flags)
+    peer = _peer_rates(bench, charts)
+    again = embed(bench.write("longer", charts[: bench.patients * 101 // 100]), out, *flags)
     beyond_start = again["wall seconds"] - again["seconds"]["ray_start"] - again["seconds"]["export"]
     return {
         "first": first,
         **estimated,
         "bare tokens a second": bare,
         "process over bare encoder": first["wall seconds"] / (first["tokens_encoded"] / np.median(bare)),
+        "peer's tokens a second": peer,
+        "process against the peer": {
+            name: first["tokens"] / first["wall seconds"] / rate for name, rate in peer.items()
+        },
         "rerun": again,
         "rerun over first, without Ray's start and the export": beyond_start / first["wall seconds"],
     }
+
+
+def _peer_rates(bench: Bench, charts: list[pd.DataFrame]) -> dict[str, float]:
+    """sentence-transformers on all cores, on a sample of the same sentences. Its start is not counted."""
+    from sentence_transformers import SentenceTransformer
+
+    model, rates = SentenceTransformer(bench.model, device="cpu"), {}
+    sentences = [s for text in pd.concat(charts[:_PEER_PATIENTS])["text"] for s in split_sentences(text)]
+    tokens = sum(map(len, model.tokenizer(sentences, add_special_tokens=False)["input_ids"]))
+    model.encode(sentences[:8])
+    for name, options in {"defaults": {}, "batch size 8": {"batch_size": 8}}.items():
+        started = time.perf_counter()
+        model.encode(sentences, **options)
+        rates[name] = tokens / (time.perf_counter() - started)
+    return rates
 
 
 def _bare_rates(bench: Bench, charts: list[pd.DataFrame], calibration: Path) -> list[float]:
@@ -103,7 +124,7 @@ def _bare(bench: Bench, texts: list[str], calibration: Path, start) -> list[floa
 
 def int8_accuracy(bench: Bench) -> dict:
     """On the long run's notes. The int8 vectors are that run's; the fp32 ones are kept in `fp32-store`."""
-    notes = bench.write("long", bench.charts("cases_en")[:_LONG_RUN_PATIENTS])
+    notes = bench.write("long", bench.charts("cases_en")[: bench.patients])
     vectors, aucs = {}, {}
     with ray_runtime():
         for precision, store in [("fp32", bench.work / "fp32-store"), ("int8", bench.work / "long/store")]:
