@@ -1,34 +1,15 @@
 """Each standard's export, read with no flags."""
 
-import base64
-import gzip
-import json
-import os
-from datetime import date, datetime
-from pathlib import Path
+from datetime import datetime
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 import longnote
 from longnote.corpus import ingest as ingesting
 from longnote.corpus import rows
-from tests.support.cluster import CHECKOUT
+from tests.support.files import write
 
-FHIR_BULK = Path(os.environ.get("FHIR_BULK", CHECKOUT.parent / "shared/data/fhir_bulk"))
 FIELDS = ("patient_id", "encounter_id", "charttime", "available_time", "category", "text")
-
-
-def write(folder, files):
-    for name, content in files.items():
-        (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
-        if isinstance(content, list):
-            pq.write_table(pa.Table.from_pylist(content), path)
-        else:
-            content = content if isinstance(content, bytes) else content.encode()
-            path.write_bytes(gzip.compress(content) if path.suffix == ".gz" else content)
-    return folder
 
 
 def fields_of(notes):
@@ -122,7 +103,7 @@ def test_a_table_of_notes_is_preferred_to_text_files_beside_it(ingest, tmp_path)
     ("files", "where", "cause"),
     [
         ({"p/a.txt": "confided é".encode("cp1252")}, "", "p/a.txt: it is not in the encoding given"),
-        ({"d.ndjson": '{"resourceType": "Bundle", "entry": ["DocumentReference"]}'}, "", "Bundle"),
+        ({"d.ndjson": '{"resourceType": "Bundle", "entry": ["DocumentReference"]}'}, "", "not valid FHIR"),
         ({"a.txt": "confided"}, "", "Give each patient's notes a folder"),
         ({"p/a.txt": "Smith,confided\n"}, "*/*.txt", "give the folder"),
         (
@@ -136,77 +117,6 @@ def test_a_table_of_notes_is_preferred_to_text_files_beside_it(ingest, tmp_path)
 def test_a_faulty_export_is_explained_without_its_text(cli, tmp_path, files, where, cause):
     result = cli("ingest", write(tmp_path / "export", files) / where, "--out", tmp_path / "out")
     assert (result.code, cause in result.err, "confided" in result.err) == (2, True, False)
-
-
-def attachment(text, kind="text/plain", encoding="utf-8"):
-    return {"attachment": {"contentType": kind, "data": base64.b64encode(text.encode(encoding)).decode()}}
-
-
-def document(name, *content, **changes):
-    usual = {"resourceType": "DocumentReference", "id": name, "subject": {"reference": "Patient/007"}}
-    return json.dumps(usual | {"status": "superseded", "content": content} | changes) + "\n"
-
-
-def test_fhir_documents_are_decoded_or_skipped_with_a_reason(ingest, skipped, tmp_path):
-    html = "<html><title>t</title><style>p {}</style><h1>Plan</h1><p>BP &lt; 9<b>0</b><br>rest</p><td>a<td>b"
-    documents = [
-        document("plain", attachment("é", 'text/plain; charset="ISO-8859-1"', "latin-1")),
-        document("html", attachment("%PDF", "application/pdf"), attachment(html, "Text/HTML")),
-        document("both", attachment("<p>a</p>", "text/html"), attachment("page 1"), attachment("page 2")),
-        document("pdf", attachment("%PDF", "application/pdf")),
-        document("link", {"attachment": {"contentType": "text/plain", "url": "Binary/1"}}),
-        document("damaged", {"attachment": {"contentType": "text/plain", "data": "YQ!!=="}}),
-        document("mislabelled", attachment("é", "text/plain; charset=utf-8", "latin-1")),
-        document("wrong", attachment("a"), status="entered-in-error"),
-        document("withdrawn", attachment("a"), docStatus="entered-in-error"),
-        document("of a group", attachment("a"), subject={"reference": "Group/1"}),
-    ]
-    files = {"DocumentReference.0.ndjson": "".join(documents[:2]), "2.ndjson.gz": "".join(documents[2:])}
-    files |= {
-        "Patient.ndjson": '{"resourceType": "Patient", "id": "007"}\n',
-        "log.ndjson": '{"eventId": "kickoff"}',
-    }
-    notes = ingest(write(tmp_path / "bulk", files))
-    assert {key: note["text"] for key, note in notes.items()} == {
-        "plain": "é",
-        "html": "Plan\n\nBP < 90\nrest\n\na b",
-        "both": "page 1\n\npage 2",
-    }
-    assert skipped() == {
-        "pdf": "attachment is not plain text or HTML",
-        "link": "attachment is only a link",
-        **dict.fromkeys(["damaged", "mislabelled"], "attachment cannot be decoded"),
-        **dict.fromkeys(["wrong", "withdrawn"], "entered in error"),
-        "of a group": "no patient id",
-    }
-
-
-def test_a_table_made_from_fhir_is_a_table(ingest, tmp_path):
-    row = {"resourceType": "DocumentReference", "note_id": "1", "patient_id": "p", "text": "a"}
-    assert list(ingest(write(tmp_path / "flat", {"n.jsonl": json.dumps(row)}))) == ["1"]
-
-
-def test_a_fhir_note_is_available_when_it_was_made_not_when_its_stay_began(ingest, tmp_path):
-    made = {"date": "2020-01-09T10:00:00Z", "type": {"coding": [{"code": "18842-5", "display": "Discharge"}]}}
-    stay = {"period": {"start": "2020-01-02T23:00:00-05:00"}, "encounter": [{"reference": "urn:uuid:e1"}]}
-    far = {"reference": "https://hospital.example/fhir/Patient/8/_history/2"}
-    content = document("1", attachment("a"), context=stay, **made)
-    content += document("2", attachment("b"), context={"period": {"start": "2020"}}, subject=far, **made)
-    notes, available = ingest(write(tmp_path, {"d.ndjson": content}) / "d.ndjson"), datetime(2020, 1, 9, 10)
-    assert fields_of(notes) == {
-        "1": ("007", "e1", datetime(2020, 1, 3, 4), available, "Discharge", "a"),
-        "2": ("8", None, available, available, "Discharge", "b"),
-    }
-    assert notes["1"]["chartdate"] == date(2020, 1, 2)
-
-
-@pytest.mark.skipif(not FHIR_BULK.is_dir(), reason="set FHIR_BULK to SMART's 13-patient sample export")
-def test_a_real_fhir_export(ingest):
-    documents = map(json.loads, (FHIR_BULK / "DocumentReference.000.ndjson").read_text().splitlines())
-    texts = {d["id"]: base64.b64decode(d["content"][0]["attachment"]["data"]).decode() for d in documents}
-    notes = ingest(FHIR_BULK)
-    assert {key: note["text"] for key, note in notes.items()} == texts
-    assert (len(notes), len({note["patient_id"] for note in notes.values()})) == (1215, 13)
 
 
 def test_beyond_the_limits_a_note_is_listed_and_a_chart_refused(ingest, skipped, tmp_path, monkeypatch):

@@ -253,7 +253,7 @@ MANY = HEADER + "".join(f'{i},p,"{SECRET} {i}"\n' for i in range(30_000))
     ("name", "content", "flags", "cause"),
     [
         ("n.csv", None, [], "No notes file"),
-        ("n.xlsx", "x", [], "format"),
+        ("n.dbf", "x", [], "format"),
         ("n.csv", "", [], "no rows"),
         ("n.csv", HEADER, [], "no rows"),
         ("n.csv", f"patient_id,body\np,{SECRET}\n", [], "--text-column"),

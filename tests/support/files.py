@@ -1,10 +1,12 @@
 """Write notes as a user would, and read results as a user would."""
 
 import csv
+import gzip
 import hashlib
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tests.support.models import sentence_of
@@ -51,3 +53,15 @@ def snapshot(*folders):
     """The content of every file, to show that nothing changed."""
     files = [path for folder in folders for path in Path(folder).rglob("*") if path.is_file()]
     return {path: hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
+
+
+def write(folder, files):
+    """Write a folder of files from text, bytes, or a list of rows for Parquet."""
+    for name, content in files.items():
+        (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, list):
+            pq.write_table(pa.Table.from_pylist(content), path)
+        else:
+            content = content if isinstance(content, bytes) else content.encode()
+            path.write_bytes(gzip.compress(content) if path.suffix == ".gz" else content)
+    return folder

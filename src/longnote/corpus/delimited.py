@@ -4,28 +4,25 @@ Python's reader does the parsing. DuckDB's refuses mixed line ends, or drops cha
 """
 
 import csv
-import logging
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
-from longnote.corpus.columns import key_of
-from longnote.corpus.faults import LONGEST_ROW_BYTES, UNEVEN_ROW, cause_of, explaining_faults, unreadable
+from longnote.corpus.faults import LONGEST_ROW_BYTES, cause_of, explaining_faults
 from longnote.corpus.files import open_text
+from longnote.corpus.grid import LINES_TO_THE_HEADER, Grid, likeness_to_a_header, mention_title
 from longnote.errors import InputError
 
-log = logging.getLogger(__name__)
-
 _SEPARATORS = ",\t;|"
-_LINES_TO_THE_HEADER = 100
 _LONGEST_HEADER = 100_000
-_MARK = "\ufeff"  # in the middle of a file, where several were joined
+_LINES_OF_A_ROW = 200  # that are searched for the cause of a fault
 
 
 @dataclass(frozen=True)
-class DelimitedFile:
+class DelimitedFile(Grid):
     """A CSV or TSV file, with the separator and the header line that were detected in it."""
 
     path: Path
@@ -37,81 +34,68 @@ class DelimitedFile:
 
     @classmethod
     def open(cls, path: Path, encoding: str, quotes: str, header_names: Collection[str]) -> Self:
-        """Detect the header: the first line with one of `header_names`, or the first with several fields."""
+        """Detect the header and its separator."""
         csv.field_size_limit(LONGEST_ROW_BYTES)
         with open_text(path, encoding, newline="") as file:
-            lines = [line[:_LONGEST_HEADER] for line in islice(file, _LINES_TO_THE_HEADER)] or [""]
-        names = set(map(key_of, header_names))
-
-        def likeness_to_a_header(line: str) -> tuple[bool, int]:
-            fields = [field for field in _split(line, names)[1] if field.strip()]
-            return not names.isdisjoint(map(key_of, fields)), min(len(fields), 2)
-
-        header = max(lines, key=likeness_to_a_header)
-        title, (separator, fields) = lines[: lines.index(header)], _split(header, names)
-        if written := sum(bool(line.strip(_SEPARATORS + " \r\n")) for line in title):
-            log.warning("Ignoring %d line%s above the header of %s.", written, "s" * (written > 1), path)
+            lines = [line[:_LONGEST_HEADER] for line in islice(file, LINES_TO_THE_HEADER)] or [""]
+        header = max(
+            lines, key=lambda line: likeness_to_a_header(_split(line, header_names)[1], header_names)
+        )
+        title, (separator, fields) = lines[: lines.index(header)], _split(header, header_names)
+        mention_title(sum(bool(line.strip(_SEPARATORS + " \r\n")) for line in title), path)
         is_spaced = header.count(separator + " ") >= len(fields) - 1 > 0 and separator != "\t"
         return cls(path, encoding, quotes, len(title), separator, is_spaced)
 
-    def columns(self) -> list[str]:
-        """The column names, made distinct: one that is blank or repeated gets its position."""
-        names: dict[str, str] = {}
-        for position, name in enumerate(self._header()):
-            name = name.strip() or f"column{position}"
-            name = f"{name}_{position}" if name.lower() in names else name
-            names[name.lower()] = name
-        return list(names.values()) or ["column0"]
-
-    def rows(self) -> Iterator[list[str]]:
-        """Each row below the header, but for empty rows and repeats of the header."""
-        header = self._header()
-        width = len(header)
-        may_be_unquoted = self.separator == "\t" and self.quotes == "auto"
-        for line, row in islice(self._records(), 1, None):
-            if not row or (not row[0].strip() and not "".join(row).strip()):
-                continue
-            if len(row) != width:
-                if len(row) < width or "".join(row[width:]).strip():
-                    raise unreadable(self.path, UNEVEN_ROW, line)
-                del row[width:]
-            if row[-1] == header[-1] and row[1:] == header[1:] and row[0].strip(_MARK + '"') == header[0]:
-                continue
-            if may_be_unquoted and any(_holds_rows(field, width) for field in row):
-                raise InputError(
-                    f"In {self.path}, a quote on line {line} seems to swallow the rows after it. "
-                    "Give --quotes none if quotes are plain text there, or --quotes csv if they enclose fields."
-                )
-            yield row
-
-    def _header(self) -> list[str]:
-        _, header = next(self._records(), (0, []))
-        while header and not header[-1].strip():
-            header.pop()
-        return header
-
-    def _records(self) -> Iterator[tuple[int, list[str]]]:
-        """Each record from the header on, with the line on which it starts."""
+    def records(self) -> Iterator[tuple[int, list[str]]]:
         options: dict[str, Any] = {
             "delimiter": self.separator,
             "quoting": csv.QUOTE_NONE if self.quotes == "none" else csv.QUOTE_MINIMAL,
             "skipinitialspace": self.has_blank_after_separator,
         }
+        may_be_unquoted, width = self.separator == "\t" and self.quotes == "auto", 0
         with explaining_faults(self.path), open_text(self.path, self.encoding, newline="") as file:
-            reader = csv.reader(islice(file, self.title_lines, None), strict=True, **options)
+            lines = islice(file, self.title_lines, None)
+            reader = csv.reader(
+                _doubling_quotes(lines) if self.quotes == "backslash" else lines, strict=True, **options
+            )
             line = first = self.title_lines + 1
             try:
                 for record in reader:
+                    width = width or len(record)
+                    if may_be_unquoted and any(_holds_rows(field, width) for field in record):
+                        raise InputError(
+                            f"In {self.path}, a quote on line {line} seems to swallow the rows after it. "
+                            "Give --quotes none if quotes are plain text there, or --quotes csv if they enclose fields."
+                        )
                     yield line, record
                     line = first + reader.line_num
             except csv.Error as error:
-                raise unreadable(self.path, cause_of(str(error)), line) from None
+                raise self.fault(cause_of(str(error)), line) from None
+
+    def fault(self, cause: str, line: int) -> InputError:
+        with open_text(self.path, self.encoding, newline="") as file:
+            nearby = islice(file, line - 1, line + _LINES_OF_A_ROW)
+            if self.quotes != "backslash" and any('\\"' in text for text in nearby):
+                cause = 'a quote is written as \\", as Spark and MySQL do. Give --quotes backslash'
+        return super().fault(cause, line)
 
 
-def _split(line: str, names: set[str]) -> tuple[str, list[str]]:
-    """The separator that sets one of the names apart, or else gives the most fields; and those fields."""
+def _doubling_quotes(lines: Iterator[str]) -> Iterator[str]:
+    """Rewrite Spark's escapes as standard CSV. The reader's `escapechar` would drop every other backslash."""
+    is_quoted = False
+
+    def rewrite(found: re.Match[str]) -> str:
+        nonlocal is_quoted
+        is_quoted ^= found[0] == '"'
+        return {'\\"': '""', "\\\\": "\\"}.get(found[0], '"') if is_quoted else found[0]
+
+    return (re.sub(r'\\["\\]|"', rewrite, line) for line in lines)
+
+
+def _split(line: str, names: Collection[str]) -> tuple[str, list[str]]:
+    """The separator that sets most of the names apart, or else gives the most fields; and those fields."""
     splits = [(mark, next(csv.reader([line], delimiter=mark, skipinitialspace=True))) for mark in _SEPARATORS]
-    return max(splits, key=lambda split: (not names.isdisjoint(map(key_of, split[1])), len(split[1])))
+    return max(splits, key=lambda split: (likeness_to_a_header(split[1], names)[0], len(split[1])))
 
 
 def _holds_rows(field: str, columns: int) -> bool:

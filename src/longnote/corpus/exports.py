@@ -2,19 +2,32 @@
 
 import logging
 import re
+import sqlite3
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from longnote.corpus import fhir
-from longnote.corpus.columns import PATIENT_NAMES, Layout, match_columns, recognise
+from longnote.corpus.columns import Columns, Layout, match_columns
 from longnote.corpus.faults import explaining_faults
-from longnote.corpus.files import SUFFIXES, is_table, list_files, name_those_left_out, open_text, suffix_of
+from longnote.corpus.fhir import notes as fhir
+from longnote.corpus.fhir.attachments import Binaries
+from longnote.corpus.fhir.notes import FhirExport
+from longnote.corpus.fhir.resources import is_fhir
+from longnote.corpus.files import (
+    SUFFIXES,
+    list_files,
+    name_those_left_out,
+    open_text,
+    suffix_of,
+    tables_in_folder,
+)
 from longnote.corpus.memory import MemoryTable
+from longnote.corpus.names import COMMON_NAMES, PATIENT_NAMES, key_of
 from longnote.corpus.settings import SourceSettings
 from longnote.corpus.sources import is_empty, table_expression, tables_among
-from longnote.errors import InputError
-from longnote.io.database import Database, column_types, identifier, register_rows
+from longnote.errors import InputError, list_labels
+from longnote.io.database import Database, column_types, identifier, register_rows, scratch_file
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +45,7 @@ class SourceTable:
 
     expression: str
     types: dict[str, str]  # by column
-    columns: dict[str, str]  # by field of the corpus
-    layout: str
-    own_reason: str = "NULL"  # SQL for the reader's reason to skip a row
+    columns: Columns
 
 
 @dataclass(frozen=True)
@@ -52,27 +63,37 @@ class TextFolder:
                 yield [name.as_posix(), name.parts[0] if len(name.parts) > 1 else "", file.read()]
 
 
-Source = Path | TextFolder | MemoryTable
+Source = Path | TextFolder | FhirExport | MemoryTable
 
 
 def find_notes(
     database: Database, where: Path, settings: SourceSettings, is_input: Callable[[Path], bool]
 ) -> list[Source]:
-    """The tables, or the folder of text files, that hold the notes at a path, folder or glob."""
+    """The tables, the FHIR export or the folder of text files that hold the notes at a path, folder or glob."""
     files = list(filter(is_input, list_files(str(where))))
     if not files and settings.append and where.is_dir():
         return []
     if not files:
         raise InputError(f"No notes file is at {where}. Give a {SUFFIXES} file, or a folder or glob of them.")
     if not where.is_dir():
-        return list(files)
+        resources = _fhir_among(files, settings)
+        tables = [path for path in files if path not in resources]
+        return [
+            *([FhirExport(where, resources)] if resources else []),
+            *(tables and tables_among(tables, str(where))),
+        ]
+    tables = tables_in_folder(files)
+    # Beside ordinary tables, a .json file is a manifest or a sample.
+    if (resources := _fhir_among(files, settings)) and (not tables or set(tables) & set(resources)):
+        name_those_left_out(files, resources, str(where), "files that are not FHIR")
+        return [FhirExport(where, resources)]
     texts = [path for path in files if suffix_of(path) == ".txt"]
-    if any(path.parent != where for path in texts) and not _holds_a_notes_table(database, files, settings):
+    if any(path.parent != where for path in texts) and not _holds_a_notes_table(database, tables, settings):
         name_those_left_out(files, texts, str(where), "files of other formats")
         if any(len(path.relative_to(where).parts) > 2 for path in texts):
             log.warning("Each folder directly in %s is taken for one patient, with all folders in it.", where)
         return [TextFolder(where, texts)]
-    if texts and not any(map(is_table, files)):
+    if texts and not tables:
         raise InputError(f"{where} holds text files but no sub-folders. Give each patient's notes a folder.")
     tables = tables_among(files, str(where))
     notes = _tables_of_notes(tables, where)
@@ -80,36 +101,64 @@ def find_notes(
     return list(notes)
 
 
-def open_notes(database: Database, source: Source, settings: SourceSettings) -> SourceTable | None:
+@contextmanager
+def open_notes(
+    database: Database, source: Source, settings: SourceSettings, kept: Sequence[str] = ()
+) -> Iterator[SourceTable | None]:
     """Make a source of notes readable by DuckDB, and match its columns. None for an empty file."""
-    names: Sequence[str]
     if isinstance(source, TextFolder):
         names = ("note_id", "patient_id", "text")
+        columns = _fixed_columns("text files", names, (), settings, kept)
         table = register_rows(database, names, lambda: source.rows(settings.encoding))
-        return SourceTable(table, dict.fromkeys(names, "VARCHAR"), {n: n for n in names}, "text files")
-    if is_empty(source):
-        return None
-    if settings.patient_id_column is None and isinstance(source, Path) and fhir.is_fhir(source):
-        names = fhir.COLUMNS
-        table = register_rows(database, names, lambda: fhir.document_rows(source, settings.encoding))
-        return SourceTable(table, dict.fromkeys(names, "VARCHAR"), {n: n for n in names}, "FHIR", "reason")
-    header_names = [settings.patient_id_column] if settings.patient_id_column else PATIENT_NAMES
+        yield SourceTable(table, dict.fromkeys(names, "VARCHAR"), columns)
+    elif isinstance(source, FhirExport):
+        columns = _fixed_columns("FHIR", fhir.FIELDS, fhir.OTHERS, settings, kept)
+        with closing(sqlite3.connect(scratch_file(database), check_same_thread=False)) as index:
+            binaries = Binaries(source.files, index)
+            table = register_rows(database, fhir.COLUMNS, lambda: source.rows(binaries, settings))
+            yield SourceTable(table, dict.fromkeys(fhir.COLUMNS, "VARCHAR"), columns)
+    else:
+        yield None if is_empty(source) else _open_table(database, source, settings, kept)
+
+
+def _open_table(
+    database: Database, source: Path | MemoryTable, settings: SourceSettings, kept: Sequence[str]
+) -> SourceTable:
+    header_names = [
+        *([settings.patient_id_column] if settings.patient_id_column else PATIENT_NAMES),
+        *([settings.text_column] if settings.text_column else ["text", *COMMON_NAMES["text"]]),
+    ]
     table = table_expression(database, source, settings.encoding, settings.quotes, header_names)
     types = column_types(database, table)
-    layout, columns = recognise(list(types)), match_columns(list(types), settings, source)
-    return SourceTable(_notes_of(table, layout, columns), types, columns, layout.name)
+    columns = match_columns(list(types), settings, source, kept)
+    if columns.layout.has_events:
+        table = f"(FROM {table} WHERE {identifier(columns.fields['text'])} IS NOT NULL)"
+    return SourceTable(table, types, columns)
 
 
-def _notes_of(table: str, layout: Layout, columns: dict[str, str]) -> str:
-    return f"(FROM {table} WHERE {identifier(columns['text'])} IS NOT NULL)" if layout.has_events else table
+def _fixed_columns(
+    layout: str, fields: Sequence[str], others: Sequence[str], settings: SourceSettings, kept: Sequence[str]
+) -> Columns:
+    if missing := [name for name in settings.keep_column if key_of(name) not in others]:
+        offer = f"Choose among {list_labels(others)}" if others else "Leave out --keep-column"
+        raise InputError(f"Notes from {layout} have no column {list_labels(missing)}. {offer}.")
+    carried = {name: key_of(name) for name in kept if key_of(name) in others}
+    return Columns(Layout(layout, (), {}), {name: name for name in fields}, carried)
 
 
-def _holds_a_notes_table(database: Database, files: list[Path], settings: SourceSettings) -> bool:
+def _fhir_among(files: list[Path], settings: SourceSettings) -> list[Path]:
+    return list(filter(is_fhir, files)) if settings.patient_id_column is None else []
+
+
+def _holds_a_notes_table(database: Database, tables: list[Path], settings: SourceSettings) -> bool:
     """Charts of text files often lie beside a table of labels, and a table of notes beside a manual."""
-    for path in filter(is_table, files):
+    for path in tables:
         try:
-            with explaining_faults(path):
-                if open_notes(database, path, settings):
+            with (
+                explaining_faults(path),
+                open_notes(database, path, settings.model_copy(update={"keep_column": ()})) as table,
+            ):
+                if table:
                     return True
         except InputError:
             continue
@@ -118,8 +167,6 @@ def _holds_a_notes_table(database: Database, files: list[Path], settings: Source
 
 def _tables_of_notes(tables: list[Path], folder: Path) -> list[Path]:
     """Only an export that is recognised loses tables: in any other, one that lacks a column is an error."""
-    if resources := list(filter(fhir.is_fhir, tables)):
-        return resources
     if (folder / "metadata").is_dir() and (
         shards := [t for t in tables if t.is_relative_to(folder / "data")]
     ):

@@ -1,6 +1,7 @@
 """Say why a file cannot be read. A library's own message cannot be passed on, as it quotes the row."""
 
 import gzip
+import json
 import re
 import zlib
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import duckdb
 
+from longnote.corpus.files import open_bytes, suffix_of
 from longnote.corpus.memory import MemoryTable
 from longnote.errors import InputError
 from longnote.io.database import refusal_in
@@ -17,6 +19,7 @@ LONGEST_ROW_BYTES = 32_000_000
 
 _ENCODING = "it is not in the encoding given. Set --encoding, as to cp1252 or utf-16, or save it as UTF-8"
 _GZIP = "the gzip is damaged or cut short. Copy or compress it again"
+_ZSTD = "the .zst is damaged or cut short. Copy or compress it again"
 UNEVEN_ROW = "a row has too many or too few fields. Quote the fields that hold text, or export it again"
 NOT_JSON = "a line is not a JSON object. Give one object a line"
 
@@ -24,6 +27,7 @@ NOT_JSON = "a line is not a JSON object. Give one object a line"
 _CAUSES = {
     "invalid unicode|not utf-?8|invalid utf-?8": "it is not UTF-8. Save it as UTF-8",
     "gzip|zlib": _GZIP,
+    "zstd|frame descriptor|truncated compressed stream": _ZSTD,
     "field limit|maximum_object_size": (
         f"a row is over {LONGEST_ROW_BYTES // 10**6} MB. Remove it, or look for a quote that is never closed"
     ),
@@ -48,15 +52,32 @@ def explaining_faults(path: Path | MemoryTable) -> Iterator[None]:
     except (EOFError, gzip.BadGzipFile, zlib.error):
         raise unreadable(path, _GZIP) from None
     except OSError as error:
-        raise unreadable(path, f"{error.strerror}. Check the file") from None
+        raise unreadable(
+            path, f"{error.strerror}. Check the file" if error.strerror else cause_of(str(error))
+        ) from None
     except UnicodeError:
         raise unreadable(path, _ENCODING) from None
     except duckdb.BinderException:
         raise unreadable(path, "two columns may differ only in case. Rename one") from None
     except (duckdb.InvalidInputException, duckdb.IOException, duckdb.ConversionException) as error:
         message = str(error).replace(str(path), "").partition("Possible fixes")[0]
-        line = re.search(r"(?:Error on Line:|in line) (\d+)", message)
-        raise refusal_in(error) or unreadable(path, cause_of(message), line and int(line[1])) from None
+        cause, line = cause_of(message), re.search(r"Error on Line: (\d+)", message)
+        number = _first_bad_json_line(path) if cause == NOT_JSON else line and int(line[1])
+        raise refusal_in(error) or unreadable(path, cause, number) from None
+
+
+def _first_bad_json_line(path: Path | MemoryTable) -> int | None:
+    """DuckDB's own count is one too high, and leaves out blank lines."""
+    if not isinstance(path, Path) or suffix_of(path) == ".json":
+        return None
+    with explaining_faults(path), open_bytes(path) as file:
+        for number, line in enumerate(file, 1):
+            try:
+                if line.strip() and not isinstance(json.loads(line), dict | None):
+                    return number
+            except ValueError:
+                return number
+    return None
 
 
 def unreadable(path: Path | MemoryTable, cause: str, line: int | None = None) -> InputError:

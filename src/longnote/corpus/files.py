@@ -3,19 +3,36 @@
 import codecs
 import glob
 import gzip
+import io
 import logging
 from pathlib import Path
 from typing import IO, Any
+
+import pyarrow as pa
 
 from longnote.errors import InputError, list_labels
 
 log = logging.getLogger(__name__)
 
 _FORMATS = {".csv": "csv", ".tsv": "csv", ".jsonl": "json", ".ndjson": "json", ".parquet": "parquet"}
+# Beside other tables, a workbook is usually their description, so it is a table only where there is no other.
+_WORKBOOKS = dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "workbook")
 # Among other files these are notes, manifests and licences, so only one that is named is a table.
 _FORMATS_IF_NAMED = {".txt": "csv", ".json": "json"}
+_COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 
-SUFFIXES = ", ".join(_FORMATS) + " (or .gz)"
+SUFFIXES = ", ".join(_FORMATS) + " or .xlsx"
+
+_SAS = "a SAS file. Export it as CSV, or convert it with pandas.read_sas(FILE, encoding='latin-1').to_parquet(NEW)"
+_UNREAD = {
+    **dict.fromkeys((".sas7bdat", ".xpt"), _SAS),
+    **dict.fromkeys(
+        (".zip", ".7z", ".rar", ".tar", ".tgz", ".bz2", ".xz"),
+        "an archive. Unpack it, and give what it holds",
+    ),
+    ".pdf": "a PDF. Extract its text first, as with pdftotext or OCR, into a .txt file in a folder for its patient",
+    **dict.fromkeys((".doc", ".docx"), "a Word document. Save it as a .txt file in a folder for its patient"),
+}
 
 
 def list_files(where: str) -> list[Path]:
@@ -42,33 +59,47 @@ def is_hidden(path: Path) -> bool:
     return any(part.startswith((".", "~$")) or part in litter for part in path.parts)
 
 
-def is_gzip(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
+def compression_of(path: Path) -> str | None:
+    return _COMPRESSIONS.get(path.suffix.lower())
 
 
 def suffix_of(path: Path) -> str:
-    """The file's suffix in lower case, ignoring a final .gz."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    """The file's suffix in lower case, ignoring that of a compression."""
+    return Path(path.stem if compression_of(path) else path.name).suffix.lower()
 
 
-def is_table(path: Path) -> bool:
-    return suffix_of(path) in _FORMATS
+def tables_in_folder(files: list[Path]) -> list[Path]:
+    """Those of a folder's files whose suffix makes them tables."""
+    tables = [path for path in files if suffix_of(path) in _FORMATS]
+    return tables or [path for path in files if suffix_of(path) in _WORKBOOKS]
 
 
 def format_of(path: Path) -> str | None:
-    """The format that the file's suffix implies: csv, json, parquet, or None."""
-    return (_FORMATS | _FORMATS_IF_NAMED).get(suffix_of(path))
+    """The format that the file's suffix implies: csv, json, parquet, workbook, or None."""
+    return (_FORMATS | _WORKBOOKS | _FORMATS_IF_NAMED).get(suffix_of(path))
 
 
-def open_bytes(path: Path) -> IO[bytes] | gzip.GzipFile:
-    """Open a file for reading bytes, decompressing it if it is a gzip."""
-    return gzip.open(path) if is_gzip(path) else path.open("rb")
+def refuse_unread_formats(files: list[Path]) -> None:
+    """Say how to convert the first file that is in a well-known format which longnote does not read."""
+    for path in files:
+        if what := _UNREAD.get(suffix_of(path)):
+            raise InputError(f"Cannot read {path}: it is {what}.")
 
 
-def open_text(path: Path, encoding: str, newline: str | None = None) -> IO[Any]:
-    """Open a file for reading text, decompressing it if it is a gzip."""
-    options: dict[str, Any] = {"encoding": codec_of(encoding), "newline": newline}
-    return gzip.open(path, "rt", **options) if is_gzip(path) else path.open(**options)
+def open_bytes(path: Path) -> Any:
+    """Open a file for reading bytes, decompressing it if its name says so."""
+    match compression_of(path):
+        case "gzip":
+            return gzip.open(path)
+        case "zstd":
+            return io.BufferedReader(pa.input_stream(path, "zstd"))
+    return path.open("rb")
+
+
+def open_text(path: Path, encoding: str, newline: str | None = None) -> IO[str]:
+    """Open a file for reading text, decompressing it if its name says so."""
+    codec = codec_of(encoding)
+    return io.TextIOWrapper(open_bytes(path), codec, newline=newline)
 
 
 def codec_of(encoding: str) -> str:

@@ -7,19 +7,21 @@ from typing import Any
 
 import pyarrow as pa
 
-from longnote.corpus.exports import Source, TextFolder, find_notes
+from longnote.corpus.exports import Source, find_notes
 from longnote.corpus.memory import MemoryTable
+from longnote.corpus.names import key_of
 from longnote.corpus.parts import FORMAT, Corpus
 from longnote.corpus.rows import load_rows
 from longnote.corpus.settings import SourceSettings
 from longnote.errors import InputError, list_labels, without_credentials
-from longnote.io.database import Database, column, open_database, scalar, write_query
+from longnote.io.database import Database, column, identifier, open_database, write_query
 from longnote.io.storage import Location
 from longnote.schema import NOTES, SKIPPED
 
 log = logging.getLogger(__name__)
 
 MOST_NOTES_A_PATIENT = 1_000_000
+_NOT_REPLACED = "ANTI JOIN ids ON note_id = ids.id"
 
 
 def write_corpus(
@@ -30,25 +32,29 @@ def write_corpus(
     folder: Location,
 ) -> dict[str, Any]:
     """Write `notes/` and `skipped.parquet` into the folder, and return what describes them."""
-    layouts = load_rows(
-        database, files, settings, earlier.categories() if earlier and settings.category else []
+    kept = _columns_to_keep(settings, earlier)
+    loaded = load_rows(
+        database, files, settings, kept, earlier.categories() if earlier and settings.category else []
     )
     _merge(database, earlier)
     reasons = dict(
         database.execute("SELECT reason, count(*) FROM skipped GROUP BY ALL ORDER BY ALL").fetchall()
     )
-    described = _describe(database, sum(reasons.values()))
+    described = _describe(database, sum(reasons.values()), kept)
     if not described["notes"]:
         raise InputError(_nothing_usable(without_credentials(str(settings.notes)), reasons))
     _check_chart_sizes(database)
+    for notice, level in loaded.notices.items():
+        log.log(level, notice)
 
-    Corpus.write(database, "notes", folder)
+    Corpus.write(database, "notes", folder, kept)
     write_query(database, "FROM skipped ORDER BY note_id", folder / "skipped.parquet")
     return {
         "format": FORMAT,
-        "layouts": sorted(layouts),
-        "files": sum(len(source.files) if isinstance(source, TextFolder) else 1 for source in files),
-        "rows_in_files": scalar(database, "SELECT count(*) FROM raw"),
+        "layouts": loaded.layouts,
+        "files": sum(1 if isinstance(source, Path | MemoryTable) else len(source.files) for source in files),
+        "rows_in_files": loaded.rows_in_files,
+        "kept_columns": kept,
         "skipped_by_reason": reasons,
         **described,
     }
@@ -56,14 +62,26 @@ def write_corpus(
 
 def write_selection(database: Database, corpus: Corpus, condition: str, folder: Location) -> dict[str, Any]:
     """Write the notes that meet an SQL condition as a corpus, and return what has changed in its description."""
-    database.from_arrow(corpus.scan()).filter(condition).create("notes")
-    Corpus.write(database, "notes", folder)
+    database.from_arrow(corpus.scan_whole()).filter(condition).create("notes")
+    Corpus.write(database, "notes", folder, kept := corpus.kept_columns)
     (corpus.folder / "skipped.parquet").copy_to(folder / "skipped.parquet")
-    return _describe(database, len((folder / "skipped.parquet").read_table(["reason"])))
+    return _describe(database, len((folder / "skipped.parquet").read_table(["reason"])), kept)
 
 
-def _describe(database: Database, skipped: int) -> dict[str, Any]:
-    described = ", ".join(name for name in NOTES.names if name != "text")
+def _columns_to_keep(settings: SourceSettings, earlier: Corpus | None) -> list[str]:
+    """Those that the corpus has, so that a night's run need not name them again, and then the new ones."""
+    names: dict[str, str] = {}
+    for name in [*(earlier.kept_columns if earlier else []), *settings.keep_column]:
+        if key_of(name) in (*NOTES.names, "bucket", "position", "reason", ""):
+            raise InputError(
+                f"The corpus has its own use for the name '{name}'. Rename that column to keep it."
+            )
+        names.setdefault(key_of(name), name)
+    return list(names.values())
+
+
+def _describe(database: Database, skipped: int, kept: Sequence[str]) -> dict[str, Any]:
+    described = ", ".join(identifier(name) for name in [*NOTES.names, *kept] if name != "text")
     notes, patients, in_error, text_bytes, digest = database.execute(f"""
         SELECT count(*), count(DISTINCT patient_id), count(*) FILTER (is_error), coalesce(sum(text_bytes), 0),
             md5(bit_xor(md5_number(to_json(row({described}))::VARCHAR))::VARCHAR)
@@ -80,12 +98,13 @@ def _merge(database: Database, earlier: Corpus | None) -> None:
     if earlier is not None:
         with (earlier.folder / "skipped.parquet").open_parquet() as file:
             earlier_skipped = pa.RecordBatchReader.from_batches(SKIPPED, file.iter_batches())
-            for name, stream in [("earlier_notes", earlier.scan()), ("earlier_skipped", earlier_skipped)]:
+            for name, stream in [
+                ("earlier_notes", earlier.scan_whole()),
+                ("earlier_skipped", earlier_skipped),
+            ]:
                 database.from_arrow(stream).create(name)
-        notes += (
-            f" UNION ALL SELECT {', '.join(NOTES.names)} FROM earlier_notes ANTI JOIN ids ON note_id = id"
-        )
-        skipped += " UNION ALL SELECT * FROM earlier_skipped ANTI JOIN ids ON note_id = id"
+        notes += f" UNION ALL BY NAME SELECT * EXCLUDE (bucket, position) FROM earlier_notes {_NOT_REPLACED}"
+        skipped += f" UNION ALL SELECT * FROM earlier_skipped {_NOT_REPLACED}"
     database.execute(f"CREATE VIEW notes AS {notes}; CREATE VIEW skipped AS {skipped}")
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from longnote.corpus.columns import PATIENT_NAMES, key_of
+from longnote.corpus.checks import why_not_a_date
 from longnote.corpus.memory import MemoryTable, TableInput
+from longnote.corpus.names import PATIENT_NAMES, find, key_of
 from longnote.corpus.settings import SourceSettings
 from longnote.corpus.small_tables import read_small_tables
 from longnote.errors import InputError, list_labels
@@ -89,11 +90,7 @@ def read_splits(database: Database, where: TableInput, settings: SourceSettings)
 def _examples(
     database: Database, path: Path | MemoryTable, rows: pd.DataFrame, settings: SourceSettings
 ) -> pd.DataFrame:
-    by_key = {key_of(name): name for name in rows}
-    keys = {
-        key: next((by_key[name] for name in _aliases(key, settings) if name in by_key), None)
-        for key in _ALIASES
-    }
+    keys = {key: find(rows.columns, _aliases(key, settings)) for key in _ALIASES}
     if keys["patient_id"] is None:
         raise InputError(
             f"{path} has no column 'patient_id' or 'subject_id'. Its first row must name the columns."
@@ -117,7 +114,7 @@ def _examples(
         raise InputError(
             f"In {path}, prediction_time is empty. Fill it in, or remove the column to use every note."
         )
-    return _checked(table, path)
+    return _checked(table, path, settings)
 
 
 def _cell(text: str) -> str:
@@ -131,16 +128,14 @@ def _aliases(key: str, settings: SourceSettings) -> tuple[str, ...]:
     return (*([key_of(given)] if given else []), *_ALIASES[key])
 
 
-def _checked(table: pd.DataFrame, path: Path | MemoryTable) -> pd.DataFrame:
+def _checked(table: pd.DataFrame, path: Path | MemoryTable, settings: SourceSettings) -> pd.DataFrame:
     if table["(time written)"].astype("string").str.contains(_OFFSET).any():
         log.warning("The times of %s became UTC. The notes' times must have offsets too, or be in UTC.", path)
-    faults = {
-        "there is no patient id. Fill it in, or remove the row": table["patient_id"].isna(),
-        "the prediction_time is not a clear date. Give its pattern, as in --date-format '%d/%m/%Y %H:%M'": (
-            table.pop("(time written)").notna() & table["prediction_time"].isna()
-        ),
-    }
-    for fault, rows in faults.items():
-        if rows.any():
-            raise InputError(f"In {path}, row {rows.idxmax() + 1}, {fault}.")
+    if (nameless := table["patient_id"].isna()).any():
+        raise InputError(
+            f"In {path}, row {nameless.idxmax() + 1}, there is no patient id. Fill it in, or remove the row."
+        )
+    if len(unread := table.pop("(time written)")[table["prediction_time"].isna()].dropna()):
+        fault = why_not_a_date(unread.iloc[0], settings)
+        raise InputError(f"In {path}, row {unread.index[0] + 1}, the prediction_time {fault}.")
     return table

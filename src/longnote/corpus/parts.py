@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from longnote.corpus.values import TO_END_OF_DAY
 from longnote.errors import check_format
-from longnote.io.database import Database, stream_by_bucket
+from longnote.io.database import Database, identifier, stream_by_bucket
 from longnote.io.outputs import read_summary
 from longnote.io.storage import Location
 from longnote.schema import NOTES, Indices
@@ -44,17 +44,19 @@ class Corpus:
         return cls(folder)
 
     @classmethod
-    def write(cls, database: Database, notes: str, folder: Location) -> Self:
-        """Write the table or view `notes`. A patient's bucket changes only when the corpus doubles."""
+    def write(cls, database: Database, notes: str, folder: Location, kept: Sequence[str] = ()) -> Self:
+        """Write the table or view `notes`, with the columns `kept`. Buckets change only when it doubles."""
+        schema = pa.schema([*NOTES, *((name, pa.string()) for name in kept)])
         count = database.execute(f"SELECT count(*) FROM {notes}").fetchall()[0][0]
         buckets = 2 ** max(0, math.ceil(math.log2(max(count, 1) / _NOTES_PER_BUCKET)))
         query = f"""
-            SELECT {", ".join(NOTES.names)}, (md5_number_lower(patient_id) % {buckets})::INTEGER AS bucket
+            SELECT {", ".join(map(identifier, schema.names))},
+                (md5_number_lower(patient_id) % {buckets})::INTEGER AS bucket
             FROM {notes} ORDER BY bucket, patient_id, {CHART_ORDER}
         """
         corpus = cls(folder)
         for bucket, pieces in stream_by_bucket(database, query, _ROWS_PER_GROUP):
-            corpus.part(bucket).write_tables(piece.cast(NOTES) for piece in pieces)
+            corpus.part(bucket).write_tables(piece.cast(schema) for piece in pieces)
         return corpus
 
     @property
@@ -62,10 +64,27 @@ class Corpus:
         parts = (re.fullmatch(r"part-(\d+)\.parquet", name) for name in (self.folder / "notes").files())
         return [int(part[1]) for part in parts if part]
 
+    @property
+    def kept_columns(self) -> list[str]:
+        """The user's own columns, which follow those of `schema.NOTES` in every part."""
+        for bucket in self.buckets[:1]:
+            with self.part(bucket).open_parquet() as file:
+                return file.schema_arrow.names[len(NOTES) :]
+        return []
+
+    def scan_whole(self) -> pa.RecordBatchReader:
+        """`scan` with every column, the user's own too."""
+        return self.scan([*NOTES.names, *self.kept_columns])
+
     def scan(self, columns: Sequence[str] = NOTES.names) -> pa.RecordBatchReader:
         """A stream of these columns, then each note's `bucket` and its `position` in that."""
         places = [("bucket", pa.int32()), ("position", pa.int64())]
-        schema = pa.schema([*(NOTES.field(name) for name in columns), *places])
+        schema = pa.schema(
+            [
+                *(NOTES.field(name) if name in NOTES.names else (name, pa.string()) for name in columns),
+                *places,
+            ]
+        )
         return pa.RecordBatchReader.from_batches(schema, self._batches(columns, schema))
 
     def texts(self, bucket: int, positions: Indices) -> pa.Table:

@@ -4,6 +4,7 @@ import logging
 import re
 import shlex
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Self
@@ -35,6 +36,7 @@ class DroppedNotes:
 
     count: int
     drafts: list[tuple[Location, int]]  # the files to set aside, each with its number of notes
+    flags: Sequence[str] = ()  # with which `ingest` reads them back unchanged
 
     @classmethod
     def find(cls, database: Database, earlier: Corpus, scratch: Location) -> Self:
@@ -46,7 +48,7 @@ class DroppedNotes:
         count = scalar(database, f"SELECT count(*) FROM earlier_keys {_DROPPED}")
         if not count or not (read_summary(earlier.folder) or {})["settings"]["append"]:
             return cls(count, [])
-        database.register("earlier", earlier.scan()).execute(
+        database.register("earlier", earlier.scan_whole()).execute(
             f"CREATE TABLE dropped AS FROM earlier {_DROPPED}"
         )
         unused = ["text_hash", "text_bytes", "bucket", "position"]
@@ -58,7 +60,9 @@ class DroppedNotes:
             if size := scalar(database, f"SELECT count(*) {rows}"):
                 drafts.append((file := scratch / f"{name}{ending}.parquet", size))
                 write_query(database, f"SELECT * EXCLUDE ({', '.join(unused)}) {rows}", file)
-        return cls(count, drafts)
+        flags = [word for name in earlier.kept_columns for word in ("--keep-column", name)]
+        has_markup = scalar(database, "SELECT count(*) FILTER (is_marked_up(text)) FROM dropped")
+        return cls(count, drafts, [*flags, *(["--keep-markup"] if has_markup else [])])
 
     def set_aside(self, root: Location) -> None:
         """Move the drafts into `set-aside/`, and warn the user. Call this before the corpus is replaced."""
@@ -70,5 +74,7 @@ class DroppedNotes:
         for draft, size in self.drafts:
             draft.move_to(file := root / FOLDER / draft.name)
             what = "earlier versions of notes" if "-replaced" in file.name else "notes"
-            command = shlex.join(["longnote", "ingest", str(file), "--append", "--out", str(root)])
+            command = shlex.join(
+                ["longnote", "ingest", str(file), "--append", "--out", str(root), *self.flags]
+            )
             log.warning(f"{size:,} {what} were set aside. To bring them back, run: {command}")

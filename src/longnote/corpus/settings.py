@@ -39,12 +39,23 @@ class SourceSettings(MemorySettings):
     """The column that holds the kind of note."""
     is_error_column: str | None = None
     """The column that flags notes entered in error."""
+    line_column: str | None = None
+    """The column that numbers the pieces of a note, such as Epic's LINE. They are joined in its order."""
+    version_column: str | None = None
+    """The column that numbers or dates the versions of a note. The highest is kept."""
+    keep_column: Several[str] = ()
+    """Carry this column into the corpus, as text. Repeatable."""
+    null: Several[str] = ()
+    """A word that stands for a missing value in every column, such as NULL. Repeatable."""
+    keep_markup: bool = False
+    """Store notes that are RTF or HTML documents as they are, and not just their text."""
     date_format: Several[str] = ()
     """A strptime pattern for dates that could be read two ways, such as '%d/%m/%Y %H:%M'. Repeatable."""
     encoding: str = "utf-8"
     """The encoding of CSV, TSV and text files, such as cp1252, latin-1 or utf-16."""
-    quotes: Literal["auto", "csv", "none"] = "auto"
-    """csv: a " encloses a field. none: it is plain text. auto is csv, but refuses a TSV that looks unquoted."""
+    quotes: Literal["auto", "csv", "backslash", "none"] = "auto"
+    """csv: a " encloses a field. backslash: so does it, and \\" is a quote, as in Spark. none: it is plain text.
+    auto is csv, but refuses a TSV that looks unquoted."""
 
 
 class ReadingOptions(TypedDict, total=False):
@@ -61,6 +72,10 @@ class ReadingOptions(TypedDict, total=False):
     storetime_column: str
     is_error_column: str
     category_column: str
+    line_column: str
+    version_column: str
+    null: str | Sequence[str]
+    keep_markup: bool
 
 
 class CorpusSettings(FolderSettings, SourceSettings):

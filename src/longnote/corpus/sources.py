@@ -1,22 +1,27 @@
 """Find the user's tables, and give each to DuckDB. Notes, labels and MIMIC's tables all come this way."""
 
 import glob
-from collections.abc import Collection
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from pathlib import Path
 
-from longnote.corpus.columns import PATIENT_NAMES
 from longnote.corpus.delimited import DelimitedFile
 from longnote.corpus.faults import LONGEST_ROW_BYTES
 from longnote.corpus.files import (
     SUFFIXES,
+    compression_of,
     format_of,
-    is_gzip,
-    is_table,
     name_those_left_out,
     open_bytes,
+    refuse_unread_formats,
     suffix_of,
+    tables_in_folder,
 )
+from longnote.corpus.grid import Grid
 from longnote.corpus.memory import MemoryTable
+from longnote.corpus.names import PATIENT_NAMES
+from longnote.corpus.workbook import Workbook
 from longnote.errors import InputError, without_credentials
 from longnote.io.database import Database, column, literal, register_rows
 
@@ -24,9 +29,29 @@ _PIECE_BYTES = 2**20
 _NO_HIVE = "hive_partitioning = false"
 
 
+@dataclass(frozen=True)
+class _File:
+    path: Path
+    encoding: str
+    quotes: str
+    header_names: Collection[str]
+
+
+_READERS: dict[str, Callable[[Database, _File], str]] = {
+    "csv": lambda database, file: _grid_expression(database, DelimitedFile.open(**vars(file))),
+    "json": lambda database, file: _json_expression(database, file.path),
+    "parquet": lambda database, file: _parquet_expression(database, file.path),
+    "workbook": lambda database, file: _grid_expression(
+        database, Workbook.open(file.path, file.header_names)
+    ),
+}
+
+
 def tables_among(files: list[Path], where: str) -> list[Path]:
     """The files to read as tables: all that were named, or those of a folder that have a table's suffix."""
-    tables = list(filter(is_table, files)) if Path(where).expanduser().is_dir() else files
+    tables = tables_in_folder(files) if Path(where).expanduser().is_dir() else files
+    refuse_unread_formats(tables or files)
+    refuse_edited_delta_tables(tables)
     name_those_left_out(files, tables, where, "files of other formats")
     if not tables:
         raise InputError(
@@ -35,11 +60,25 @@ def tables_among(files: list[Path], where: str) -> list[Path]:
     return tables
 
 
+def refuse_edited_delta_tables(files: list[Path]) -> None:
+    """A Delta table keeps the files of deleted and changed rows, and only its log says which still count."""
+    folders = {folder for path in files if format_of(path) == "parquet" for folder in path.resolve().parents}
+    for log in sorted(log for folder in folders if (log := folder / "_delta_log").is_dir()):
+        is_whole = (log / f"{0:020}.json").exists()
+        if not is_whole or any(
+            re.search(rb'\{\s*"remove"\s*:', commit.read_bytes()) for commit in log.glob("*.json")
+        ):
+            raise InputError(
+                f"{log.parent} is a Delta table whose _delta_log may delete rows that its files still hold. Write its "
+                "current rows as plain Parquet, as with spark.read.format('delta').load(TABLE).write.parquet(NEW)."
+            )
+
+
 def is_empty(path: Path | MemoryTable) -> bool:
-    """Whether a text file holds nothing. A gzip or Parquet file of no bytes is a failed copy instead."""
+    """Whether a text file holds nothing. A compressed or Parquet file of no bytes is a failed copy instead."""
     if isinstance(path, MemoryTable):
         return not len(path.rows.columns)
-    if path.stat().st_size == 0 and is_gzip(path):
+    if path.stat().st_size == 0 and compression_of(path):
         raise EOFError
     with open_bytes(path) as file:
         start = file.read(_PIECE_BYTES)
@@ -56,21 +95,15 @@ def table_expression(
 ) -> str:
     """SQL that reads a file, or a table in memory, any number of times. Use it within `explaining_faults`.
 
-    CSV gives every field as the text that was written. Its header, which a title may precede, is known by
-    holding one of `header_names`.
+    CSV and workbooks give every field as text. Their header, which a title may precede, is known by holding the most
+    of `header_names`.
     """
     if isinstance(path, MemoryTable):
         database.register("memory_table", path.rows)  # in the place of the last one, which has been read
         return "memory_table"
-    match format_of(path):
-        case "parquet":
-            return _parquet_expression(database, path)
-        case "json":
-            return _json_expression(database, path)
-        case "csv":
-            file = DelimitedFile.open(path, encoding, quotes, header_names)
-            return register_rows(database, file.columns(), file.rows)
-    raise InputError(f"Cannot tell the format of {path}. Its name must end in {SUFFIXES}.")
+    if (read := _READERS.get(format_of(path) or "")) is None:
+        raise InputError(f"Cannot tell the format of {path}. Its name must end in {SUFFIXES}.")
+    return read(database, _File(path, encoding, quotes, header_names))
 
 
 def bulk_expression(database: Database, path: Path, header_names: Collection[str]) -> str:
@@ -82,18 +115,22 @@ def bulk_expression(database: Database, path: Path, header_names: Collection[str
         return table_expression(database, path)
     file = DelimitedFile.open(path, "utf-8", "auto", header_names)
     if file.title_lines or file.has_blank_after_separator:
-        return register_rows(database, file.columns(), file.rows)
+        return _grid_expression(database, file)
     columns = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in file.columns())
     return f"""read_csv({_file_arguments(path)}, auto_detect = false, header = true, columns = {{{columns}}},
         delim = {literal(file.separator)}, quote = '"', escape = '"', parallel = false)"""
 
 
 def check_whole(path: object) -> None:
-    """Read a gzip to its end, to catch a bad checksum, which DuckDB misses. CSV is checked as it is read."""
-    if isinstance(path, Path) and is_gzip(path) and format_of(path) != "csv":
+    """Read compressed JSON to its end, to catch damage that DuckDB misses. CSV is checked as it is read."""
+    if isinstance(path, Path) and compression_of(path) and format_of(path) != "csv":
         with open_bytes(path) as file:
             while file.read(_PIECE_BYTES):
                 pass
+
+
+def _grid_expression(database: Database, grid: Grid) -> str:
+    return register_rows(database, grid.columns(), grid.rows)
 
 
 def _parquet_expression(database: Database, path: Path) -> str:
@@ -125,7 +162,7 @@ def _json_type(found: set[str]) -> str:
 
 
 def _file_arguments(path: Path) -> str:
-    return f"{_name(path)}, {_NO_HIVE}, compression = {literal('gzip' if is_gzip(path) else 'uncompressed')}"
+    return f"{_name(path)}, {_NO_HIVE}, compression = {literal(compression_of(path) or 'uncompressed')}"
 
 
 def _name(path: Path) -> str:

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
+from longnote.corpus.checks import check_categories
 from longnote.corpus.exports import Source, find_notes
 from longnote.corpus.ingest import write_corpus, write_selection
 from longnote.corpus.memory import MemoryTable, TableInput
 from longnote.corpus.parts import Corpus
-from longnote.corpus.rows import check_categories
 from longnote.corpus.set_aside import DroppedNotes, is_set_aside
 from longnote.corpus.settings import CorpusSettings
 from longnote.corpus.values import in_categories

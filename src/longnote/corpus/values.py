@@ -27,6 +27,7 @@ CREATE OR REPLACE MACRO day_written(value) AS list_any_value(
 CREATE OR REPLACE MACRO latest(value) AS
     [if(instant = instant::DATE AND NOT contains(value, ':'), end_of_day(instant), instant)
         FOR instant IN [moment(value)]][1];
+CREATE OR REPLACE MACRO version_number(value) AS coalesce(try_cast(value AS DOUBLE), epoch(moment(value)));
 """
 
 # Spellings that can be read one way only: the year comes first, or the month is a word.
@@ -36,15 +37,18 @@ _CLEAR_FORMATS = [day + clock for day in _DAYS.split("|") for clock in _CLOCKS] 
 
 
 def define_macros(database: Database, date_formats: tuple[str, ...] = ()) -> None:
-    """Define tidy, stated, is_blank, flag, moment, day_written, latest and end_of_day."""
+    """Define tidy, stated, is_blank, flag, moment, day_written, latest, end_of_day and version_number."""
     database.execute(_TEXT)
     _define_moment(database, date_formats)
     database.execute(f"CREATE OR REPLACE MACRO end_of_day(day) AS day + {TO_END_OF_DAY}")
     database.execute(_DATES)
 
 
-def as_text(name: str, kind: str) -> str:
-    """SQL for a column of this DuckDB type as text."""
+def as_text(name: str, kind: str, nulls: Sequence[str] = ()) -> str:
+    """SQL for a column of this DuckDB type as text. The words in `nulls` count as missing."""
+    if nulls:
+        text = as_text(name, kind)
+        return f"CASE WHEN trim({text}) NOT IN ({', '.join(map(literal, nulls))}) THEN {text} END"
     name = identifier(name)
     if kind == "BLOB":
         return f"decode({name})"
@@ -70,7 +74,9 @@ def is_nested(kind: str) -> bool:
 
 def _define_moment(database: Database, formats: tuple[str, ...]) -> None:
     """Times with an offset become UTC. A date that could be read two ways needs a format."""
-    readings = [f"try_strptime(written, {literal(pattern)})::TIMESTAMPTZ" for pattern in formats]
+    # DuckDB's %f stops at six digits, where SQL Server writes seven and Oracle nine.
+    patterns = dict.fromkeys(form for given in formats for form in (given, given.replace("%f", "%n")))
+    readings = [f"try_strptime(written, {literal(pattern)})::TIMESTAMPTZ" for pattern in patterns]
     readings += [
         r"""if(regexp_matches(written, '^\d{4}[-/]'),
             try_cast(regexp_replace(written, ' ([+-]\d\d:?\d\d)$', '\1') AS TIMESTAMPTZ), NULL)""",

@@ -44,6 +44,12 @@ def open_database(scratch: Location, memory_gb: float = DEFAULT_MEMORY_GB) -> It
             database.interrupt()  # after Ctrl-C a query runs on, and closing would wait for it
 
 
+def scratch_file(database: Database) -> str:
+    """A new file name beside the database, which goes when the database does. For one in memory, `:memory:`."""
+    path = column(database, "SELECT path FROM duckdb_databases() WHERE database_name = current_database()")[0]
+    return f"{path}.{uuid.uuid4().hex}" if path else ":memory:"
+
+
 def scalar(database: Database, query: str, *parameters: object) -> int:
     """Run a query that gives one integer."""
     return int(database.execute(query, parameters).fetchall()[0][0])

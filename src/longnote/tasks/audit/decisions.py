@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from longnote.corpus.columns import key_of
 from longnote.corpus.memory import MemoryTable, TableInput
+from longnote.corpus.names import key_of
 from longnote.corpus.settings import SourceSettings
 from longnote.corpus.small_tables import read_small_tables
 from longnote.errors import InputError, list_labels

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from longnote.corpus.columns import key_of
 from longnote.corpus.labels import KEYS, as_binary
+from longnote.corpus.names import key_of
 from longnote.errors import InputError, list_labels
 
 log = logging.getLogger(__name__)

@@ -9,9 +9,9 @@ from typing import Any, Self, Unpack
 import pandas as pd
 import pyarrow as pa
 
-from longnote.corpus.columns import key_of
 from longnote.corpus.ingest import read_in_memory
 from longnote.corpus.labels import KEYS, as_binary, read_examples
+from longnote.corpus.names import key_of
 from longnote.corpus.parts import Corpus
 from longnote.corpus.settings import ReadingOptions
 from longnote.encoders.catalog import Device

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import duckdb
 
-from longnote.corpus.columns import key_of
 from longnote.corpus.faults import explaining_faults
+from longnote.corpus.names import key_of
 from longnote.corpus.sources import bulk_expression, table_expression
 from longnote.errors import InputError
 from longnote.io.database import Database, column, identifier
