@@ -160,7 +160,7 @@ def run_page(tiny_model, tmp_path, monkeypatch):
 
 
 def test_the_readme_example_runs(run_page):
-    assert run_page("README.md")["vectors"].shape == (2, 4 * WIDTH)
+    assert run_page("README.md")["vectors"].shape == (2, WIDTH)
 
 
 def test_the_encoder_examples_of_the_api_page_run(run_page):
