@@ -295,3 +295,21 @@ def test_kept_columns_survive_append_erase_and_being_set_aside(table, ingest, sa
     assert cli(*shlex.split(command)).code == 0
     assert read_rows(tmp_path / "out/corpus/notes")[:3] == before
     assert "its own use for the name 'Text'" in said(table(HEADER + "9,r,d\n"), "--keep-column", "Text")[1]
+
+
+def test_dropping_old_versions_leaves_row_ids_that_a_checkpoint_keeps(tmp_path):
+    """Notes are matched to their ids by row id, and DuckDB renumbers rows around those that were deleted."""
+    unused = ", ".join(
+        f"'' AS {name}"
+        for name in ("line", "patient_id", "encounter_id", "charttime", "storetime", "text_hash", "reason")
+    )
+    with open_database(Location.parse(tmp_path)) as database:
+        database.execute(f"""
+            CREATE MACRO version_number(value) AS value::DOUBLE;
+            CREATE TABLE raw AS SELECT range // 3 AS note_id, range % 3 AS version, {unused} FROM range(900000);
+            CHECKPOINT
+        """)
+        assert repeats.keep_last_versions(database) == 600_000
+        database.execute("CREATE TABLE ids AS SELECT rowid AS position, note_id AS id FROM raw; CHECKPOINT")
+        matched = database.sql("FROM raw JOIN ids ON raw.rowid = position AND note_id = id").count("*")
+        assert matched.fetchall() == [(300_000,)]

@@ -18,7 +18,7 @@ def keep_last_versions(database: Database) -> int:
     """Delete from `raw` all but each note's highest version, and exact repeats of that. Returns how many rows went."""
     if not scalar(database, "SELECT count(version) FROM raw"):
         return 0
-    return scalar(
+    deleted = scalar(
         database,
         """
         DELETE FROM raw WHERE rowid IN (
@@ -30,6 +30,9 @@ def keep_last_versions(database: Database) -> int:
                 OR row_number() OVER (PARTITION BY note_id, number, content ORDER BY position) > 1)
         """,
     )
+    if deleted:  # DuckDB would close the gaps at some later checkpoint, and so change row ids that are in use
+        database.execute("CREATE OR REPLACE TABLE raw AS FROM raw")
+    return deleted
 
 
 def joined_lines(database: Database, memory_gb: float) -> Iterator[str]:
