@@ -63,6 +63,7 @@ def test_crashes_that_no_few_notes_explain_end_the_run(tmp_path, crashes):
         attempts_until_done(tmp_path, crashes, ["alive"] * 20)
 
 
+@pytest.mark.slow
 def test_embed_lists_a_note_that_kills_real_workers_and_keeps_the_rest(
     shared_ray, tiny_model, tmp_path, monkeypatch
 ):

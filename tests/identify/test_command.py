@@ -148,6 +148,7 @@ def test_a_setting_of_han_affects_its_trials_alone(study, change, left):
     assert longnote.identify(out=study[0], dry_run=True, **study[1] | change)["trials_left"] == left
 
 
+@pytest.mark.slow
 def test_htn_trains_its_backbone_on_two_workers(study):
     out, options = study
     changes = {
@@ -189,6 +190,7 @@ def test_a_search_is_won_on_validation_and_a_failed_trial_is_reported(shared_ray
     assert "2 of 2 failed" in (tmp_path / "out/identify/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_xgboost_trains_across_workers_with_ray_train(shared_ray, themed, tmp_path):
     options = LEXICAL | {"classifier": "xgboost", "seeds": 1, "draws": 3, "out": tmp_path}
     scores = []
