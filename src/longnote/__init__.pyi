@@ -418,6 +418,8 @@ def audit(
     notes: PathLike | _Table | None = None,
     *,
     out: PathLike = 'longnote-out',
+    patients: PathLike | _Table | None = None,
+    peer_column: str | Sequence[str] = (),
     budget: int | None = None,
     decisions: PathLike | _Table | None = None,
     excerpts: bool = False,

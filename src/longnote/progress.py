@@ -29,7 +29,8 @@ def progress(title: str, total: int, done: int = 0, delay: float = 0) -> Iterato
         done, now = done + amount, time.monotonic()
         bar.set_postfix_str(remark, refresh=False)
         bar.update(amount)
-        if amount and not has_screen and (now - last_line >= _SECONDS_BETWEEN_LINES or done == total):
+        is_worth_an_end = done == total and (not delay or last_line > started)
+        if amount and not has_screen and (now - last_line >= _SECONDS_BETWEEN_LINES or is_worth_an_end):
             left = timedelta(seconds=round((now - started) * (total - done) / (done - at_start)))
             log.info("%s: %d%%, %s, %s left", title, 100 * done // total, remark, left)
             last_line = now

@@ -8,6 +8,8 @@ import pytest
 
 import longnote
 from longnote.matcher import model as matcher
+from longnote.matcher import note_table
+from longnote.tasks.audit import checking, search
 from tests.support.charts import chart_rows, moved, note_of
 from tests.support.cluster import CHECKOUT
 from tests.support.files import snapshot, write_csv
@@ -75,7 +77,7 @@ def test_a_matcher_and_its_results_can_live_in_an_object_store(audited, bucket, 
     longnote.audit(notes, out=bucket, store=out / "store", fitted=out / "audit/model")
     (tmp_path / "none.csv").write_text("")
     summary = longnote.audit(tmp_path / "none.csv", out=bucket, append=True, fitted=f"{bucket}/audit/model")
-    assert (summary["run"], summary["notes"], summary["alerts"]) == (2, len(ROWS), 0)
+    assert (summary["run"], summary["notes"], summary["alerts"]) == (2, len(ROWS), 3)
 
 
 def test_a_saved_matcher_repeats_the_scores_and_excerpts_stay_text(audited):
@@ -93,29 +95,135 @@ def test_a_saved_matcher_repeats_the_scores_and_excerpts_stay_text(audited):
     assert shared <= set(ROWS[12]["text"].split()) & set(nearest["text"].split())
 
 
-def test_nights_check_new_notes_keep_earlier_lists_and_remember_dismissals(audited, tmp_path):
+def test_nights_check_new_notes_and_an_alert_stays_until_it_is_dismissed_or_moved(audited, tmp_path):
     _, out = audited
     before, tonight = scores(out), write_csv(tmp_path / "tonight.csv", TONIGHT)
     assert run_job("nightly.py", tonight, "--out", out) == 0
     summary = json.loads((out / "audit/summary.json").read_text())
     assert [summary[name] for name in ("notes_encoded", "notes_checked", "notes_not_checkable")] == [3, 2, 1]
-    assert review(out)[["note_id", "suggested_patient_id"]].to_numpy().tolist() == [["wrong", "008"]]
+    queue = review(out).set_index("note_id")
+    assert queue["first_run"].to_dict() == {"003-0": "1", "040-1": "1", f"'{FORMULA}": "1", "wrong": "2"}
+    assert queue.loc["wrong", "suggested_patient_id"] == "008"
     pd.testing.assert_frame_equal(scores(out).loc[before.index], before)
 
+    # One decision is written into the list where it lies, and two come in a file.
+    queue.loc["003-0", ["decision", "reviewer", "right_patient_id"]] = "confirmed", "ab", "003"
+    queue.to_csv(out / "audit/review.csv")
     (tmp_path / "none.csv").write_text("note_id,patient_id,text\n")
     (tmp_path / "decisions.csv").write_text(f"note_id,decision\nwrong,dismissed\n'{FORMULA},dismissed\n")
     assert (
         run_job("nightly.py", tmp_path / "none.csv", "--out", out, "--decisions", tmp_path / "decisions.csv")
         == 0
     )
-    assert (len(review(out)), len(scores(out))) == (0, len(ROWS) + 3)
+    queue = review(out).set_index("note_id")
+    assert queue["decision"].to_dict() == {"003-0": "confirmed", "040-1": ""}
+    assert (queue.loc["003-0", "reviewer"], len(scores(out))) == ("ab", len(ROWS) + 3)
     earlier = sorted((out / "audit/earlier").iterdir())
-    assert [len(review(out, path)) for path in earlier] == [3, 1]
+    assert [len(review(out, path)) for path in earlier] == [3, 4]
 
-    # Sent again, a dismissed note stays away. Under another patient it is a new question.
-    again = [TONIGHT[1], ROWS[-2] | {"patient_id": "012"}]
+    # Sent again, a dismissed note stays away. Under another patient it is a new question, or is put right.
+    again = [TONIGHT[1], ROWS[-2] | {"patient_id": "012"}, ROWS[12] | {"patient_id": "003"}]
     summary = longnote.audit(write_csv(tonight, again), out=out, append=True, fitted=out / "audit/model")
-    assert (review(out)["note_id"].tolist(), summary["alerts_dismissed"]) == ([f"'{FORMULA}"], 1)
+    assert (set(review(out)["note_id"]), summary["alerts_dismissed"]) == ({"040-1", f"'{FORMULA}"}, 1)
+
+
+def test_a_budget_makes_alerts_wait_and_a_later_copy_is_listed(audited, tmp_path):
+    _, out = audited
+    night = {"out": out, "append": True, "fitted": out / "audit/model"}
+    later = {"note_id": "later", "patient_id": "020", "text": f"{note_of(20, 9)} {ROWS[12]['text'][:90]}"}
+    summary = longnote.audit(write_csv(tmp_path / "night.csv", [later]), budget=1, **night)
+    assert (summary["alerts"], summary["alerts_waiting"]) == (1, 2)
+    longnote.audit(tmp_path / "night.csv", **night)
+    assert review(out).set_index("note_id")["carried_by_notes"].to_dict() == {
+        "003-0": "later",
+        "040-1": "",
+        f"'{FORMULA}": "",
+    }
+
+
+def test_erasing_a_patient_keeps_the_decisions_about_the_others(audited, tiny_model):
+    _, out = audited
+    listed = review(out).set_index("note_id")
+    listed.loc["003-0", ["decision", "right_patient_id", "comment"]] = (
+        "confirmed",
+        "003",
+        "is the other one's",
+    )
+    listed.loc[["040-1", f"'{FORMULA}"], "decision"] = "dismissed"
+    listed.to_csv(out / "audit/review.csv")
+    for patient in ("003", "005"):
+        longnote.erase(out=out, patient=patient, confirm=True)
+    assert [path.name for path in (out / "audit").rglob("[!.]*.*")] == ["decisions.parquet"]
+    kept = pd.read_parquet(out / "audit/decisions.parquet").set_index("note_id")
+    assert kept["decision"].to_dict() == {"003-0": "confirmed", FORMULA: "dismissed"}
+    assert kept[["right_patient_id", "comment"]].isna().all(axis=None)
+    longnote.audit(out=out, model=tiny_model())
+    assert review(out).set_index("note_id")["decision"].to_dict() == {"003-0": "confirmed"}
+
+
+def test_a_corpus_of_many_blocks_gives_the_same_alerts_and_a_night_reads_few_notes(
+    shared_ray, audited, tiny_model, tmp_path, monkeypatch
+):
+    _, out = audited
+    monkeypatch.setattr(note_table, "BLOCK_NOTES", 160)
+    monkeypatch.setattr(checking, "_SUSPECTS", 40)
+    monkeypatch.setattr(search, "_PRODUCTS_IN_THE_DRIVER", 0)
+    rows = [*ROWS, *chart_rows(90)[200:]]
+    summary = longnote.audit(write_csv(tmp_path / "n.csv", rows), out=out, model=tiny_model(), workers=1)
+    assert summary["share_searched"] == pytest.approx(40 / len(rows), abs=0.01)
+    suggested = review(out).set_index("note_id")["suggested_patient_id"].to_dict()
+    assert suggested == {"003-0": "003", "040-1": "040", f"'{FORMULA}": "030"}
+    assert scores(out).query("status == 'checked'")["suggested_patient_id"].notna().sum() == len(rows) - 1
+    assert [path.name for path in (out / "store/signatures").iterdir()] == [summary["signatures"]]
+
+    read, texts = [], note_table.Block.texts
+    monkeypatch.setattr(
+        note_table.Block, "texts", lambda block, corpus: read.extend(block.numbers) or texts(block, corpus)
+    )
+    monkeypatch.setattr("longnote.engine.on_demand.has_cluster", bool)
+    monkeypatch.setattr("longnote.engine.on_demand._MOST_SHARDS_HERE", 9)
+    wrong = {"note_id": "wrong", "patient_id": "007", "text": note_of(88, 9)}
+    longnote.audit(
+        write_csv(tmp_path / "night.csv", [wrong]), out=out, append=True, fitted=out / "audit/model"
+    )
+    assert review(out).set_index("note_id").loc["wrong", "suggested_patient_id"] == "088"
+    assert 0 < len(set(read)) < len(rows) / 2
+
+
+def test_peers_and_registration_reach_the_list_and_the_library_but_no_name_is_kept(
+    tiny_model, tmp_path, caplog
+):
+    caplog.set_level("DEBUG", "longnote")
+    patients = pd.DataFrame(
+        {"patient_id": [f"{p:03d}" for p in range(52)], "sex": ["F", "M"] * 26, "age": 63}
+    )
+    patients["name"] = [f"Zqfamily{p}, Zqgiven{p}" for p in range(52)]
+    rows = [row | {"Ward": f"w{int(row['patient_id']) % 3}", "comment": "x"} for row in chart_rows(50)]
+    rows[0]["text"] += " a 55-year-old male"
+    rows.append(
+        {
+            "note_id": "first",
+            "patient_id": "050",
+            "text": "Patient: Zqgiven51 Zqfamily51",
+            "Ward": "w0",
+            "comment": "x",
+        }
+    )
+    notes, out = pd.DataFrame(rows).assign(chartdate="2024-05-01", category="Nursing"), tmp_path / "out"
+    options = {"out": out, "patients": patients, "keep_column": "comment"}
+    summary = longnote.audit(notes, model=tiny_model(), peer_column="ward", **options)
+    listed = review(out).set_index("note_id")
+    assert set(listed.index) == {"000-0", "first"}
+    assert listed.loc["000-0", "evidence"].startswith("Says 55-year-old male; registered female, 63.")
+    described = listed.loc["first", ["suggested_patient_id", "note_date", "category", "ward", "kept_comment"]]
+    assert described.tolist() == ["051", "2024-05-01", "Nursing", "w0", "x"]
+    written = b"".join(path.read_bytes() for path in (out / "audit").rglob("*.*"))
+    assert b"zqgiven" not in (written + caplog.text.encode()).lower()
+    assert summary["estimate"] in summary["estimates"]
+    found = longnote.Matcher.load(out / "audit/model").score(notes, patients=patients).set_index("note_id")
+    pd.testing.assert_frame_equal(found, scores(out), check_like=True, atol=1e-3)
+    with pytest.raises(longnote.InputError, match="fitted with --peer-column ward"):
+        longnote.audit(fitted=out / "audit/model", peer_column="comment", **options)
 
 
 def test_a_refusal_loses_nothing(audited, cli, tiny_model, tmp_path):

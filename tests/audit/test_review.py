@@ -6,13 +6,8 @@ from longnote import InputError
 from longnote.corpus.settings import SourceSettings
 from longnote.io.database import open_database
 from longnote.io.storage import Location
-from longnote.matcher.model import MatcherModel
-from longnote.matcher.semantic import Basis
-from longnote.tasks.audit.decisions import add_decisions, read_decisions
+from longnote.matcher.decisions import DECISIONS, add_decisions, read_decisions
 from longnote.tasks.audit.estimates import Estimator
-from longnote.tasks.similar.duplicates import duplicate_charts
-from longnote.tasks.similar.neighbours import PatientSpace
-from tests.support.charts import SMALL, chart_rows, filing_of, judged, note_of
 
 FILED = pd.DataFrame({"note_id": ["007", "-5", "x"], "patient_id": ["a", "b", "c"]})
 
@@ -20,6 +15,7 @@ FILED = pd.DataFrame({"note_id": ["007", "-5", "x"], "patient_id": ["a", "b", "c
 @pytest.fixture
 def decide(tmp_path):
     def read(text, earlier=None):
+        earlier = DECISIONS.empty_table().to_pandas() if earlier is None else earlier
         (tmp_path / "decisions.csv").write_text(text)
         with open_database(Location.parse(tmp_path / "scratch")) as database:
             given = read_decisions(database, str(tmp_path / "decisions.csv"), SourceSettings())
@@ -30,7 +26,7 @@ def decide(tmp_path):
 
 def test_decisions_are_read_as_a_spreadsheet_saves_them(decide, caplog):
     found = decide("\ufeffNote ID;Decision\r\n007; Dismiss \r\n'-5;CONFIRMED\r\nx;\r\n7;dismissed\r\n")
-    assert found.to_numpy().tolist() == [["007", "a", "dismissed"], ["-5", "b", "confirmed"]]
+    assert found.iloc[:, :3].to_numpy().tolist() == [["007", "a", "dismissed"], ["-5", "b", "confirmed"]]
     assert "1 decisions match no note" in caplog.text
 
 
@@ -38,6 +34,21 @@ def test_a_decision_stands_until_it_is_reopened(decide):
     first = decide("note_id,decision\n007,dismissed\nx,dismissed\n")
     assert decide("", first)["note_id"].tolist() == ["007", "x"]
     assert decide("note_id,decision\n007,open\nx,\n", first)["note_id"].tolist() == ["x"]
+
+
+def test_a_decision_keeps_who_when_and_why_until_it_changes(decide):
+    header = "note_id,decision,Reviewer,comment,right_patient_id,decided_at\n"
+    first = decide(header + "007,confirmed,ab,'- wrong ward,b,2024-05-01 09:30\n")
+    said = ["confirmed", "b", "- wrong ward", "ab", pd.Timestamp("2024-05-01 09:30")]
+    assert first.iloc[0, 2:].tolist() == said
+    assert decide("note_id,decision\n007,confirmed\n", first).iloc[0, 2:].tolist() == said
+    changed = decide(header + "007,dismissed,,,,2024-05-01 09:30\n", first).iloc[0]
+    assert changed[["right_patient_id", "comment", "reviewer"]].isna().all()
+    assert abs(changed["decided_at"] - pd.Timestamp.now("UTC").tz_localize(None)) < pd.Timedelta(hours=1)
+    assert decide(header + "x,,,ask the ward,,\n").iloc[0][["decision", "comment"]].tolist() == [
+        "open",
+        "ask the ward",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -62,40 +73,18 @@ def test_the_estimates_are_those_measured_where_the_truth_is_known(budget):
     order = np.argsort(-log_ratio)
     found = is_moved[order[:budget]].sum()
     measured = {"budget": budget, "recall": found / 1000, "precision": found / budget}
-    assert Estimator(log_ratio[order], swaps, 0.01).at(budget) == pytest.approx(measured, abs=0.04)
+    swaps = {"random": np.column_stack([swaps, np.zeros(5000)])}
+    estimate = Estimator(log_ratio[order], swaps, 0.01, 0).at(budget)
+    assert {name: estimate[name] for name in measured} == pytest.approx(measured, abs=0.04)
 
 
-def test_neighbours_are_the_nearest_others_in_order_even_beside_a_twin():
-    rows = [*chart_rows(48, notes=1), {"note_id": "t", "patient_id": "twin", "text": note_of(0, 0)}]
-    note_table, filing = filing_of(rows)
-    basis = Basis.fit(filing.notes, 12)
-    found = PatientSpace.of(filing, basis, "auto").around_patients(note_table, np.arange(49), 3).to_pandas()
-    vectors = basis(filing.notes) / np.linalg.norm(basis(filing.notes), axis=1, keepdims=True)
-    expected = -np.sort(-(vectors @ vectors.T - 9 * np.eye(49)))[:, :3]
-    assert found["score"].to_numpy() == pytest.approx(expected.ravel(), abs=1e-5)
-    assert found["rank"].tolist() == [1, 2, 3] * 49
-    first = found[found["rank"] == 1].set_index("patient_id")["neighbour_id"]
-    assert (first["000"], first["twin"]) == ("twin", "000")
-
-
-def pairs_of(table):
-    return {frozenset(pair) for pair in zip(table["patient_id"], table["other_patient_id"], strict=True)}
-
-
-def test_a_split_chart_and_a_copied_one_are_one_person_and_boilerplate_is_not():
-    rows = chart_rows(60)
-    rows += [{"note_id": f"s{n}", "patient_id": "split", "text": note_of(7, n)} for n in (8, 9)]
-    rows += [row | {"note_id": f"c{i}", "patient_id": "copied"} for i, row in enumerate(rows[:4])]
-    rows += [{"note_id": f"b{i}", "patient_id": f"b{i}", "text": "See the scanned form."} for i in range(6)]
-    note_table, matcher, scored = judged(rows)
-    expected = {frozenset(["007", "split"]), frozenset(["000", "copied"])}
-    assert pairs_of(duplicate_charts(note_table, scored, matcher)) == expected
-
-
-def test_without_charts_to_learn_from_copies_alone_mark_one_person():
-    rows = [
-        *chart_rows(30, notes=1),
-        {"note_id": "t", "patient_id": "twin", "text": note_of(4, 0) + " again"},
+def test_recall_is_the_lower_of_the_two_and_counts_only_swaps_that_would_be_searched_for():
+    swaps = {"random": np.array([[9, 0], [9, 0], [9, 0], [9, 0.5]]), "similar": np.array([[9, 0], [1, 0]])}
+    estimator = Estimator(np.array([8.0, 7, 0.5, -3]), swaps, 0.01, cut=4, share_searched=0.1)
+    assert [estimator.at(2)[name] for name in ("recall", "recall_random", "recall_similar")] == [
+        0.5,
+        0.75,
+        0.5,
     ]
-    note_table, matcher, scored = judged(rows, MatcherModel.indifferent(filing_of(rows)[1], SMALL))
-    assert pairs_of(duplicate_charts(note_table, scored, matcher)) == {frozenset(["004", "twin"])}
+    assert estimator.at(3)["recall_similar"] == 1
+    assert estimator.at_usual_budgets(listed=2) == [estimator.at(2)]

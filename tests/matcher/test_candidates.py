@@ -1,29 +1,49 @@
-from types import SimpleNamespace
+from functools import reduce
 
 import numpy as np
+import pytest
 from scipy import sparse
 
-from longnote.matcher.candidates import CandidateIndex, _affordable
+from longnote.matcher.candidates import _COLUMNS, CandidateIndex, Hits, Signatures
+from longnote.matcher.semantic import unit
+
+NOTES, CHARTS = 300, 100
 
 
-def test_in_a_large_corpus_a_chart_is_found_by_terms_that_a_hundred_notes_hold():
-    """Each term is in about 100 of 40,000 notes, and the last two notes share all of theirs."""
-    rng, count = np.random.default_rng(0), 40_000
-    terms = rng.integers(2000, size=(count, 5))
-    terms[-1] = terms[-2]
-    rows = sparse.csr_array((np.ones(terms.size, np.float32), (np.arange(count).repeat(5), terms.ravel())))
-    prepared = SimpleNamespace(
-        vectors=rng.normal(size=(count, 8)).astype(np.float32),
-        metrics=[np.eye(8, dtype=np.float32)],
-        terms=dict.fromkeys(("words", "phrases"), SimpleNamespace(rows=rows)),
-    )
-    [found] = CandidateIndex.of(prepared, "exact").charts(
-        prepared, np.array([count - 1]), np.arange(count), 4
-    )
-    assert count - 2 in found
+@pytest.fixture(scope="module")
+def signatures():
+    rng = np.random.default_rng(0)
+    terms = sparse.random_array((NOTES, 500), density=0.1, format="csr", dtype=np.float32, rng=rng)
+    terms.resize(NOTES, _COLUMNS)
+    vectors = unit(rng.normal(size=(NOTES, 8))).astype(np.float32)
+    return Signatures(vectors, terms, rng.integers(3, size=NOTES), rng.uniform(0, 99, NOTES))
 
 
-def test_a_note_spends_its_budget_on_its_rarest_terms():
-    postings = sparse.csr_array(np.arange(6000) < np.array([[6000], [10], [5000], [3000]]), dtype=np.float32)
-    notes = sparse.csr_array(np.float32([[1, 1, 1, 1], [0, 0, 0, 0], [1, 0, 0, 0]]))
-    assert _affordable(notes, postings).toarray().tolist() == [[0, 1, 1, 1], [0, 0, 0, 0], [1, 0, 0, 0]]
+def test_a_search_block_by_block_finds_what_comparing_every_pair_does(signatures):
+    owner, queries = np.arange(NOTES) // 3, np.arange(0, NOTES, 7)
+    found = []
+    for rows in np.split(np.arange(NOTES), [90, 96]):
+        themselves = np.where(np.isin(queries, rows), queries - rows[0], -1)
+        found.append(CandidateIndex(signatures[rows], owner[rows]).search(signatures[queries], 5, themselves))
+    hits = reduce(Hits.merged_with, found)
+
+    terms, is_peer = signatures.terms[:, :500].toarray(), signatures.peers[:, None] == signatures.peers
+    routes = [signatures.vectors @ signatures.vectors.T, terms @ terms.T]
+    routes += [
+        np.where(is_peer, near, -np.inf)
+        for near in (routes[1], -abs(signatures.day[:, None] - signatures.day))
+    ]
+    for route, scores in enumerate(routes):
+        np.fill_diagonal(scores, -np.inf)
+        expected = -np.sort(-scores.reshape(NOTES, CHARTS, 3).max(axis=2))[queries, :5]
+        assert hits.scores[:, route] == pytest.approx(expected, abs=1e-4)
+        of_hits = np.take_along_axis(
+            scores.reshape(NOTES, CHARTS, 3).max(axis=2)[queries], hits.charts[:, route], 1
+        )
+        assert of_hits == pytest.approx(expected, abs=1e-4)
+
+
+def test_signatures_come_back_from_a_slice_of_their_table(signatures):
+    found = Signatures.from_table(signatures.to_table().slice(10), signatures.peers[10:], signatures.day[10:])
+    assert found.vectors == pytest.approx(signatures.vectors[10:], abs=1e-3)
+    assert abs(found.terms - signatures.terms[10:]).max() < 1e-3

@@ -12,18 +12,20 @@ from longnote import InputError
 from longnote.io.storage import Location
 from longnote.matcher import fusion
 from longnote.matcher.evidence import FEATURES, Comparer
-from longnote.matcher.index import Index
+from longnote.matcher.features import OWN, RANDOM, SIMILAR
 from longnote.matcher.lexical import DocumentFrequency, WeightedTerms
 from longnote.matcher.model import MatcherModel
 from longnote.matcher.notes import Charts
 from longnote.matcher.saving import load_matcher, save_matcher
 from longnote.matcher.semantic import learn_metric, unit
+from longnote.matcher.swaps import swap_charts
 from longnote.matcher.terms import count_terms
 from longnote.matcher.traits import stated_age, stated_sex
 from tests.support.charts import SMALL, chart_rows, filing_of, judged, moved, note_of
 
 MOVES = {"003-0": "020", "017-2": "029", "040-1": "005"}  # 017 and 029 have the same disease
 ROWS = moved(chart_rows(60), MOVES)
+AN_ALERT = 3.9  # the log likelihood ratio at the default threshold
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +69,7 @@ def test_a_copy_vouches_for_no_note(fitted, copy_of):
     assert expit(scored.log_ratio[12] + math.log(0.005)) > 0.5
 
 
-def test_many_copies_do_not_crowd_out_the_support_notees(fitted):
+def test_many_copies_do_not_crowd_out_the_support_notes(fitted):
     copies = [row(f"copy {i}", "000", f"{ROWS[0]['text']} {i}") for i in range(20)]
     assert judged([*ROWS, *copies], fitted[1])[2].nearest[0, 0] in (1, 2, 3)
 
@@ -94,24 +96,91 @@ def test_what_is_only_memorised_vouches_for_nothing():
     rows = [row(str(i), str(i // 4), note_of(stranger, 0)) for i, stranger in enumerate(rng.permutation(160))]
     filing = filing_of(rows, rng.normal(size=(160, 100)).astype(np.float32))[1]
     matcher, _, found = MatcherModel.fit(filing, SMALL)
-    meaning = found.features[:, :2, FEATURES.index("meaning")]
+    meaning = found.features[:, [OWN, RANDOM.start], FEATURES.index("meaning")]
     assert roc_auc_score(np.tile([1, 0], 160), meaning.ravel()) < 0.6
     # The control: the same notes under the metrics of the wrong folds.
     leaky = replace(matcher, metrics=np.roll(matcher.metrics, 1, axis=0)).extractor(filing, SMALL)
-    meaning = leaky.extract(np.arange(160), with_negatives=True).features[:, :2, FEATURES.index("meaning")]
+    found = leaky.extract(found.notes, found.charts[:, RANDOM.start : SIMILAR.stop])
+    meaning = found.features[:, [OWN, RANDOM.start], FEATURES.index("meaning")]
     assert roc_auc_score(np.tile([1, 0], 160), meaning.ravel()) > 0.75
 
 
 @pytest.mark.parametrize("note", [0, 101])
 def test_a_simulated_swap_scores_as_the_real_one_would(fitted, note):
     matcher, filing = fitted[1], filing_of(ROWS)[1]
-    found = matcher.extractor(filing, SMALL).extract(np.array([note]), with_negatives=True)
-    simulated = matcher.fusions[found.folds[0]].log_ratio_if_swapped(found)[0]
+    other = 50
+    found = matcher.extractor(filing, SMALL).extract(np.array([note]), np.full((1, 8), other))
+    fusion = matcher.fusions[found.folds[0]]
+    fusion = replace(fusion, shares=fusion.shares * [1, 1, 0, 0])  # a swap is simulated alone
     owner, keys = filing.owner.copy(), filing.keys.copy()
-    owner[note] = negative = found.charts[0, 1]
-    keys[negative] = keys[filing.owner[note]]  # so that the same fold judges
+    owner[note], keys[other] = other, keys[filing.owner[note]]  # so that the same fold judges
     really = matcher.extractor(replace(filing, owner=owner, keys=keys), SMALL).extract(np.array([note]))
-    assert matcher.fusions[found.folds[0]].log_ratio_as_filed(really)[0] == pytest.approx(simulated, abs=0.01)
+    assert fusion.as_filed(really)[0] == pytest.approx(fusion.if_swapped(found, RANDOM)[0], abs=0.01)
+
+
+@pytest.mark.parametrize("together", [2, 3])
+def test_notes_that_moved_together_are_found_with_their_true_patient(together):
+    moves = {f"003-{number}": "020" for number in range(together)}
+    note_table, _, scored = judged(moved(chart_rows(100, notes=5), moves))
+    worst = scored[np.argsort(-scored.log_ratio)[:together]]
+    assert set(note_table.notes_at(worst.notes)) == set(moves)
+    assert set(note_table.patients_at(worst.charts[:, 1])) == {"003"}
+    assert worst.log_ratio.min() > AN_ALERT
+
+
+def test_a_later_note_that_copies_part_of_a_misfiled_one_does_not_hide_it(fitted):
+    later = row("later", "020", note_of(20, 9) + " " + ROWS[12]["text"][:90])
+    log_ratio = judged([*ROWS, later], fitted[1])[2].log_ratio
+    assert log_ratio[-1] < AN_ALERT < log_ratio[12]
+
+
+def test_a_chart_that_holds_only_an_earlier_draft_of_a_note_is_suggested():
+    """Half of the charts are one note and its copy, as where each visit is copied forward."""
+    rows = chart_rows(60)
+    for patient in range(100, 160):
+        text = note_of(patient, 0)
+        rows += [row(f"{patient}-{i}", str(patient), text + end) for i, end in enumerate(["", " again"])]
+        rows += [row(f"{patient}-2", str(patient), note_of(patient + 100, 0))] * (patient > 100)
+    note_table, _, scored = judged(moved(rows, {"100-1": "020"}))
+    assert note_table.patients_at(scored.charts[[241], 1])[0] == "100"
+    assert np.nanargmax(scored.log_ratio) == 241
+
+
+def peer_rows():
+    """Each of six authors pastes the same one of their five templates into every fifth note."""
+    rows = chart_rows(72, own_words=4)
+    for number, each in enumerate(rows):
+        each["peers"] = int(each["patient_id"]) % 6
+        each["text"] += " " + note_of(1000 + each["peers"] * 5 + number % 5, 0, own_words=10)
+    return rows
+
+
+def test_among_peers_a_template_is_no_evidence():
+    rows = moved(peer_rows(), {"003-0": "009", "040-1": "028"})
+    note_table, _, scored = judged(rows)
+    worst = scored[np.argsort(-scored.log_ratio)[:2]]
+    assert set(note_table.notes_at(worst.notes)) == {"003-0", "040-1"}
+    assert set(note_table.patients_at(worst.charts[:, 1])) == {"003", "040"}
+    own = FEATURES.index("phrases")
+    without_peers = judged([each | {"peers": -1} for each in rows])[2]
+    assert scored.features[worst.notes, 0, own].max() < without_peers.features[worst.notes, 0, own].max() / 2
+
+
+def test_a_notes_filing_does_not_enter_the_weights_of_its_terms():
+    matcher = judged(peer_rows())[1]
+    filings = [filing_of(rows)[1] for rows in (peer_rows(), moved(peer_rows(), {"003-0": "009"}))]
+    before, after = (matcher.with_frequencies_of(each.notes).prepared(each.notes) for each in filings)
+    assert (before.terms["words"].rows != after.terms["words"].rows).nnz == 0
+
+
+def test_swaps_among_peers_go_to_the_nearest_in_time():
+    rows = [
+        each | {"peers": number % 2, "day": number} for number, each in enumerate(chart_rows(200, notes=1))
+    ]
+    filing, notes = filing_of(rows)[1], np.arange(50, 150)
+    swaps = swap_charts(MatcherModel.indifferent(filing, SMALL).extractor(filing, SMALL).index, notes, notes)
+    gaps = swaps[:, 4:] - notes[:, None]
+    assert set(abs(gaps).ravel()) == set(range(2, 17, 2))
 
 
 def test_the_calibration_recovers_a_known_ratio_despite_misfiles_among_the_right():
@@ -138,12 +207,12 @@ def test_the_metric_finds_the_directions_of_discriminant_analysis():
 def test_lexical_cosines_are_those_of_the_definition():
     texts = ["rare rare both all", "rare both all lone", "both all", "all", "all other"]
     counts = count_terms(texts, "words")
-    terms = WeightedTerms.of(counts, DocumentFrequency.of(counts), power=2)
+    terms = WeightedTerms.of(counts, 2, DocumentFrequency.of(counts), np.full(5, -1))
     vocabulary = sorted(set(" ".join(texts).split()))
     times = np.array([[text.split().count(word) for word in vocabulary] for text in texts])
     weights = np.log(6 / (np.maximum((times > 0).sum(axis=0), 2) + 0.5)) ** 2
     expected = unit((times > 0) * (1 + np.log(np.maximum(times, 1))) * weights)
-    found = terms.cosines(0, np.arange(1, 5), np.zeros(counts.shape[1], np.float32))
+    found = terms.cosines(np.zeros(4, int), terms, np.arange(1, 5))
     assert found == pytest.approx(expected[1:] @ expected[0], abs=1e-5)
 
 
@@ -156,6 +225,10 @@ def test_lexical_cosines_are_those_of_the_definition():
         ("A 6-month-old girl", -1, 0.5),
         ("Il s'agit d'une patiente âgée de 37 ans", -1, 37),
         ("Le patient, un homme de 80 ans", 1, 80),
+        ("Her brother, a 50-year-old man, came. She is 45 years old, and she is well.", -1, 45),
+        ("Seen with his 9-year-old daughter. Age: 41 Sex: M", 1, 41),
+        ("Больна три дня, принимала аспирин", -1, math.nan),
+        ("Обратился к врачу, болен неделю", 1, math.nan),
         ("The patient has had a His bundle pacemaker for 2 years; 5 yoga classes", 0, math.nan),
     ],
 )
@@ -168,27 +241,34 @@ def test_only_a_conflict_of_sex_or_age_counts(fitted):
     texts = ["a 40-year-old woman, she", "a 41-year-old lady", "a 70-year-old man, he", "no traits here"]
     filing = filing_of([row(text, text, text) for text in texts])[1]
     comparer = Comparer(fitted[1].prepared(filing.notes), Charts.of_owners(filing.owner))
-    query = comparer.queries(np.array([0]), np.array([0]))[0]
-    traits = comparer(0, 0, query, np.arange(1, 4)).features[
-        :, [FEATURES.index("sex"), FEATURES.index("age")]
+    compared = comparer(
+        comparer.prepared[np.array([0])], np.array([0]), np.array([[1, 2, 3]]), np.zeros(3, int)
+    )
+    traits = compared.features[0][:, [FEATURES.index("sex"), FEATURES.index("age")]]
+    assert traits == pytest.approx(np.array([[0, 0], [-1, -1], [0, 0]]))
+
+
+def test_ages_are_compared_at_the_same_time(fitted):
+    rows = [
+        row(age, age, f"a {age}-year-old {note_of(int(age), 0)}") | {"day": year * 365.25}
+        for age, year in [("40", 0), ("50", 10), ("41", 10)]
     ]
-    assert traits == pytest.approx(np.array([[0, 0], [-4 / 9, -1], [0, 0]]))
+    filing = filing_of(rows)[1]
+    comparer = Comparer(fitted[1].prepared(filing.notes), Charts.of_owners(filing.owner))
+    compared = comparer(comparer.prepared[np.array([0])], np.array([0]), np.array([[1, 2]]), np.zeros(2, int))
+    assert compared.features[0, :, FEATURES.index("age")].tolist() == [0, -1]
+
+
+def test_evidence_that_the_training_notes_never_showed_has_no_weight(fitted):
+    unseen = [FEATURES.index(name) for name in ("sex", "age", "peers")]
+    assert not any(
+        fusion.ranking[unseen].any() or fusion.filing[:, unseen].any() for fusion in fitted[1].fusions
+    )
 
 
 def test_a_large_chart_is_sampled_evenly():
     notes, group = Charts.of_owners(np.repeat([0, 1], [100, 2])).notes_of(np.array([1, 0]), 4)
     assert (notes.tolist(), group.tolist()) == ([100, 101, 0, 25, 50, 75], [0, 0, 1, 1, 1, 1])
-
-
-def test_the_approximate_index_finds_most_of_the_true_neighbours():
-    rng = np.random.default_rng(0)
-    vectors = unit(rng.normal(size=(100, 16)).repeat(30, axis=0) + rng.normal(0, 0.5, (3000, 16))).astype(
-        np.float32
-    )
-    index, truth = Index.of(vectors, "approximate"), np.argsort(-vectors[:200] @ vectors.T)[:, :10]
-    assert not index.is_exact
-    found = index.search(vectors[:200], 10)[1]
-    assert np.mean([np.isin(a, b) for a, b in zip(truth, found, strict=True)]) > 0.95
 
 
 def test_notes_without_letters_or_anything_in_common_are_judged():

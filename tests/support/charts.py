@@ -42,12 +42,15 @@ def moved(rows, moves):
 
 
 def filing_of(rows, vectors=None):
-    note_table = NoteTable.of_table(pd.DataFrame(rows).assign(text_hash=lambda table: table["text"]))
-    return note_table, note_table.filing(Notes.read([row["text"] for row in rows], vectors))
+    table = pd.DataFrame(rows).reindex(columns=["note_id", "patient_id", "is_error", "peers", "day"])
+    note_table = NoteTable.of_table(table.fillna({"peers": -1}).astype({"peers": int}))
+    return note_table, note_table.block(np.arange(len(rows))).filing(
+        Notes.read([row["text"] for row in rows], vectors)
+    )
 
 
 def judged(rows, matcher=None, settings=SMALL, vectors=None):
-    """The note_table, the matcher, and its scored on all the notes."""
+    """The note_table, the matcher, and its scores of all the notes."""
     note_table, filing = filing_of(rows, vectors)
     if matcher is None:
         matcher, extractor, known = MatcherModel.fit(filing, settings)

@@ -76,7 +76,7 @@ class Checkpoint:
 
             if revision is not None:
                 with suppress(InputError):  # the model itself may be cached where the hub is out of reach
-                    _snapshot(name, revision, [MODULES])
+                    _snapshot(name, revision, [MODULES, "config.json"])  # the hub warns if no file matches
             facts = inspect_model(folder, name) | {"has_own_recipe": (source / MODULES).exists()}
         # An XLNet that longnote 0.1.0 trained never saw token types, and keeps the way it was trained.
         token_types = facts["family"] == "xlnet" and (

@@ -1,27 +1,37 @@
-"""Read a corpus into the matcher's inputs: each note's vector, term counts and stated traits."""
+"""Read blocks of a corpus into the matcher's inputs: each note's vector, term counts and stated traits."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
-import pyarrow.compute as pc
 
 from longnote.corpus.parts import Corpus
-from longnote.engine.encoding.job import EncodingJob
-from longnote.matcher.model import shards
-from longnote.matcher.note_table import NoteTable, read_shard
+from longnote.engine.encoding.plan import StoredCorpus
+from longnote.matcher.model import FiledNotes, shards
+from longnote.matcher.note_table import Block, NoteTable
 from longnote.matcher.notes import Notes
-from longnote.schema import vector_matrix
+from longnote.schema import Indices, vector_matrix
+from longnote.sharding import ShardMap
 
 _STATISTIC = "mean_of_token_mean"
 
 
-def read_notes(job: EncodingJob, corpus: Corpus, note_table: NoteTable) -> tuple[Notes, dict[str, Any]]:
-    """Encode what the store lacks, and count the terms. Also returns the summary of the encoding."""
-    stored, encoding = job.run(corpus)
-    buckets = note_table.notes.groupby("bucket")["position"]
-    places = [(bucket, shard) for bucket, positions in buckets for shard in shards(positions.to_numpy())]
-    notes = Notes.joined(list(job.runtime.map(read_shard, corpus, places)))
-    pieces = (piece.filter(pc.invert(piece["is_error"])) for piece in stored.read_all([_STATISTIC]))
-    vectors = np.vstack([vector_matrix(piece[_STATISTIC]) for piece in pieces])
-    return replace(notes, vectors=vectors), encoding
+@dataclass(frozen=True)
+class NoteReader:
+    """A corpus whose notes are all in the store. It pickles small."""
+
+    corpus: Corpus
+    stored: StoredCorpus
+
+    def read(self, block: Block) -> FiledNotes:
+        return block.filing(self._notes(block))
+
+    def read_in_shards(self, note_table: NoteTable, notes: Indices, shard_map: ShardMap) -> FiledNotes:
+        """Gather these notes in this process, with their terms counted by tasks."""
+        blocks = [note_table.block(shard) for shard in shards(notes)]
+        return note_table.block(notes).filing(Notes.joined(list(shard_map(NoteReader._notes, self, blocks))))
+
+    def _notes(self, block: Block) -> Notes:
+        vectors = [
+            vector_matrix(self.stored.at(*place, [_STATISTIC])[_STATISTIC]) for place in block.places()
+        ]
+        return Notes.read(block.texts(self.corpus), np.vstack(vectors))

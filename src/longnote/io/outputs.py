@@ -1,6 +1,7 @@
 """Replace a command's output folder so that a kill at any moment loses neither the old nor the new."""
 
 import platform
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -67,12 +68,13 @@ class Output:
         self.recover()
         return summary
 
-    def withdraw(self) -> None:
+    def withdraw(self, keeping: Collection[str] = ()) -> None:
         """Delete what was published. The summary goes last, so that a killed run is finished by the next."""
-        for name in (self.folder / _OWN).read_json():
+        own = (self.folder / _OWN).read_json()
+        for name in set(own) - set(keeping):
             (self.folder / name).delete()
         (self.folder / SUMMARY).delete()
-        (self.folder / _OWN).write_json([])
+        (self.folder / _OWN).write_json([name for name in own if name in keeping])
 
     def recover(self) -> None:
         """Finish publishing a committed draft, and discard any other."""

@@ -23,8 +23,9 @@ log = logging.getLogger(__name__)
 
 FORMAT = 1
 
-# "notes" holds six statistics a note; "segments" holds each of its segments' vectors, in order.
-Kind = Literal["notes", "segments"]
+# "notes" holds six statistics a note; "segments" holds each of its segments' vectors, in order; "signatures"
+# holds what one matcher needs to search for it.
+Kind = Literal["notes", "segments", "signatures"]
 
 KEYS = pa.schema([("text_hash", pa.string()), ("part", pa.string()), ("part_row", pa.int64())])
 
@@ -34,7 +35,7 @@ _PARTS_AT_ONCE = 64
 
 _HEADER, _RECIPE, _CALIBRATION = "store.json", "recipe.json", "calibration.safetensors"
 FINGERPRINT = "[0-9a-f]{24}"  # the pattern of what `fingerprint` returns
-_VECTOR_SET, _PART = f"(?:notes|segments)/{FINGERPRINT}", rf"{UNIQUE_NAME}\.parquet"
+_VECTOR_SET, _PART = f"(?:{'|'.join(get_args(Kind))})/{FINGERPRINT}", rf"{UNIQUE_NAME}\.parquet"
 
 
 def fingerprint(recipe: dict[str, Any]) -> str:
@@ -76,8 +77,20 @@ class VectorSet:
         return pa.RecordBatchReader.from_batches(KEYS, self._keys())
 
     def get(self, keys: pa.Table, columns: Sequence[str]) -> pa.Table:
-        """The rows that `keys` points to by `part` and `part_row`, in its order."""
-        parts = keys["part"].combine_chunks().dictionary_encode()
+        """The rows that `keys` points to by `part` and `part_row`, in its order, even if they have moved since."""
+        for _ in range(2):
+            with suppress(OSError):  # another run of a shared store has merged or rewritten a part
+                return self._read(keys, columns)
+            keys = self.locate(keys)
+        return self._read(keys, columns)
+
+    def check_found(self, keys: pa.Table) -> pa.Table:
+        if keys["part"].null_count:
+            raise OSError(f"Vectors that were just written are not in {self.folder}. Run the command again.")
+        return keys
+
+    def _read(self, keys: pa.Table, columns: Sequence[str]) -> pa.Table:
+        parts = self.check_found(keys)["part"].combine_chunks().dictionary_encode()
         part_of_key, rows = parts.indices.to_numpy(), keys["part_row"].to_numpy()
         pieces = [
             (self.folder / name).read_rows(rows[part_of_key == index], columns)
@@ -86,15 +99,21 @@ class VectorSet:
         return pa.concat_tables(pieces).take(np.argsort(np.argsort(part_of_key, kind="stable")))
 
     def locate(self, keys: pa.Table) -> pa.Table:
-        """Look up `part` and `part_row` again by `text_hash`, as after a compaction. A missing text gets nulls."""
-        wanted = keys["text_hash"].combine_chunks()
+        """Look up `part` and `part_row` by `text_hash`. A missing text gets nulls."""
+        wanted = keys["text_hash"].cast(pa.string()).combine_chunks()
         found = self.keys().read_all().filter(pc.field("text_hash").isin(wanted))
         places = found.take(pc.index_in(wanted, found["text_hash"].combine_chunks()))
         return (
-            keys.drop_columns(["part", "part_row"])
+            keys.drop_columns([name for name in KEYS.names[1:] if name in keys.column_names])
             .append_column("part", places["part"])
             .append_column("part_row", places["part_row"])
         )
+
+    def delete(self) -> None:
+        """Delete the set's own files."""
+        for name in [*self.parts(), _RECIPE]:
+            (self.folder / name).delete()
+        self.folder.delete_if_empty()
 
     def keep_only(self, hashes: set[str], for_real: bool) -> int:
         """Remove the vectors of every other text, and return how many there were."""

@@ -1,158 +1,178 @@
 """The evidence that a note belongs to a chart, from its support notes: those of the chart most like it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from longnote.matcher.lexical import DocumentFrequency, WeightedTerms
-from longnote.matcher.notes import Charts, Notes, ranks
-from longnote.matcher.semantic import pieces
-from longnote.matcher.terms import KINDS
-from longnote.schema import Floats, Indices
+from longnote.matcher.notes import NO_PEERS, Charts, ranks
+from longnote.matcher.prepared import LEXICAL, PreparedNotes
+from longnote.schema import Floats, Indices, Scores
 
-LEXICAL = ("words", "phrases", "abbreviations", "layout")
 SIMILARITIES = ("meaning", *LEXICAL)
 CONTRADICTIONS = ("sex", "age")
 
 # The source of each feature. A similarity gives three: its mean over the support notes, the mean once large
 # values are damped, and the largest. More of any feature is a better fit, so a contradiction is negative.
-FEATURES = (*SIMILARITIES * 3, *CONTRADICTIONS, "side", "hubness")
+# Saved matchers rely on the order, so a new feature goes last.
+FEATURES = (
+    *SIMILARITIES * 3,
+    *CONTRADICTIONS,
+    "side",
+    "hubness",
+    "words",
+    "phrases",
+    "side",
+    "peers",
+    "copy",
+)
 
 MEANING_SCALE = 16  # brings a cosine to about the scale of the others, which are standard deviations
 
 _SUPPORT_NOTES = 8
-_MOST_CONSIDERED = 256  # of a chart's notes
 _COPY = 0.9  # of the shorter note's phrases, by weight
 
 
-@dataclass(frozen=True)
-class PreparedNotes:
-    """Notes in the form in which they are compared: vectors, weighted terms and stated traits."""
-
-    vectors: Floats
-    metrics: Floats  # (folds, width, width)
-    lengths: Floats  # (folds, notes): of the vectors under each metric
-    hubness: Floats  # the spread of a note's cosines with unrelated notes; about 1
-    terms: dict[str, WeightedTerms]
-    sex: Floats
-    age: Floats
-    side: Floats
-    text_key: Indices
-
-    @classmethod
-    def of(
-        cls,
-        notes: Notes,
-        vectors: Floats,
-        metrics: Floats,
-        variances: Floats,
-        frequencies: Mapping[str, DocumentFrequency],
-    ) -> Self:
-        lengths, hubness = (
-            np.empty((len(metrics), len(notes)), np.float32),
-            np.empty(len(notes), np.float32),
-        )
-        weights = variances / (np.sum(variances**2, axis=1, keepdims=True) + 1e-12)
-        for rows in pieces(len(notes)):
-            squares = np.square(vectors[rows] @ metrics)
-            lengths[:, rows] = np.sqrt(squares.sum(axis=2)) + 1e-9
-            # Over all folds: under one metric it would tell that fold's own charts from the others.
-            hubness[rows] = np.mean(np.sqrt(squares @ weights[..., None])[..., 0] / lengths[:, rows], axis=0)
-        terms = {
-            kind: WeightedTerms.of(notes.terms[kind], frequencies[kind], KINDS[kind].power)
-            for kind in LEXICAL
-        }
-        return cls(
-            vectors, metrics, lengths, hubness, terms, notes.sex, notes.age, notes.side, notes.text_key
-        )
-
-
 class Comparison(NamedTuple):
-    """The result of comparing one note with several charts, with a row for each chart."""
+    """The result of comparing notes with charts, with a row for each note and a column for each of its charts."""
 
     features: Floats
-    nearest: Indices  # the support note nearest in meaning, or -1 if the chart has none
-    has_copy: NDArray[np.bool_]  # of the note, which was left out
+    nearest: Indices  # the support note that is most like it, else a copy of it, else -1
+    has_support: NDArray[np.bool_]
+    has_copy: NDArray[np.bool_]
 
 
+class _Pairs(NamedTuple):
+    """Each note with some notes of its charts."""
+
+    group: Indices  # the number of the comparison, in order
+    note: Indices
+    other: Indices
+    meaning: Floats
+
+    def take(self, rows: np.ndarray) -> "_Pairs":
+        return _Pairs(*(column[rows] for column in self))
+
+
+@dataclass(frozen=True)
 class Comparer:
-    """Computes the features of a note against charts, from each chart's support notes.
+    """Computes the features of notes against these charts.
 
-    Neither a note nor a copy of it is ever a support note, in any chart.
+    Neither a note nor a copy of it is ever a support note. That a chart has a copy is a feature of its own.
     """
 
-    def __init__(self, prepared: PreparedNotes, charts: Charts) -> None:
-        self.prepared, self.charts = prepared, charts
-        self.blank = np.zeros(max(kind.columns for kind in KINDS.values()), np.float32)
+    prepared: PreparedNotes
+    charts: Charts
 
-    def queries(self, notes: Indices, folds: Indices) -> Floats:
-        """For each note, the vector whose product with another's is their product under its fold's metric."""
-        queries = self.prepared.vectors[notes]
-        for fold, metric in enumerate(self.prepared.metrics):
-            queries[folds == fold] = queries[folds == fold] @ metric @ metric.T
-        return queries / self.prepared.lengths[folds, notes][:, None]
+    def __call__(self, notes: PreparedNotes, folds: Indices, charts: Indices, without: Indices) -> Comparison:
+        """Compare each note with its row of `charts`, in which -1 is none.
 
-    def __call__(self, note: int, fold: int, query: Floats, charts: Indices) -> Comparison:
-        """Compare one note with these charts. `query` is its row of `queries`."""
-        prepared = self.prepared
-        others, group = self.charts.notes_of(charts, _MOST_CONSIDERED)
-        meaning = prepared.vectors[others] @ query / prepared.lengths[fold, others]
-        order = np.lexsort((-meaning, group))
-        others, group, meaning = others[order], group[order], meaning[order]
-        chosen, phrases, is_copy = self._support_notes(note, others, group)
+        `without` says, for each column, how many of the notes most like it to leave out. Copies count as one.
+        """
         found = Comparison(
-            np.zeros((len(charts), len(FEATURES)), np.float32),
-            np.full(len(charts), -1),
-            np.bincount(group[is_copy & (others != note)], minlength=len(charts)) > 0,
+            np.zeros((charts.size, len(FEATURES)), np.float32),
+            np.full(charts.size, -1),
+            *np.zeros((2, charts.size), bool),
         )
+        left_out = np.tile(without, len(charts))
+        pairs = self._pairs(notes, folds, charts)
+        is_same = self.prepared.text_key[pairs.other] == notes.text_key[pairs.note]
+        chosen, phrases, is_copy = self._support_notes(notes, pairs, is_same, _SUPPORT_NOTES + left_out)
+        found.has_copy[pairs.group[is_copy]] = True
+        # The very same text may be the note itself, or a form that every chart has.
+        copies = pairs.take(is_copy & ~is_same & (left_out[pairs.group] == 0))
+        found.features[copies.group, FEATURES.index("copy")], found.nearest[copies.group] = 1, copies.other
+        left_out[np.unique(pairs.group[is_copy & ~is_same])] -= 1
         if len(chosen):
-            present, starts = np.unique(group[chosen], return_index=True)
-            found.nearest[present] = others[chosen[starts]]
-            found.features[present] = self._features(note, others[chosen], starts, meaning[chosen], phrases)
-        return found
+            self._add_support(found, notes, pairs.take(chosen), phrases, left_out)
+        return Comparison._make(array.reshape(*charts.shape, *array.shape[1:]) for array in found)
+
+    def _pairs(self, notes: PreparedNotes, folds: Indices, charts: Indices) -> _Pairs:
+        """Each chart's notes, the nearest in meaning first."""
+        used = np.flatnonzero(charts >= 0)
+        other, place = self.charts.notes_of(charts.ravel()[used])
+        note = used[place] // charts.shape[1]
+        directions, meaning = notes.directions(folds), np.empty(len(other), np.float32)
+        for row, (start, stop) in enumerate(pairwise(np.searchsorted(note, np.arange(len(notes) + 1)))):
+            meaning[start:stop] = self.prepared.vectors[other[start:stop]] @ directions[row]
+        meaning /= self.prepared.lengths[other, folds[note]]
+        return _Pairs(used[place], note, other, meaning).take(np.lexsort((-meaning, place)))
 
     def _support_notes(
-        self, note: int, others: Indices, group: Indices
+        self, notes: PreparedNotes, pairs: _Pairs, is_same: NDArray[np.bool_], wanted: Indices
     ) -> tuple[Indices, Floats, NDArray[np.bool_]]:
         """The first few of each chart that are no copies, their cosines by phrases, and the copies met."""
-        phrases = self.prepared.terms["phrases"]
-        is_copy = self.prepared.text_key[others] == self.prepared.text_key[note]
-        cosines = np.full(len(others), np.nan, np.float32)
+        ours, theirs = notes.terms["phrases"], self.prepared.terms["phrases"]
+        is_copy, cosines = is_same.copy(), np.full(len(is_same), np.nan, np.float32)
         while True:
             chosen = np.flatnonzero(~is_copy)
-            chosen = chosen[ranks(group[chosen]) < _SUPPORT_NOTES]
+            chosen = chosen[ranks(pairs.group[chosen]) < wanted[pairs.group[chosen]]]
             if not len(new := chosen[np.isnan(cosines[chosen])]):
                 return chosen, cosines[chosen], is_copy
-            cosines[new] = phrases.cosines(note, others[new], self.blank)
-            is_copy[new] = phrases.containment(note, others[new], cosines[new]) >= _COPY
+            cosines[new] = ours.cosines(pairs.note[new], theirs, pairs.other[new])
+            is_copy[new] = ours.containment(pairs.note[new], theirs, pairs.other[new], cosines[new]) >= _COPY
+
+    def _add_support(
+        self, found: Comparison, notes: PreparedNotes, pairs: _Pairs, phrases: Floats, left_out: Indices
+    ) -> None:
+        columns, cosines = [pairs.meaning * MEANING_SCALE], {"phrases": phrases}
+        for kind, ours in notes.terms.items():
+            theirs = self.prepared.terms[kind]
+            if kind not in cosines:
+                cosines[kind] = ours.cosines(pairs.note, theirs, pairs.other)
+            columns.append(ours.z_scores(pairs.note, theirs, pairs.other, cosines[kind]))
+        similarity = np.stack(columns, axis=1)
+        order = np.lexsort((-np.arcsinh(similarity[:, :3]).sum(axis=1), pairs.group))
+        kept = order[ranks(pairs.group) >= left_out[pairs.group]]
+        pairs = pairs.take(kept)
+        groups, starts = np.unique(pairs.group, return_index=True)
+        if len(kept):
+            found.nearest[groups], found.has_support[groups] = pairs.other[starts], True
+            found.features[groups, :-1] = self._features(
+                notes, pairs, starts, similarity[kept], cosines["words"][kept], phrases[kept]
+            )
 
     def _features(
-        self, note: int, others: Indices, starts: Indices, meaning: Floats, phrases: Floats
-    ) -> Floats:
-        prepared = self.prepared
-        columns = [meaning * MEANING_SCALE]
-        for kind, terms in prepared.terms.items():
-            cosines = phrases if kind == "phrases" else terms.cosines(note, others, self.blank)
-            columns.append(terms.z_scores(note, others, cosines))
-        similarity = np.stack(columns, axis=1)
-        sizes = np.diff(starts, append=len(others))
-        age_gap = np.nan_to_num(np.fmin.reduceat(abs(prepared.age[others] - prepared.age[note]), starts))
+        self,
+        notes: PreparedNotes,
+        pairs: _Pairs,
+        starts: Indices,
+        similarity: Floats,
+        words: Floats,
+        phrases: Floats,
+    ) -> Scores:
+        """All of `FEATURES` but the last, with a row for each run of pairs."""
+        theirs, note, other = self.prepared, pairs.note, pairs.other
+        sizes = np.diff(starts, append=len(other))
+
+        def mean(values: np.ndarray) -> np.ndarray:
+            return (np.add.reduceat(values, starts).T / sizes).T
+
+        def agreement(own: Floats, stated: Floats) -> Floats:
+            """From -1 to 1, with those of the support notes that state the trait."""
+            stating = np.add.reduceat(stated[other] != 0, starts)
+            return own[note[starts]] * np.add.reduceat(stated[other], starts) / np.maximum(stating, 1)
+
+        years_apart = np.nan_to_num(theirs.day[other] - notes.day[note]) / 365.25
+        age_gap = np.fmin.reduceat(abs(theirs.age[other] - notes.age[note] - years_apart), starts)
+        is_peer = (theirs.peers[other] == notes.peers[note]) & (notes.peers[note] != NO_PEERS)
+        side = agreement(notes.side, theirs.side)
         return np.column_stack(
             [
-                np.add.reduceat(np.hstack([similarity, np.arcsinh(similarity)]), starts) / sizes[:, None],
+                mean(similarity),
+                mean(np.arcsinh(similarity)),
                 np.arcsinh(np.maximum.reduceat(similarity, starts) / 4),
-                np.minimum(_agreement(prepared.sex, note, others, starts), 0),
-                -np.clip((age_gap - 1) / 4, 0, 1),
-                _agreement(prepared.side, note, others, starts),
-                1 - np.add.reduceat(prepared.hubness[others], starts) / sizes,
+                np.minimum(agreement(notes.sex, theirs.sex), 0),
+                -np.clip((np.nan_to_num(age_gap) - 1) / 4, 0, 1),
+                side,
+                1 - mean(theirs.hubness[other]),
+                mean(np.sqrt(words)),  # a little in common with every note, as with a peer's own patient
+                np.maximum.reduceat(
+                    phrases, starts
+                ),  # much in common with one, as when text is copied forward
+                np.minimum(side, 0),
+                np.maximum.reduceat(is_peer, starts),
             ]
         )
-
-
-def _agreement(trait: Floats, note: int, others: Indices, starts: Indices) -> Floats:
-    """From -1 to 1, with those of each chart's support notes that state the trait."""
-    stated = trait[others]
-    return trait[note] * np.add.reduceat(stated, starts) / np.maximum(np.add.reduceat(stated != 0, starts), 1)

@@ -1,18 +1,32 @@
 """Compare notes with their own chart and their candidate charts. This is the work that runs in shards."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from longnote.matcher.candidates import CandidateIndex
-from longnote.matcher.evidence import FEATURES, Comparer, PreparedNotes
-from longnote.matcher.notes import Charts
+from longnote.matcher.evidence import Comparer
+from longnote.matcher.prepared import PreparedNotes
 from longnote.matcher.rows import NoteRows
+from longnote.matcher.semantic import pieces
 from longnote.schema import Floats, Indices
 
-# The columns of `ChartFeatures`: the chart that a note is filed in, random others, and those that a search found.
-OWN, NEGATIVES, CANDIDATES = 0, slice(1, 5), slice(5, None)
+# The columns of `ChartFeatures`. First comes the chart that a note is filed in: whole, then without the one and
+# the two notes most like it, which may have been misfiled with it. Then come the charts that a swap is simulated
+# with, random ones and similar ones, and last those that a search found.
+OWN, OWN_LEVELS = 0, 3
+RANDOM, SIMILAR, CANDIDATES = slice(3, 7), slice(7, 11), slice(11, None)
+
+_COMPARISONS_AT_ONCE = 4096
+
+
+def chart_columns(own: Indices, found: Indices, swaps: Indices | None = None) -> Indices:
+    """Lay out each note's charts as `ChartFeatures` has them."""
+    if swaps is None:
+        swaps = np.full((len(own), SIMILAR.stop - RANDOM.start), -1)
+    return np.column_stack([*[own] * OWN_LEVELS, swaps, np.where(found == own[:, None], -1, found)])
 
 
 @dataclass(frozen=True)
@@ -22,52 +36,47 @@ class ChartFeatures(NoteRows):
     notes: Indices
     folds: Indices
     charts: Indices  # -1 is none
+    own_was_found: NDArray[np.bool_]  # by the search, as it would have to be had the note been misfiled
     features: Floats  # (notes, charts, features)
     nearest: Indices
+    has_support: NDArray[np.bool_]
     has_copy: NDArray[np.bool_]
-    own_was_found: NDArray[np.bool_]  # by the search, as it would have to be had the note been misfiled
 
-    @property
-    def has_support(self) -> NDArray[np.bool_]:
-        return self.nearest >= 0
+    @classmethod
+    def of(
+        cls,
+        comparer: Comparer,
+        prepared: PreparedNotes,
+        notes: Indices,
+        folds: Indices,
+        charts: Indices,
+        own_was_found: NDArray[np.bool_],
+    ) -> Self:
+        """Compare these rows of `prepared` with their `chart_columns`."""
+        without = np.arange(charts.shape[1]) * (np.arange(charts.shape[1]) < OWN_LEVELS)
+        compared = [
+            comparer(prepared[notes[rows]], folds[rows], charts[rows], without)
+            for rows in pieces(
+                len(notes), max(_COMPARISONS_AT_ONCE * len(notes) // int(np.sum(charts >= 0)), 1)
+            )
+        ]
+        return cls(notes, folds, charts, own_was_found, *map(np.concatenate, zip(*compared, strict=True)))
 
 
 @dataclass(frozen=True)
 class FeatureExtractor:
-    """Finds each note's candidate charts, and computes its features against them and its own chart."""
+    """Finds each note's candidates among the charts at hand, and computes its features."""
 
-    prepared: PreparedNotes
+    comparer: Comparer
     index: CandidateIndex
-    owner: Indices  # each note's chart
-    charts: Charts
     folds: Indices  # each chart's
-    most_candidates: int
+    charts_a_route: int
 
-    def extract(self, notes: Indices, with_negatives: bool = False) -> ChartFeatures:
-        """Compare these notes with their own and candidate charts, and for training with random negatives."""
-        comparer, folds = Comparer(self.prepared, self.charts), self.folds[self.owner[notes]]
-        shape = len(notes), CANDIDATES.start + self.most_candidates
-        found = ChartFeatures(
-            notes,
-            folds,
-            np.full(shape, -1),
-            np.zeros((*shape, len(FEATURES)), np.float32),
-            np.full(shape, -1),
-            np.zeros(shape, bool),
-            np.zeros(len(notes), bool),
+    def extract(self, notes: Indices, swaps: Indices | None = None) -> ChartFeatures:
+        """Compare these notes with their own and candidate charts, and for training with those of `swaps`."""
+        own = self.index.owner[notes]
+        found = self.index.search(self.index.signatures[notes], self.charts_a_route, notes).distinct()
+        charts, was_found = chart_columns(own, found, swaps), (found == own[:, None]).any(axis=1)
+        return ChartFeatures.of(
+            self.comparer, self.comparer.prepared, notes, self.folds[own], charts, was_found
         )
-        queries = comparer.queries(notes, folds)
-        for row, near in enumerate(self.index.charts(self.prepared, notes, self.owner, self.most_candidates)):
-            note, charts = notes[row], found.charts[row]
-            charts[OWN] = own = self.owner[note]
-            found.own_was_found[row] = own in near
-            charts[CANDIDATES][: np.sum(near != own)] = near[near != own]
-            if with_negatives and len(self.charts) > 1:
-                rng = np.random.default_rng(self.prepared.text_key[note])
-                charts[NEGATIVES] = (own + rng.integers(1, len(self.charts), len(charts[NEGATIVES]))) % len(
-                    self.charts
-                )
-            used = row, charts >= 0
-            compared = comparer(note, folds[row], queries[row], found.charts[used])
-            found.features[used], found.nearest[used], found.has_copy[used] = compared
-        return found

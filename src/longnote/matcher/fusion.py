@@ -6,85 +6,156 @@ every chart has one note of each type, and the matcher would learn the make-up o
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logsumexp
 
-from longnote.matcher.features import CANDIDATES, NEGATIVES, OWN, ChartFeatures
+from longnote.matcher.evidence import FEATURES
+from longnote.matcher.features import CANDIDATES, OWN, RANDOM, SIMILAR, ChartFeatures
 from longnote.schema import Floats, Scores
 
 _RIDGE = 0.5
 _MISFILED = 0.01  # the share of the training notes that the ranking may ignore
 _MOST_MISFILED = 0.1
+_FEWEST_EXAMPLES = 20
+_NO_CHART = -1e3  # as a score
+
+INPUTS = 2 * len(FEATURES) + 4  # of a filing model
+
+
+class Scenario(NamedTuple):
+    """One way in which notes get misfiled."""
+
+    companions: int  # notes that vouch for it falsely: they moved with it, or copy from it
+    share: float  # of all misfiled notes, as assumed
+    swaps: slice  # the charts with which it is simulated
+
+
+def scenarios(with_peers: bool) -> list[Scenario]:
+    likely, other = (SIMILAR, RANDOM) if with_peers else (RANDOM, SIMILAR)
+    return [
+        Scenario(0, 0.7, likely),
+        Scenario(0, 0.1, other),
+        Scenario(1, 0.15, likely),
+        Scenario(2, 0.05, likely),
+    ]
+
+
+class _Contest(NamedTuple):
+    """The chart that a note is filed in, against the others."""
+
+    own: Floats  # its features
+    own_score: Scores
+    others: Floats
+    other_scores: Scores
+
+    def alone(self) -> "_Contest":
+        """As if no other chart had been searched."""
+        return self._replace(others=self.others[:, :1], other_scores=np.full((len(self.own), 1), _NO_CHART))
 
 
 @dataclass(frozen=True)
 class Fusion:
-    """Two linear models over the features: one ranks charts, and one scores whether a note is misfiled."""
+    """Linear models over the features: one ranks charts, and one for each scenario scores a note's filing."""
 
     ranking: Scores  # a weight for each feature
     weakest_candidates: float  # stands in where a search finds none
-    filing: Scores  # weights for the own chart's features and for the candidates, and a constant
+    filing: Scores  # (scenarios, INPUTS)
+    shares: Scores  # of the scenarios; 0 for one that the notes gave too few examples of
 
     @classmethod
-    def fit(cls, found: ChartFeatures, charts: int) -> Self:
-        """Fit on notes that have a support note in their own chart, and were also compared with negatives."""
-        ranking = _fit_ranking(found, charts)
-        candidates = logsumexp(_scores(found, ranking)[:, CANDIDATES], axis=1)
-        weakest = (
-            float(np.quantile(candidates[np.isfinite(candidates)], 0.01))
-            if np.isfinite(candidates).any()
-            else 0
-        )
-        partial = cls(ranking, weakest, np.empty(0))
-        return cls(ranking, weakest, _fit_filing(partial._as_filed(found), partial._as_swapped(found)))
+    def fit(cls, found: ChartFeatures, charts: int, with_peers: bool) -> Self:
+        """Fit on notes that have a support note in their own chart, and were also compared with swaps."""
+        ranking, cases = _fit_ranking(found, charts), scenarios(with_peers)
+        fusion = cls(ranking, 0, np.zeros((len(cases), INPUTS)), np.zeros(len(cases)))
+        scores = fusion.scores(found)
+        if len(best := (every := logsumexp(scores[:, CANDIDATES], axis=1))[np.isfinite(every)]):
+            fusion = cls(ranking, float(np.quantile(best, 0.01)), fusion.filing, fusion.shares)
+        for row, (companions, share, swaps) in enumerate(cases):
+            filed = fusion._inputs(_as_filed(found, scores, companions))[found.has_support[:, companions]]
+            swapped = np.vstack(
+                [fusion._inputs(swap) for swap in _as_swapped(found, scores, swaps, companions)]
+            )
+            if len(swapped) and len(filed) >= (_FEWEST_EXAMPLES if companions else 1):
+                fusion.filing[row], fusion.shares[row] = _fit_filing(filed, swapped), share
+        return fusion
 
     def scores(self, found: ChartFeatures) -> Scores:
         """How well each chart fits, as a log likelihood ratio up to a constant for the note."""
-        return _scores(found, self.ranking)
+        return np.where(found.nearest >= 0, found.features @ self.ranking, -np.inf)
 
-    def log_ratio_as_filed(self, found: ChartFeatures) -> Scores:
-        """The log likelihood ratio of a wrong filing to a right one."""
-        return self._as_filed(found) @ self.filing
+    def as_filed(self, found: ChartFeatures) -> Scores:
+        """Two columns: the log likelihood ratio of a wrong filing to a right one, and the same without a search."""
+        scores, levels = self.scores(found), [case.companions for case in scenarios(False)]
+        contests = [_as_filed(found, scores, companions) for companions in levels]
+        return self._log_ratios(contests, found.has_support[:, levels])
 
-    def log_ratio_if_swapped(self, found: ChartFeatures) -> Scores:
-        """The log likelihood ratio of a wrong filing, had each note been filed in each of its negatives."""
-        return self._as_swapped(found) @ self.filing
+    def if_swapped(self, found: ChartFeatures, swaps: slice) -> Scores:
+        """`as_filed`, had each note been filed alone in each of these charts."""
+        is_alone = np.array([not case.companions for case in scenarios(False)])
+        contests = _as_swapped(found, self.scores(found), swaps, 0)
+        return np.vstack([self._log_ratios([contest] * len(is_alone), is_alone) for contest in contests])
 
-    def _as_filed(self, found: ChartFeatures) -> Scores:
-        return self._inputs(found.features[:, OWN], self.scores(found)[:, CANDIDATES])
+    def _log_ratios(self, contests: Sequence[_Contest], is_possible: np.ndarray) -> Scores:
+        def mixed(contests: Sequence[_Contest]) -> Scores:
+            ratios = [
+                self._inputs(contest) @ weights
+                for contest, weights in zip(contests, self.filing, strict=True)
+            ]
+            return logsumexp(np.column_stack(ratios), axis=1, b=self.shares * is_possible + 1e-300)
 
-    def _as_swapped(self, found: ChartFeatures) -> Scores:
-        scores = self.scores(found)
-        own = np.where(found.own_was_found, scores[:, OWN], -np.inf)
-        swaps = []
-        for negative in range(NEGATIVES.start, NEGATIVES.stop):
-            others = np.where(
-                found.charts[:, CANDIDATES] == found.charts[:, [negative]], -np.inf, scores[:, CANDIDATES]
-            )
-            inputs = self._inputs(found.features[:, negative], np.column_stack([own, others]))
-            swaps.append(inputs[found.has_support[:, negative]])
-        return np.vstack(swaps)
+        return np.column_stack([mixed(contests), mixed([contest.alone() for contest in contests])])
 
-    def _inputs(self, features: Floats, candidate_scores: Scores) -> Scores:
-        # Damped: a candidate may fit very well merely because the two patients have the same rare disease.
-        lead = np.maximum(logsumexp(candidate_scores, axis=1) - self.weakest_candidates, 0)
-        return np.column_stack([-features, np.log1p(lead / 8), np.ones(len(features))])
+    def _inputs(self, contest: _Contest) -> Scores:
+        scores, own = np.maximum(contest.other_scores, _NO_CHART), np.maximum(contest.own_score, _NO_CHART)
+        others = np.maximum(logsumexp(scores, axis=1), self.weakest_candidates)
+        best, runner_up = -np.sort(-np.column_stack([scores, np.full(len(own), _NO_CHART)]), axis=1)[:, :2].T
+        # All are damped: a candidate may fit very well merely because the two patients have the same rare disease.
+        return np.column_stack(
+            [
+                -contest.own,
+                np.log1p((others - self.weakest_candidates) / 8),
+                np.arcsinh((others - own) / 2),
+                np.log1p(np.clip(best - np.maximum(runner_up, own), 0, 30)),
+                contest.others[np.arange(len(own)), scores.argmax(axis=1)] * (best > _NO_CHART)[:, None],
+                np.ones(len(own)),
+            ]
+        )
 
 
-def _scores(found: ChartFeatures, ranking: Scores) -> Scores:
-    return np.where(found.has_support, found.features @ ranking, -np.inf)
+def _as_filed(found: ChartFeatures, scores: Scores, companions: int) -> _Contest:
+    own = OWN + companions
+    return _Contest(
+        found.features[:, own], scores[:, own], found.features[:, CANDIDATES], scores[:, CANDIDATES]
+    )
+
+
+def _as_swapped(found: ChartFeatures, scores: Scores, swaps: slice, companions: int) -> list[_Contest]:
+    """For each column of `swaps`, the notes as if filed there. The true chart has lost the companions too."""
+    columns = [OWN + companions, *range(CANDIDATES.start, scores.shape[1])]
+    features, contests = found.features[:, columns], []
+    for swap in range(swaps.start, swaps.stop):
+        others = np.where(found.charts[:, columns] == found.charts[:, [swap]], -np.inf, scores[:, columns])
+        others[~found.own_was_found, 0] = -np.inf
+        rows = found.has_support[:, swap] & found.has_support[:, OWN + max(companions - 1, 0)]
+        contests.append(
+            _Contest(found.features[rows, swap], scores[rows, swap], features[rows], others[rows])
+        )
+    return contests
 
 
 def _fit_ranking(found: ChartFeatures, charts: int) -> Scores:
-    """A softmax over all charts, in which the negatives stand for the many that the search passed over."""
-    scale = found.features[found.has_support].std(axis=0) + 1e-3
-    features = found.features / scale
-    offsets = np.where(found.has_support, 0.0, -np.inf)
-    is_candidate = (found.charts[:, NEGATIVES, None] == found.charts[:, None, CANDIDATES]).any(axis=2)
-    offsets[:, NEGATIVES] += np.where(is_candidate, -np.inf, np.log(charts / is_candidate.shape[1]))
+    """A softmax over all charts, in which the random ones stand for the many that the search passed over."""
+    columns = [OWN, *range(RANDOM.start, RANDOM.stop), *range(CANDIDATES.start, found.charts.shape[1])]
+    is_used = found.nearest[:, columns] >= 0
+    scale = _scale(found.features[:, columns][is_used])
+    features = found.features[:, columns] / scale
+    offsets = np.where(is_used, 0.0, -np.inf)
+    is_candidate = (found.charts[:, RANDOM, None] == found.charts[:, None, CANDIDATES]).any(axis=2)
+    randoms = is_candidate.shape[1]
+    offsets[:, 1 : 1 + randoms] += np.where(is_candidate, -np.inf, np.log(charts / randoms))
 
     def loss(weights: Scores) -> tuple[float, Scores]:
         scores = features @ weights.astype(np.float32) + offsets
@@ -103,7 +174,7 @@ def _fit_filing(filed: Scores, swapped: Scores) -> Scores:
     """Logistic regression of swaps against the notes as filed, of which an unknown share are swaps too."""
     inputs = np.vstack([filed, swapped])
     is_swap = np.arange(len(inputs)) >= len(filed)
-    centre, scale = np.append(inputs[:, :-1].mean(axis=0), 0), np.append(inputs[:, :-1].std(axis=0) + 1e-3, 1)
+    centre, scale = np.append(inputs[:, :-1].mean(axis=0), 0), np.append(_scale(inputs[:, :-1]), 1)
     inputs = (inputs - centre) / scale
     weight = np.where(is_swap, len(filed) / max(len(swapped), 1), 1)
     ridge = np.append(np.full(len(scale) - 1, _RIDGE / 10), 0)
@@ -123,6 +194,12 @@ def _fit_filing(filed: Scores, swapped: Scores) -> Scores:
     weights = _minimum(loss, np.append(np.zeros(len(scale)), np.log(_MISFILED)), bounds)[:-1] / scale
     weights[-1] -= weights @ centre
     return weights
+
+
+def _scale(inputs: np.ndarray) -> np.ndarray:
+    """Each column's spread. One that never varies, such as an age that no note states, gets no weight."""
+    spread = inputs.std(axis=0)
+    return np.where(spread > 0, spread + 0.01, np.inf).astype(inputs.dtype)
 
 
 def _minimum(

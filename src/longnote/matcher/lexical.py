@@ -1,6 +1,8 @@
 """Lexical evidence: the rare terms that two notes share, against what they would share by chance."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -8,10 +10,12 @@ from scipy import sparse
 
 from longnote.schema import Floats, Indices
 
-_ROWS_AT_ONCE = 4096
+_ROWS_AT_ONCE = 1024
 
 # A term that two notes share is in two at least, whether or not they were counted.
 _RAREST = 2
+_PEERS_COUNTED = 100  # in a larger group, a term's count is scaled to one of this size
+_EVERY_NOTE = 2**24 - 1  # no kind has this term, so it serves to count a group's notes
 
 
 @dataclass(frozen=True)
@@ -49,64 +53,121 @@ def document_frequency(counts: sparse.csr_array) -> Floats:
 
 
 @dataclass(frozen=True)
-class WeightedTerms:
-    """Notes as TF-IDF unit vectors over terms of one kind."""
+class PeerFrequency:
+    """How many notes of each group of peers hold each term. Like `DocumentFrequency`, it knows no filing."""
 
-    rows: sparse.csr_array  # without the terms that only one note has, which can match nothing
+    keys: Indices  # of a group and a term, in order
+    documents: Indices
+
+    @classmethod
+    def of(cls, counts: sparse.csr_array, peers: Indices, earlier: "PeerFrequency | None" = None) -> Self:
+        """Count the terms of each group. With `earlier`, the larger of the two counts."""
+        held = np.append(
+            _keys(peers.repeat(np.diff(counts.indptr)), counts.indices), _keys(peers, _EVERY_NOTE)
+        )
+        keys, documents = np.unique(held[held >= 0], return_counts=True)
+        keys, documents = keys[documents > 1], documents[documents > 1]
+        if earlier is None:
+            return cls(keys, documents)
+        both = np.union1d(keys, earlier.keys)
+        return cls(both, np.maximum(cls(keys, documents)._at(both), earlier._at(both)))
+
+    def among(self, counts: sparse.csr_array, peers: Indices) -> tuple[Floats, Floats]:
+        """For each entry of `counts`: how many of its note's peers hold the term, and how many peers it has."""
+        terms = np.diff(counts.indptr)
+        held, sizes = (
+            self._at(_keys(peers.repeat(terms), counts.indices)),
+            self._at(_keys(peers, _EVERY_NOTE)),
+        )
+        return held.astype(np.float32), sizes.repeat(terms).astype(np.float32)
+
+    def _at(self, keys: Indices) -> Indices:
+        if not len(self.keys):
+            return np.ones(len(keys), int)
+        places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
+        return np.where(self.keys[places] == keys, self.documents[places], 1)
+
+
+def _keys(peers: Indices, terms: Indices | int) -> Indices:
+    return peers * (_EVERY_NOTE + 1) + terms  # negative for a note without peers
+
+
+@dataclass(frozen=True)
+class WeightedTerms:
+    """Notes as TF-IDF unit vectors over terms of one kind. Among peers, a term weighs less the more of them use it."""
+
+    rows: sparse.csr_array
     length: Floats  # of each row before it was scaled
-    chance: Floats  # the cosine that a note would have with a random one
+    chance: Floats  # the cosine that a note would have with a random one, or with a peer
     spread: Floats  # and its standard deviation
 
     @classmethod
-    def of(cls, counts: sparse.csr_array, frequencies: DocumentFrequency, power: int) -> Self:
-        documents = frequencies.by_column(counts.shape[1])
-        can_match = document_frequency(counts) > 1
-        pieces = [
-            _weigh(counts[start : start + _ROWS_AT_ONCE], documents, frequencies.notes, power, can_match)
-            for start in range(0, counts.shape[0], _ROWS_AT_ONCE)
-        ]
-        length, chance, spread = np.hstack([figures for _, figures in pieces])
-        return cls(sparse.vstack([rows for rows, _ in pieces], format="csr"), length, chance, spread)
+    def of(
+        cls,
+        counts: sparse.csr_array,
+        power: int,
+        frequencies: DocumentFrequency,
+        peers: Indices,
+        among_peers: PeerFrequency | None = None,
+    ) -> Self:
+        documents, weighted = frequencies.by_column(counts.shape[1]), []
+        for start in range(0, counts.shape[0], _ROWS_AT_ONCE):
+            piece = counts[rows := slice(start, start + _ROWS_AT_ONCE)]
+            local = among_peers.among(piece, peers[rows]) if among_peers else None
+            weighted.append(cls(*_weigh(piece, documents[piece.indices], frequencies.notes, power, local)))
+        return cls.joined(weighted)
 
-    def cosines(self, note: int, others: Indices, blank: Floats) -> Floats:
-        """The cosine of a note with each of the others.
+    @classmethod
+    def joined(cls, pieces: Sequence[Self]) -> Self:
+        figures = (
+            np.concatenate([getattr(piece, name) for piece in pieces])
+            for name in ("length", "chance", "spread")
+        )
+        return cls(sparse.vstack([piece.rows for piece in pieces], format="csr"), *figures)
 
-        `blank` is scratch space: a zero for each column, and left so.
-        """
-        own = slice(self.rows.indptr[note], self.rows.indptr[note + 1])
-        blank[self.rows.indices[own]] = self.rows.data[own]
-        cosines = self.rows[others] @ blank[: self.rows.shape[1]]
-        blank[self.rows.indices[own]] = 0
-        return cosines
+    def __getitem__(self, notes: Indices) -> Self:
+        return type(self)(self.rows[notes], self.length[notes], self.chance[notes], self.spread[notes])
 
-    def z_scores(self, note: int, others: Indices, cosines: Floats) -> Floats:
+    def cosines(self, notes: Indices, theirs: Self, others: Indices) -> Floats:
+        """The cosine of each of `notes`, which are in order, with the same place of `others` in `theirs`."""
+        products, own = theirs.rows[others], self.rows
+        dense = np.zeros(own.shape[1], np.float32)  # holds one note at a time
+        distinct, starts = np.unique(notes, return_index=True)
+        for note, (start, stop) in zip(
+            distinct, pairwise(products.indptr[[*starts, len(notes)]]), strict=True
+        ):
+            terms = slice(own.indptr[note], own.indptr[note + 1])
+            dense[own.indices[terms]] = own.data[terms]
+            products.data[start:stop] *= dense.take(products.indices[start:stop])
+            dense[own.indices[terms]] = 0
+        return products.sum(axis=1)
+
+    def z_scores(self, notes: Indices, theirs: Self, others: Indices, cosines: Floats) -> Floats:
         """The cosines in standard deviations above chance, as both notes see it, to correct hubness."""
-        own, theirs = ((cosines - self.chance[side]) / self.spread[side] for side in (note, others))
-        return ((own + theirs) / 2).astype(np.float32)
+        own = (cosines - self.chance[notes]) / self.spread[notes]
+        return ((own + (cosines - theirs.chance[others]) / theirs.spread[others]) / 2).astype(np.float32)
 
-    def containment(self, note: int, others: Indices, cosines: Floats) -> Floats:
+    def containment(self, notes: Indices, theirs: Self, others: Indices, cosines: Floats) -> Floats:
         """The share of the shorter note's weight that is also in the longer."""
-        ratio = self.length[others] / self.length[note]
+        ratio = theirs.length[others] / self.length[notes]
         return cosines * np.maximum(ratio, 1 / ratio)
 
 
 def _weigh(
-    counts: sparse.csr_array, documents: Floats, notes: int, power: int, can_match: np.ndarray
-) -> tuple[sparse.csr_array, Floats]:
-    row = np.arange(counts.shape[0]).repeat(np.diff(counts.indptr))
+    counts: sparse.csr_array, held: Floats, notes: int, power: int, local: tuple[Floats, Floats] | None
+) -> tuple[sparse.csr_array, Floats, Floats, Floats]:
+    def with_values(values: Floats) -> sparse.csr_array:
+        return sparse.csr_array((values, counts.indices, counts.indptr), counts.shape)
 
-    def by_row(values: Floats) -> Floats:
-        return np.bincount(row, values, counts.shape[0]).astype(np.float32)
-
-    held = documents[counts.indices]
-    weight = np.log((max(notes, _RAREST) + 1) / (held + 0.5)) ** power
-    values = (1 + np.log(counts.data.astype(np.float32))) * weight
-    length = np.sqrt(by_row(values**2)) + 1e-6
-    values /= length[row]
+    weight, share = np.log((max(notes, _RAREST) + 1) / (held + 0.5)) ** power, (held - 1) / notes
+    if local is not None:
+        held, peers = local
+        weight /= 1 + np.maximum(held - _RAREST, 0) * np.minimum(_PEERS_COUNTED / peers, 1)
+        share = np.maximum(share, (held - 1) / peers)
+    values, terms = (1 + np.log(counts.data.astype(np.float32))) * weight, np.diff(counts.indptr)
+    length = np.sqrt(with_values(values**2).sum(axis=1)) + np.float32(1e-6)
+    values /= length.repeat(terms)
     # A random note holds each term independently, and is as long as this one.
-    share, product = (held - 1) / notes, values * weight / length[row]
-    spread = np.sqrt(by_row(product**2 * share * (1 - share)) + 0.02 / notes)
-    rows = sparse.csr_array((values * can_match[counts.indices], counts.indices, counts.indptr), counts.shape)
-    rows = rows.copy()  # it shares its indices with the counts
-    rows.eliminate_zeros()
-    return rows, np.stack([length, by_row(product * share), spread])
+    product = values * weight / length.repeat(terms)
+    spread = np.sqrt(with_values(product**2 * share * (1 - share)).sum(axis=1) + 0.02 / notes)
+    return with_values(values), length, with_values(product * share).sum(axis=1), spread

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from longnote.corpus.ingest import read_in_memory
-from longnote.corpus.settings import ReadingOptions, SourceSettings
+from longnote.corpus.settings import ReadingOptions
 from longnote.encoders.catalog import Device
 from longnote.encoders.encoder import Encoder
 from longnote.encoders.recipe import Recipe
@@ -19,6 +19,7 @@ from longnote.io.storage import Location, memory_folder
 from longnote.matcher.model import FiledNotes, MatcherModel
 from longnote.matcher.note_table import NoteTable
 from longnote.matcher.notes import Notes
+from longnote.matcher.registration.check import RegistrationCheck
 from longnote.matcher.saving import load_matcher
 from longnote.matcher.score_table import score_table
 from longnote.matcher.scoring import NoteScores, score_notes
@@ -26,6 +27,7 @@ from longnote.matcher.settings import (
     ENGLISH_MODEL,
     MISFILE_RATE,
     MULTILINGUAL_MODEL,
+    CheckingSettings,
     MatcherParameters,
     MatcherSettings,
     Search,
@@ -50,6 +52,7 @@ class Matcher:
 
     encoder: Encoder
     model: MatcherModel | None  # None until it is fitted
+    peer_columns: tuple[str, ...] = ()
 
     @classmethod
     def load(cls, folder: PathLike, *, model: PathLike | None = None, device: Device = "auto") -> Self:
@@ -79,12 +82,13 @@ class Matcher:
                 f"The matcher in {folder} was fitted on {saved['model']}, and {checkpoint.name} now holds "
                 "other weights. Give that model as --model, or fit a new matcher by leaving out --fitted."
             )
-        return cls(encoder, model)
+        return cls(encoder, model, tuple(saved.get("peer_columns", ())))
 
     def score(
         self,
         notes: pd.DataFrame | pa.Table,
         *,
+        patients: pd.DataFrame | pa.Table | None = None,
         misfile_rate: float = MISFILE_RATE,
         search: Search = "auto",
         **reading: Unpack[ReadingOptions],
@@ -92,20 +96,26 @@ class Matcher:
         """Return the columns of scores.parquet, with a row for each note in the order given.
 
         A note is compared with the other notes of the table, so give whole charts and not only the new notes.
+        `patients` is the registration table. The search is always exact here.
         """
         if not 0 < misfile_rate < 0.5 or search not in get_args(Search):
             raise InputError(
                 "misfile_rate must lie between 0 and 0.5, and search be auto, exact or approximate."
             )
-        settings = SourceSettings.load(notes=notes, **reading)
+        settings = CheckingSettings.load(
+            notes=notes, patients=patients, keep_column=self.peer_columns, **reading
+        )
         with redacted(), memory_folder() as folder:
             corpus, note_ids = read_in_memory(settings, folder)
-            note_table, scored = NoteTable.of(corpus), NoteScores.none()
-            if len(every := np.arange(len(note_table.notes))):
-                texts = list(note_table.texts(corpus, every).values())
-                filing = note_table.filing(Notes.read(texts, self.encoder.encode(texts)))
-                scored = self.compare(filing, every, search)[1]
-        table = score_table(note_table, scored, misfile_rate, 1, None).to_pandas()
+            note_table, scored = NoteTable.of(corpus, self.peer_columns), NoteScores.none()
+            every = np.arange(len(note_table.notes))
+            check = RegistrationCheck.run(settings, folder, corpus, note_table, every)
+            if len(every):
+                texts = (block := note_table.block(every)).texts(corpus)
+                scored = self.compare(block.filing(Notes.read(texts, self.encoder.encode(texts))), every)[1]
+        if check is not None:
+            note_table, scored = check.applied(note_table, scored)
+        table = score_table(note_table, scored, misfile_rate, 1, None, check).to_pandas()
         return table.iloc[np.argsort(pd.Index(note_ids).get_indexer(table["note_id"]))].reset_index(drop=True)
 
     @property
@@ -113,10 +123,10 @@ class Matcher:
         return self.encoder.recipe
 
     def compare(
-        self, filing: FiledNotes, notes: Indices, search: Search = "auto", shard_map: ShardMap = in_process
+        self, filing: FiledNotes, notes: Indices, shard_map: ShardMap = in_process
     ) -> tuple[MatcherModel, NoteScores]:
-        """Score these notes against their own charts and candidate charts, first fitting a model if there is none."""
-        settings = MatcherParameters(search=search)
+        """Score these notes against the charts of `filing`, first fitting a model if there is none."""
+        settings = MatcherParameters()
         if (model := self.model) is None:
             log.info("Fitting the matcher.")
             model, extractor, known = MatcherModel.fit(filing, settings, shard_map)
@@ -126,11 +136,12 @@ class Matcher:
         return model, score_notes(extractor, model.fusions, notes, shard_map, known)
 
     def describe(self) -> dict[str, Any]:
-        """The encoder's model and how it cuts notes, which are saved with a matcher."""
+        """The encoder's model and how it cuts notes, and the peers' columns, which are saved with a matcher."""
         checkpoint = self.recipe.checkpoint
         model = {
             "model": checkpoint.name,
             "model_revision": checkpoint.revision,
             "model_digest": checkpoint.digest,
+            "peer_columns": self.peer_columns,
         }
         return model | {name: getattr(self.recipe, name) for name in _CUTTING}

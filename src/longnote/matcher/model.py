@@ -10,14 +10,16 @@ from typing import Self
 import numpy as np
 
 from longnote.errors import InputError
-from longnote.matcher.candidates import CandidateIndex
-from longnote.matcher.evidence import FEATURES, LEXICAL, PreparedNotes
-from longnote.matcher.features import OWN, ChartFeatures, FeatureExtractor
-from longnote.matcher.fusion import Fusion
-from longnote.matcher.lexical import DocumentFrequency
-from longnote.matcher.notes import Charts, Notes
+from longnote.matcher.candidates import CandidateIndex, Signatures
+from longnote.matcher.evidence import FEATURES, Comparer
+from longnote.matcher.features import OWN, RANDOM, SIMILAR, ChartFeatures, FeatureExtractor
+from longnote.matcher.fusion import INPUTS, Fusion, scenarios
+from longnote.matcher.lexical import DocumentFrequency, PeerFrequency
+from longnote.matcher.notes import NO_PEERS, Charts, Notes
+from longnote.matcher.prepared import LEXICAL, PreparedNotes
 from longnote.matcher.semantic import Basis, learn_metric, pieces, unit
 from longnote.matcher.settings import MatcherParameters
+from longnote.matcher.swaps import swap_charts
 from longnote.schema import Floats, Indices, Scores
 from longnote.sharding import ShardMap, in_process
 
@@ -26,7 +28,7 @@ FEWEST_CHARTS = 10
 
 _TRAINING_NOTES, _TRAINING_NOTES_PER_CHART = 12_000, 16
 _NOTES_PER_SHARD = 2048
-_QUANTILES = np.linspace(0, 1, 1001)
+_SWAPS_KEPT = 4000
 
 
 @dataclass(frozen=True)
@@ -65,9 +67,11 @@ class MatcherModel:
     metrics: Floats  # by fold
     variances: Floats  # by fold: of unit vectors along each direction of its metric
     frequencies: dict[str, DocumentFrequency]
+    among_peers: dict[str, PeerFrequency]  # empty if it was fitted without peers
     fusions: tuple[Fusion, ...] = ()  # by fold
-    # Quantiles of `Fusion.log_ratio_if_swapped`, each swap judged by a fusion that never saw its note.
-    swaps: Scores = field(default_factory=lambda: np.empty(0))
+    # Simulated swaps with "random" and "similar" charts, each judged by a fusion that never saw its note. A row holds
+    # the log likelihood ratio, and the share of the filed notes that fit their own chart worse.
+    swaps: dict[str, Scores] = field(default_factory=dict)
     # The median features of a note in its own chart.
     typical: Floats = field(default_factory=lambda: np.empty(0, np.float32))
 
@@ -84,7 +88,9 @@ class MatcherModel:
         check_enough(int(np.sum(np.bincount(filing.owner[sample]) > 1)))
         matcher = cls.without_fusion(filing, settings)
         extractor = matcher.extractor(filing, settings)
-        found = ChartFeatures.joined(list(shard_map(_with_negatives, extractor, shards(sample))))
+        swaps = swap_charts(extractor.index, sample, filing.notes.text_key[sample])
+        work = [(sample[rows], swaps[rows]) for rows in pieces(len(sample), _NOTES_PER_SHARD)]
+        found = ChartFeatures.joined(list(shard_map(_with_swaps, extractor, work)))
         return matcher.with_fusion(found, len(filing.keys)), extractor, found
 
     @classmethod
@@ -99,18 +105,19 @@ class MatcherModel:
             for others in _training_sets(filing.folds[owner])
         ]
         variances = np.stack([np.mean(unit(vectors @ metric) ** 2, axis=0) for metric in metrics])
-        return cls(
-            basis,
-            np.stack(metrics),
-            variances,
-            {kind: DocumentFrequency.of(filing.notes.terms[kind]) for kind in LEXICAL},
-        )
+        terms, peers = filing.notes.terms, filing.notes.peers
+        frequencies = {kind: DocumentFrequency.of(terms[kind]) for kind in LEXICAL}
+        among_peers = {
+            kind: PeerFrequency.of(terms[kind], peers) for kind in LEXICAL if (peers != NO_PEERS).any()
+        }
+        return cls(basis, np.stack(metrics), variances, frequencies, among_peers)
 
     @classmethod
     def indifferent(cls, filing: FiledNotes, settings: MatcherParameters) -> Self:
         """A model that favours no chart. It serves to find copies in a corpus too small to learn from."""
         zeros = np.zeros(len(FEATURES))
-        fusions = (Fusion(zeros, 0, np.append(zeros, [0, 0])),) * FOLDS
+        cases = len(scenarios(False))
+        fusions = (Fusion(zeros, 0, np.zeros((cases, INPUTS)), np.zeros(cases)),) * FOLDS
         return replace(
             cls.without_fusion(filing, settings), fusions=fusions, typical=zeros.astype(np.float32)
         )
@@ -119,38 +126,50 @@ class MatcherModel:
         """The second stage of fitting: each fold's fusion, and its scores of held-out simulated misfiles."""
         found = found[found.has_support[:, OWN]]
         check_enough(len(np.unique(found.charts[:, OWN])))
-        fusions = tuple(Fusion.fit(found[others], charts) for others in _training_sets(found.folds))
-        swaps = np.concatenate(
-            [fusion.log_ratio_if_swapped(found[found.folds == i]) for i, fusion in enumerate(fusions)]
+        with_peers = bool(self.among_peers)
+        fusions = tuple(
+            Fusion.fit(found[others], charts, with_peers) for others in _training_sets(found.folds)
         )
-        if not len(swaps):
+        by_fold = [(fusion, found[found.folds == fold]) for fold, fusion in enumerate(fusions)]
+        misfits, swaps = (
+            np.sort(np.concatenate([fusion.as_filed(part)[:, 1] for fusion, part in by_fold])),
+            {},
+        )
+        for name, columns in {"random": RANDOM, "similar": SIMILAR}.items():
+            if len(rows := np.vstack([fusion.if_swapped(part, columns) for fusion, part in by_fold])):
+                rows[:, 1] = 1 - np.searchsorted(misfits, rows[:, 1]) / len(misfits)
+                swaps[name] = np.random.default_rng(0).permutation(rows)[:_SWAPS_KEPT]
+        if not swaps:
             check_enough(0)
-        typical = np.median(found.features[:, OWN], axis=0)
-        return replace(self, fusions=fusions, swaps=np.quantile(swaps, _QUANTILES), typical=typical)
+        return replace(self, fusions=fusions, swaps=swaps, typical=np.median(found.features[:, OWN], axis=0))
 
     def with_frequencies_of(self, notes: Notes) -> Self:
         """The same model, with document frequencies that know which terms have become common since."""
         return replace(
             self,
             frequencies={
-                kind: DocumentFrequency.of(notes.terms[kind], self.frequencies[kind]) for kind in LEXICAL
+                kind: DocumentFrequency.of(notes.terms[kind], self.frequencies.get(kind)) for kind in LEXICAL
+            },
+            among_peers={
+                kind: PeerFrequency.of(notes.terms[kind], notes.peers, earlier)
+                for kind, earlier in self.among_peers.items()
             },
         )
 
     def prepared(self, notes: Notes) -> PreparedNotes:
-        return PreparedNotes.of(notes, self.basis(notes), self.metrics, self.variances, self.frequencies)
+        vectors = self.basis(notes)
+        return PreparedNotes.of(
+            notes, vectors, self.metrics, self.variances, self.frequencies, self.among_peers
+        )
 
     def extractor(self, filing: FiledNotes, settings: MatcherParameters) -> FeatureExtractor:
         """Prepare and index these notes, for comparing them with charts."""
         prepared = self.prepared(filing.notes)
-        candidates = CandidateIndex.of(prepared, settings.search)
         return FeatureExtractor(
-            prepared,
-            candidates,
-            filing.owner,
-            Charts.of_owners(filing.owner),
+            Comparer(prepared, Charts.of_owners(filing.owner)),
+            CandidateIndex(Signatures.of(prepared, self.frequencies), filing.owner),
             filing.folds,
-            settings.candidates,
+            settings.candidates // 2,
         )
 
 
@@ -159,8 +178,8 @@ def shards(notes: Indices) -> list[Indices]:
     return [notes[rows] for rows in pieces(len(notes), _NOTES_PER_SHARD)]
 
 
-def _with_negatives(extractor: FeatureExtractor, notes: Indices) -> ChartFeatures:
-    return extractor.extract(notes, with_negatives=True)
+def _with_swaps(extractor: FeatureExtractor, shard: tuple[Indices, Indices]) -> ChartFeatures:
+    return extractor.extract(*shard)
 
 
 def _training_sets(folds: Indices) -> list[np.ndarray]:

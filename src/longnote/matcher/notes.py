@@ -1,4 +1,4 @@
-"""What the matcher knows of notes and charts. Ids and times are no part of it."""
+"""What the matcher knows of notes and charts. Ids are no part of it."""
 
 import hashlib
 from collections.abc import Sequence
@@ -10,9 +10,13 @@ from scipy import sparse
 
 from longnote.matcher.terms import KINDS, count_terms
 from longnote.matcher.traits import stated_age, stated_sex, stated_side
-from longnote.schema import Floats, Indices
+from longnote.schema import Floats, Indices, Scores
 
-_ARRAYS = ("vectors", "sex", "age", "side", "text_key")
+_ARRAYS = ("vectors", "sex", "age", "side", "text_key", "peers", "day")
+
+_MOST_CONSIDERED = 256  # of a chart's notes
+
+NO_PEERS = -1
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,8 @@ class Notes:
     age: Floats
     side: Floats
     text_key: Indices  # equal where the texts are, case and blanks aside
+    peers: Indices  # a number that a note shares with its peers
+    day: Scores  # since 1970; NaN if unknown
 
     @classmethod
     def read(cls, texts: Sequence[str], vectors: Floats | None = None) -> Self:
@@ -37,6 +43,8 @@ class Notes:
             np.array([stated_age(text) for text in texts], np.float32),
             np.array([stated_side(text) for text in texts], np.float32),
             np.array([int.from_bytes(hashlib.sha256(text).digest()[:7]) for text in plain]),
+            np.full(len(texts), NO_PEERS),
+            np.full(len(texts), np.nan),
         )
 
     @classmethod
@@ -73,7 +81,7 @@ class Charts:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
-    def notes_of(self, charts: Indices, most: int) -> tuple[Indices, Indices]:
+    def notes_of(self, charts: Indices, most: int = _MOST_CONSIDERED) -> tuple[Indices, Indices]:
         """The notes of these charts, and for each its chart's index in `charts`.
 
         A chart of more than `most` notes is sampled evenly.

@@ -21,5 +21,9 @@ class NoteRows:
             *(np.concatenate([getattr(piece, field.name) for piece in pieces]) for field in fields(cls))
         )
 
+    def __setitem__(self, rows: Indices, other: Self) -> None:
+        for field in fields(self):
+            getattr(self, field.name)[rows] = getattr(other, field.name)
+
     def __getitem__(self, rows: Indices | NDArray[np.bool_]) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))

@@ -8,6 +8,7 @@ import pyarrow as pa
 from scipy.special import expit, logit
 
 from longnote.matcher.note_table import NoteTable
+from longnote.matcher.registration.check import RegistrationCheck
 from longnote.matcher.scoring import NoteScores
 from longnote.schema import Indices, Scores
 
@@ -23,11 +24,15 @@ SCORES = pa.schema(
         ("status", pa.string()),
         ("run", pa.int64()),
         ("text_hash", pa.string()),
+        ("named_patient_id", pa.string()),
     ]
 )
 
-# A note that was edited, or moved to another patient, is new.
-_IDENTITY = ["note_id", "patient_id", "text_hash"]
+_IDENTITY = [
+    "note_id",
+    "patient_id",
+    "text_hash",
+]  # a note that was edited, or moved to another patient, is new
 
 
 def suspicion(log_ratio: Scores, misfile_rate: float) -> Scores:
@@ -35,28 +40,48 @@ def suspicion(log_ratio: Scores, misfile_rate: float) -> Scores:
     return expit(log_ratio + logit(misfile_rate))
 
 
+def still_valid(note_table: NoteTable, scores: pd.DataFrame) -> pd.DataFrame:
+    """The rows of an earlier scores.parquet whose notes are unchanged, indexed by their numbers in `note_table`."""
+    numbers = note_table.numbers_of(scores["note_id"])
+    scores = scores.reindex(columns=SCORES.names).set_axis(numbers)
+    scores = scores[(numbers >= 0) & (scores["status"] != IN_ERROR)].sort_index()
+    for name in _IDENTITY[1:]:
+        scores = scores[scores[name] == note_table.notes[name].iloc[scores.index]]
+    return scores.drop(columns=_IDENTITY)
+
+
 def new_notes(note_table: NoteTable, arrived: Sequence[str], earlier: pd.DataFrame | None) -> Indices:
     """The notes to check: those just appended, and others that reached the corpus since the last audit."""
     is_new = note_table.notes["note_id"].isin(arrived).to_numpy()
     if earlier is not None:
-        status = note_table.notes.merge(earlier, "left", _IDENTITY)["status"]
-        is_new = is_new | (status.isna() | (status == IN_ERROR)).to_numpy()
+        is_new = is_new | ~note_table.notes.index.isin(earlier.index)
     return np.flatnonzero(is_new)
 
 
 def score_table(
-    note_table: NoteTable, scored: NoteScores, misfile_rate: float, run: int, earlier: pd.DataFrame | None
+    note_table: NoteTable,
+    scored: NoteScores,
+    misfile_rate: float,
+    run: int,
+    earlier: pd.DataFrame | None,
+    check: RegistrationCheck | None = None,
 ) -> pa.Table:
-    """Build scores.parquet. A note that was not scored in this run keeps its earlier row, if it has one."""
+    """Build scores.parquet. A note that was not scored in this run keeps its row of `still_valid`, if it has one."""
     is_checked = ~np.isnan(scored.log_ratio)
     is_alone = np.bincount(note_table.owner)[note_table.owner[scored.notes]] == 1
-    checked = note_table.notes.iloc[scored.notes][_IDENTITY].assign(
-        suspicion=suspicion(scored.log_ratio, misfile_rate),
-        suggested_patient_id=note_table.patients_at(np.where(is_checked, scored.charts[:, 1], -1)),
-        status=np.select([is_checked, is_alone], [CHECKED, ONLY_NOTE], ONLY_COPIES),
-        run=run,
-    )
-    known = pd.concat([checked, earlier]).drop_duplicates(_IDENTITY)
-    table = note_table.notes[_IDENTITY].merge(known, "left", _IDENTITY).fillna({"status": NOT_CHECKED})
+    statuses = pd.array([CHECKED, ONLY_NOTE, ONLY_COPIES], "str")
+    columns = {
+        "suspicion": suspicion(scored.log_ratio, misfile_rate),
+        "suggested_patient_id": note_table.patients_at(np.where(is_checked, scored.charts[:, 1], -1)),
+        "status": statuses.take(np.select([is_checked, is_alone], [0, 1], 2)),
+        "run": run,
+        "named_patient_id": check.named_patients() if check else pd.Series(dtype="str"),
+    }
+    known = pd.DataFrame(columns, scored.notes)
+    if earlier is not None:
+        known = pd.concat(
+            [known, earlier.drop(scored.notes, errors="ignore").astype({"named_patient_id": "str"})]
+        )
+    table = note_table.notes[_IDENTITY].join(known).fillna({"status": NOT_CHECKED})
     table = pd.concat([table, note_table.in_error[_IDENTITY].assign(status=IN_ERROR)])
     return pa.Table.from_pandas(table, SCORES, preserve_index=False).replace_schema_metadata()

@@ -1,10 +1,11 @@
 """Score each note's filing from its features: how likely it is to be wrong, and which charts fit best."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from longnote.matcher.evidence import FEATURES
 from longnote.matcher.features import CANDIDATES, OWN, ChartFeatures, FeatureExtractor
@@ -26,19 +27,25 @@ class NoteScores(NoteRows):
 
     notes: Indices
     log_ratio: Scores  # the log likelihood ratio of a wrong filing; NaN if the chart has no support note
-    charts: Indices  # -1 is none
-    scores: Scores
-    nearest: Indices
-    features: Floats  # of the own chart and the best candidate only
-    copies: Indices  # candidates that hold a copy of the note; -1 is none
+    misfit: Scores  # the same, from its own chart alone
+    # Narrow types, since the driver holds these for every note.
+    charts: NDArray[np.int32]  # -1 is none
+    scores: Floats
+    nearest: NDArray[np.int32]
+    features: NDArray[np.float16]  # of the own chart and the best candidate only
+    copies: NDArray[np.int32]  # candidates that hold a copy of the note; -1 is none
 
     @classmethod
     def of(cls, found: ChartFeatures, fusions: Sequence[Fusion]) -> Self:
         """Score each note's features with the fusion of its fold, and keep its best candidates."""
-        log_ratio, scores = np.full(len(found.notes), np.nan), np.full(found.charts.shape, -np.inf)
+        log_ratios, scores = (
+            np.full((len(found.notes), 2), np.nan),
+            np.full(found.charts.shape, -np.inf, np.float32),
+        )
         for fold, fusion in enumerate(fusions):
             rows = found.folds == fold
-            log_ratio[rows], scores[rows] = fusion.log_ratio_as_filed(found[rows]), fusion.scores(found[rows])
+            log_ratios[rows], scores[rows] = fusion.as_filed(part := found[rows]), fusion.scores(part)
+        log_ratios[~found.has_support[:, OWN]] = np.nan
         rows = np.arange(len(scores))[:, None]
         best = (
             CANDIDATES.start + np.argsort(-scores[:, CANDIDATES], axis=1, kind="stable")[:, :_CANDIDATES_KEPT]
@@ -47,20 +54,41 @@ class NoteScores(NoteRows):
         copies = np.where(found.has_copy, found.charts, -1)[:, CANDIDATES]
         return cls(
             found.notes,
-            np.where(found.has_support[:, OWN], log_ratio, np.nan),
-            np.where(found.has_support, found.charts, -1)[rows, kept],
+            log_ratios[:, 0],
+            log_ratios[:, 1],
+            np.where(found.nearest >= 0, found.charts, -1)[rows, kept].astype(np.int32),
             scores[rows, kept],
-            found.nearest[rows, kept],
-            found.features[rows, kept[:, :2]],
-            -np.sort(-copies, axis=1)[:, :_CANDIDATES_KEPT],
+            found.nearest[rows, kept].astype(np.int32),
+            found.features[rows, kept[:, :2]].astype(np.float16),
+            -np.sort(-copies, axis=1)[:, :_CANDIDATES_KEPT].astype(np.int32),
+        )
+
+    def renumbered(self, notes: Indices, charts: Indices) -> Self:
+        """With a block's numbers for its notes and charts replaced by the corpus's."""
+        note, chart = (np.append(numbers, -1).astype(np.int32) for numbers in (notes, charts))
+        return replace(
+            self,
+            notes=notes[self.notes],
+            charts=chart[self.charts],
+            nearest=note[self.nearest],
+            copies=chart[self.copies],
         )
 
     @classmethod
     def none(cls) -> Self:
         """The scores of no notes."""
-        rows, charts = np.empty(0, int), np.empty((0, 1 + _CANDIDATES_KEPT), int)
-        features = np.empty((0, 2, len(FEATURES)), np.float32)
-        return cls(rows, rows.astype(float), charts, charts.astype(float), charts, features, charts[:, 1:])
+        ratios, charts = np.empty(0), np.empty((0, 1 + _CANDIDATES_KEPT), np.int32)
+        features = np.empty((0, 2, len(FEATURES)), np.float16)
+        return cls(
+            np.empty(0, int),
+            ratios,
+            ratios,
+            charts,
+            charts.astype(np.float32),
+            charts,
+            features,
+            charts[:, 1:],
+        )
 
 
 def score_notes(
@@ -70,8 +98,10 @@ def score_notes(
     shard_map: ShardMap = in_process,
     known: ChartFeatures | None = None,
 ) -> NoteScores:
-    """Score these notes, of which there is at least one. `known` holds features that are computed already."""
-    done = [] if known is None else [NoteScores.of(known[np.isin(known.notes, notes)], fusions)]
+    """Score these notes. `known` holds features that are computed already."""
+    done = (
+        [NoteScores.none()] if known is None else [NoteScores.of(known[np.isin(known.notes, notes)], fusions)]
+    )
     left = notes if known is None else np.setdiff1d(notes, known.notes)
     scored = NoteScores.joined([*done, *shard_map(_score_shard, (extractor, fusions), shards(left))])
     return scored[np.argsort(scored.notes)]

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from longnote.corpus.memory import TableInput
+from longnote.corpus.settings import SourceSettings
 from longnote.encoders.settings import EncodingSettings
 from longnote.settings import InputPath
 
@@ -17,8 +19,9 @@ class MatcherParameters:
     topics: int = 384
     shrinkage: float = 0.5  # of the covariance within charts; 1 leaves it unused
     emphasis: float = 0.3  # on the directions that tell charts apart
-    candidates: int = 32  # the most other charts that a note is compared with
-    search: Search = "auto"
+    candidates: int = (
+        32  # the most other charts that a note is compared with, and as many again among its peers
+    )
 
 
 class MatcherSettings(EncodingSettings):
@@ -27,4 +30,11 @@ class MatcherSettings(EncodingSettings):
     fitted: InputPath | None = None
     """The audit/model folder of an earlier audit: use its matcher, and fit none."""
     search: Search = "auto"
-    """How neighbours are found. auto is exact for a small corpus, and approximate where that would be slow."""
+    """exact searches the whole corpus for every note or patient. auto does so unless the corpus is large."""
+
+
+class CheckingSettings(SourceSettings):
+    panel = "The matcher"
+
+    patients: TableInput | None = None
+    """The registration table: patient_id, and any of given, family, name, birth_date, age, sex or gender, mrn."""

@@ -125,7 +125,7 @@ class StoredCorpus:
                 ORDER BY bucket, position
             """
             for bucket, pieces in stream_by_bucket(database, query, _ROWS_AT_ONCE):
-                (folder / part_name(bucket)).write_tables(_all_found(piece, vector_set) for piece in pieces)
+                (folder / part_name(bucket)).write_tables(map(vector_set.check_found, pieces))
                 buckets.append(bucket)
         return cls(vector_set, folder, buckets)
 
@@ -138,23 +138,14 @@ class StoredCorpus:
         """The bucket's notes in pieces, in the corpus's order: their ids, `is_error`, and these stored columns."""
         keys = (self.folder / part_name(bucket)).read_table()
         for start in range(0, len(keys), rows):
-            for attempts_left in (2, 1, 0):
-                try:
-                    stored = self.vector_set.get(piece := keys.slice(start, rows), columns)
-                    break
-                except OSError:  # another run of a shared store has merged or rewritten a part
-                    if not attempts_left:
-                        raise
-                    keys = _all_found(self.vector_set.locate(keys), self.vector_set)
+            stored = self.vector_set.get(piece := keys.slice(start, rows), columns)
             yield pa.table(
                 {name: piece[name] for name in ("note_id", "patient_id", "is_error")}
                 | {name: stored[name] for name in columns}
             )
 
-
-def _all_found(keys: pa.Table, vector_set: VectorSet) -> pa.Table:
-    if keys["part"].null_count:
-        raise OSError(
-            f"Vectors that were just written are not in {vector_set.folder}. Run the command again."
+    def at(self, bucket: int, positions: Indices, columns: Sequence[str]) -> pa.Table:
+        """These stored columns of some notes of a bucket, from which no text was left out."""
+        return self.vector_set.get(
+            (self.folder / part_name(bucket)).read_rows(positions, KEYS.names), columns
         )
-    return keys

@@ -10,13 +10,15 @@ from longnote.commands import FOLDERS
 from longnote.corpus.ingest import write_selection
 from longnote.corpus.parts import Corpus
 from longnote.corpus.set_aside import set_aside_files
+from longnote.corpus.settings import SourceSettings
 from longnote.errors import InputError, list_labels
 from longnote.io.database import literal, open_database
-from longnote.io.outputs import Output, Summary, read_summary
+from longnote.io.outputs import Output, Summary, published_files, read_summary
 from longnote.io.records import Records
 from longnote.io.storage import Location
 from longnote.io.store import Store
 from longnote.io.workspace import PRETRAINING_RUNS, Workspace, dry_running, writing
+from longnote.matcher.decisions import DECISIONS_FILE, about_only, decisions_in, write_decisions
 from longnote.tasks.admin.settings import EraseSettings
 from longnote.training.provenance import hashed, seen_by
 
@@ -80,14 +82,15 @@ def _erase_from(root: Location, settings: EraseSettings, shared: list[Store]) ->
             condition = f"patient_id NOT IN ({patients})" if patients else "true"
             after = write_selection(database, corpus, condition, output.draft)
         remainder, cache = Corpus(output.draft), workspace.cache
-        results = list(_results_to_withdraw(workspace, remainder.patient_ids()))
+        results = list(_results_to_withdraw(workspace, remaining := remainder.patient_ids()))
         folders = [result.folder for result in results] + ([cache.folder] if cache.entries() else [])
         kept = remainder.distinct("text_hash")
         vectors = sum(store.keep_only(kept, settings.confirm) for store in [workspace.store(), *shared])
         if settings.confirm:
+            _forget_decisions(workspace, settings, remaining)
             cache.clear()
             for result in results:
-                result.withdraw()
+                result.withdraw(keeping=[DECISIONS_FILE])
         set_aside = sum(_erase_set_aside(file, settings, workspace) for file in set_aside_files(root))
         if settings.confirm:
             output.publish(before | after)
@@ -107,6 +110,14 @@ def _results_to_withdraw(workspace: Workspace, remaining: set[str]) -> Iterator[
             continue
         if command != "pretrain" or not seen_by(output.folder / "model") <= hashed(remaining):
             yield output
+
+
+def _forget_decisions(workspace: Workspace, settings: EraseSettings, remaining: set[str]) -> None:
+    """Reviewers' decisions cannot be made again, so those about the other patients stay."""
+    if DECISIONS_FILE in published_files(folder := workspace.output("audit").folder):
+        with open_database(workspace.scratch, settings.memory_gb) as database:
+            decisions = decisions_in(database, folder, SourceSettings())
+        write_decisions(about_only(decisions, remaining, settings.patient), folder)
 
 
 def _erase_set_aside(file: Location, settings: EraseSettings, workspace: Workspace) -> int:

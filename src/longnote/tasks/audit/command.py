@@ -1,124 +1,180 @@
-"""`longnote audit`: from a notes table to a short list of notes that may be misfiled."""
+"""`longnote audit`: from a notes table to a queue of notes that may be misfiled."""
 
 import logging
 import time
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from longnote.corpus.names import key_of
 from longnote.corpus.parts import Corpus
 from longnote.corpus.staging import stage_corpus
 from longnote.engine.encoding.job import EncodingJob
-from longnote.engine.matching import read_notes
+from longnote.engine.matching import NoteReader
 from longnote.engine.on_demand import Runtime
+from longnote.errors import InputError
 from longnote.io.database import open_database
 from longnote.io.outputs import Summary
 from longnote.io.workspace import Workspace, writing
+from longnote.matcher.decisions import (
+    DISMISSED,
+    KEY,
+    REVIEW,
+    SCORES_FILE,
+    add_decisions,
+    decisions_in,
+    read_decisions,
+    write_decisions,
+)
 from longnote.matcher.matcher import Matcher
-from longnote.matcher.model import MatcherModel, check_enough
+from longnote.matcher.model import check_enough
 from longnote.matcher.note_table import NoteTable
+from longnote.matcher.registration.check import RegistrationCheck
 from longnote.matcher.saving import save_matcher
-from longnote.matcher.score_table import new_notes, score_table
+from longnote.matcher.score_table import new_notes, score_table, still_valid
 from longnote.matcher.scoring import NoteScores
 from longnote.schema import Indices
-from longnote.tasks.audit.decisions import DECISIONS, add_decisions, read_decisions
+from longnote.tasks.audit.alerts import ALERTS_FILE, Queue
+from longnote.tasks.audit.checking import Checked, CorpusCheck
+from longnote.tasks.audit.estimates import Estimator
 from longnote.tasks.audit.excerpts import excerpts
-from longnote.tasks.audit.history import DECISIONS_FILE, REVIEW, SCORES_FILE, History
-from longnote.tasks.audit.report import write_list
-from longnote.tasks.audit.review import Review, similarities
+from longnote.tasks.audit.history import History
+from longnote.tasks.audit.reading import read_alerts
+from longnote.tasks.audit.report import findings, write_list
+from longnote.tasks.audit.review import alert_rows, review_list, similarities
 from longnote.tasks.audit.settings import AuditSettings
 
 log = logging.getLogger(__name__)
 
 
 def audit(settings: AuditSettings) -> Summary:
-    """Score how likely each note is to be misfiled, and list the worst."""
+    """Score how likely each note is to be misfiled, and add the worst to the queue of alerts."""
     with writing(settings.out, "audit") as workspace:
-        matcher, output = Matcher.from_settings(settings), workspace.output("audit")
-        history, staged = History(output.folder), stage_corpus(settings, workspace)
-        note_table, earlier = NoteTable.of(staged.draft), history.table(SCORES_FILE)
-        decisions = _decisions(settings, workspace, history, pd.concat([earlier, note_table.notes]))
+        matcher, output = _matcher(settings), workspace.output("audit")
+        keeping = settings.model_copy(update={"keep_column": (*settings.keep_column, *matcher.peer_columns)})
+        history, staged = History(output.folder), stage_corpus(keeping, workspace)
+        corpus, note_table = staged.draft, NoteTable.of(staged.draft, matcher.peer_columns)
+        earlier = history.table(SCORES_FILE)
+        decisions = _decisions(settings, workspace, pd.concat([earlier, note_table.notes[KEY]])[KEY])
+        queue = Queue.open(history, decisions, note_table, settings)
+        earlier = None if earlier is None else still_valid(note_table, earlier)
+        wanted = np.arange(len(note_table.notes))
         if settings.append and settings.fitted:
             wanted = new_notes(note_table, staged.arrived, earlier)
-        else:
-            wanted = np.arange(len(note_table.notes))
-        model, scored, encoding = _check(settings, workspace, matcher, staged.draft, note_table, wanted)
+            wanted = np.union1d(wanted, queue.to_check_again(note_table, wanted, earlier))
+        elif matcher.model is None:
+            check_enough(np.sum(note_table.notes.groupby("owner")["text_hash"].nunique() > 1))
 
-        review = Review.of(note_table, scored, model.swaps, decisions, settings)
-        table = review.table
+        with Runtime(settings.cpus) as runtime:
+            check = RegistrationCheck.run(
+                settings, workspace.scratch, corpus, note_table, wanted, earlier, runtime.map
+            )
+            checked, encoding = _check(
+                settings, workspace, runtime, matcher, corpus, note_table, wanted, check
+            )
+            model, scored = checked.model, checked.scored
+            if check is not None:
+                note_table, scored = check.applied(note_table, scored)
+            found = queue.alerts_among(scored)
+            readings = read_alerts(corpus, note_table, model, found, runtime.map)
+        alerts = queue.updated(wanted, alert_rows(note_table, found, readings, check), history.next_run)
+        table, kept = review_list(queue.listed(alerts), note_table, corpus, settings.misfile_rate)
         if settings.excerpts:
-            table = table.join(excerpts(note_table, staged.draft, review.listed, model.frequencies["words"]))
+            table = table.join(excerpts(note_table, corpus, table, model.frequencies["words"]))
+
         summary = {
             **staged.counts,
             "model": matcher.recipe.checkpoint.name,
             "model_revision": matcher.recipe.checkpoint.revision,
+            "signatures": history.summary.get("signatures"),
             **encoding,
             "run": history.next_run,
-            "notes_checked": int(np.sum(~np.isnan(scored.log_ratio))),
-            "notes_not_checkable": int(np.sum(np.isnan(scored.log_ratio))),
-            "alerts": len(table),
-            "alerts_dismissed": review.dismissed,
-            "estimate": review.estimate,
-            "estimates": review.estimates,
+            "peer_columns": list(matcher.peer_columns),
+            **_figures(queue, alerts, table, replace(checked, scored=scored), history.next_run),
         }
-        scores = score_table(note_table, scored, settings.misfile_rate, history.next_run, earlier)
+        scores = score_table(note_table, scored, settings.misfile_rate, history.next_run, earlier, check)
         (output.draft / SCORES_FILE).write_table(scores)
-        (output.draft / DECISIONS_FILE).write_table(pa.Table.from_pandas(decisions, DECISIONS, False))
-        write_list(table, summary, settings, similarities(model.typical), output.draft)
+        (output.draft / ALERTS_FILE).write_table(pa.Table.from_pandas(alerts, preserve_index=False))
+        write_decisions(decisions, output.draft)
+        write_list(table, kept, summary, settings, similarities(model.typical), output.draft)
         save_matcher(model, matcher.describe(), output.draft / "model")
         history.keep_lists(output.draft)
         # Last, so that a refusal or a crash leaves the corpus and its audit as they were.
         staged.publish()
         summary = workspace.publish("audit", settings, summary)
+        history.delete_signatures(workspace.store(settings.store), keeping=summary["signatures"])
     log.info("The list is %s, and the report %s.", output.folder / REVIEW, output.folder / "report.html")
     return summary
+
+
+def _matcher(settings: AuditSettings) -> Matcher:
+    matcher, given = Matcher.from_settings(settings), tuple(sorted(settings.peer_column, key=key_of))
+    if matcher.model is None:
+        return replace(matcher, peer_columns=given)
+    if given and list(map(key_of, given)) != list(map(key_of, matcher.peer_columns)):
+        fitted = " ".join(f"with --peer-column {name}" for name in matcher.peer_columns) or "without peers"
+        raise InputError(f"The matcher of --fitted was fitted {fitted}. Leave out --peer-column or --fitted.")
+    return matcher
+
+
+def _decisions(settings: AuditSettings, workspace: Workspace, filed: pd.DataFrame) -> pd.DataFrame:
+    with open_database(workspace.scratch, settings.memory_gb) as database:
+        decisions = decisions_in(database, workspace.output("audit").folder, settings)
+        if settings.decisions is None:
+            return decisions
+        return add_decisions(decisions, read_decisions(database, settings.decisions, settings), filed)
 
 
 def _check(
     settings: AuditSettings,
     workspace: Workspace,
+    runtime: Runtime,
     matcher: Matcher,
     corpus: Corpus,
     note_table: NoteTable,
     wanted: Indices,
-) -> tuple[MatcherModel, NoteScores, Summary]:
-    if matcher.model is None:
-        check_enough(np.sum(note_table.notes.groupby("patient_id")["text_hash"].nunique() > 1))
-    elif not len(wanted):
-        return matcher.model, NoteScores.none(), {"notes_encoded": 0}
-    with Runtime(settings.cpus) as runtime:
-        job = EncodingJob.prepare(corpus, matcher.recipe, settings, workspace, try_bf16=True, runtime=runtime)
-        notes, encoding = read_notes(job, corpus, note_table)
-        started = time.perf_counter()
-        compared = matcher.compare(note_table.filing(notes), wanted, settings.search, runtime.map)
+    registration: RegistrationCheck | None,
+) -> tuple[Checked, Summary]:
+    if matcher.model is not None and not len(wanted):
+        return Checked(matcher.model, NoteScores.none()), {"notes_encoded": 0}
+    job = EncodingJob.prepare(corpus, matcher.recipe, settings, workspace, try_bf16=True, runtime=runtime)
+    stored, encoding = job.run(corpus)
+    started = time.perf_counter()
+    check = CorpusCheck(NoteReader(corpus, stored), note_table, job.store, settings.search, runtime.map)
+    suspected = registration.log_ratio if registration else np.zeros(len(wanted))
+    checked = (
+        check.fit_and_check(suspected)
+        if matcher.model is None
+        else check.check(matcher.model, wanted, suspected)
+    )
     encoding["seconds"]["match"] = time.perf_counter() - started
-    return *compared, encoding
+    return checked, encoding | {"signatures": checked.signatures}
 
 
-def _decisions(
-    settings: AuditSettings, workspace: Workspace, history: History, filed: pd.DataFrame
-) -> pd.DataFrame:
-    given = None
-    if settings.decisions is not None:
-        with open_database(workspace.scratch, settings.memory_gb) as database:
-            given = read_decisions(database, settings.decisions, settings)
-    return add_decisions(history.table(DECISIONS_FILE), given, filed[["note_id", "patient_id"]])
+def _figures(queue: Queue, alerts: pd.DataFrame, listed: pd.DataFrame, checked: Checked, run: int) -> Summary:
+    """The counts and estimates. The estimates are for the notes that this run checked."""
+    scored, dismissed = checked.scored, int(alerts.index.isin(queue.decided(DISMISSED)).sum())
+    ranked = scored.log_ratio[queue.ranked(scored)]
+    estimator = Estimator(
+        ranked, checked.model.swaps, queue.settings.misfile_rate, queue.cut, checked.share_searched
+    )
+    count = min(int(listed.index.isin(scored.notes).sum()), len(ranked))
+    return {
+        "notes_checked": int(np.sum(~np.isnan(scored.log_ratio))),
+        "notes_not_checkable": int(np.sum(np.isnan(scored.log_ratio))),
+        "share_searched": checked.share_searched,
+        "alerts": len(listed),
+        "alerts_new": int(np.sum(listed["first_run"] == run)),
+        "alerts_waiting": len(alerts) - dismissed - len(listed),
+        "alerts_dismissed": dismissed,
+        "estimate": estimator.at(count),
+        "estimates": estimator.at_usual_budgets(count),
+    }
 
 
 def describe(summary: Summary) -> str:
     """The result in words, for the terminal."""
-    estimate, rate = summary["estimate"], summary["settings"]["misfile_rate"]
-    sentences = [f"Checked {summary['notes_checked']:,} notes; {summary['alerts']:,} to review."]
-    if count := summary["notes_not_checkable"]:
-        sentences.append(
-            f"{count:,} could not be checked, as their chart holds no other note, or only copies."
-        )
-    if count := summary["alerts_dismissed"]:
-        sentences.append(f"{count:,} dismissed alerts are left out.")
-    if estimate["precision"] is not None:
-        sentences.append(
-            f"Estimated recall {estimate['recall']:.0%}; precision {estimate['precision']:.0%} "
-            f"if {rate * 100:g}% of the notes are misfiled."
-        )
-    return "\n".join(sentences)
+    counts, estimates = findings(summary, summary["settings"]["misfile_rate"])
+    return "\n".join([*counts, *estimates])

@@ -1,56 +1,23 @@
-"""The reviewer's list: which notes are on it, and the evidence for each."""
-
-from dataclasses import dataclass
-from typing import Self
+"""The rows of the queue, and the reviewer's list that is made from them."""
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
 
-from longnote.matcher.evidence import CONTRADICTIONS, FEATURES, MEANING_SCALE, SIMILARITIES
+from longnote.corpus.names import find
+from longnote.corpus.parts import Corpus
+from longnote.matcher.evidence import FEATURES, MEANING_SCALE, SIMILARITIES
 from longnote.matcher.note_table import NoteTable
+from longnote.matcher.registration.check import RegistrationCheck
 from longnote.matcher.score_table import suspicion
 from longnote.matcher.scoring import NoteScores
 from longnote.schema import Floats, Scores
-from longnote.tasks.audit.decisions import DISMISSED
-from longnote.tasks.audit.estimates import Estimator
-from longnote.tasks.audit.settings import AuditSettings
+from longnote.tasks.audit.explanation import explain
+from longnote.tasks.audit.reading import Reading
 
-
-@dataclass(frozen=True)
-class Review:
-    """An audit's alerts, with their evidence and their estimated recall and precision."""
-
-    listed: NoteScores  # the most suspect first
-    table: pd.DataFrame
-    dismissed: int  # alerts that were left out
-    estimate: dict[str, float | None]
-    estimates: list[dict[str, float | None]]  # for other budgets
-
-    @classmethod
-    def of(
-        cls,
-        note_table: NoteTable,
-        scored: NoteScores,
-        swaps: Scores,
-        decisions: pd.DataFrame,
-        options: AuditSettings,
-    ) -> Self:
-        """List the notes above the threshold or within the budget, leaving out those that were dismissed."""
-        decision = note_table.notes.merge(decisions, "left", ["note_id", "patient_id"])["decision"].fillna("")
-        is_dismissed = (decision == DISMISSED).to_numpy()[scored.notes]
-        cut = float(logit(options.threshold) - logit(options.misfile_rate))
-        ranked = scored[~np.isnan(scored.log_ratio) & ~is_dismissed]
-        ranked = ranked[np.argsort(-ranked.log_ratio, kind="stable")]
-        count = min(options.budget or int(np.sum(ranked.log_ratio >= cut)), len(ranked.notes))
-        listed, estimator = ranked[np.arange(count)], Estimator(ranked.log_ratio, swaps, options.misfile_rate)
-        return cls(
-            listed,
-            _table(note_table, listed, decision.to_numpy()[listed.notes], options.misfile_rate),
-            int(np.sum(scored.log_ratio[is_dismissed] >= cut)),
-            estimator.at(count, None if options.budget else cut),
-            estimator.at_usual_budgets(),
-        )
+_FIRST = ["rank", "note_id", "patient_id", "suspicion", "suggested_patient_id", "decision", "evidence"]
+_DECISION = ["right_patient_id", "comment", "reviewer", "decided_at"]
+# Names that a kept column must not take, since they are read back or are added with --excerpts.
+_RESERVED = ["correct_patient_id", "comments", "decided_by", "note_date", "excerpt"]
 
 
 def similarities(features: Floats) -> dict[str, Scores]:
@@ -60,41 +27,51 @@ def similarities(features: Floats) -> dict[str, Scores]:
     return {name: np.round(values, 2 if name == "meaning" else 1) + 0.0 for name, values in means.items()}
 
 
-def _table(
-    note_table: NoteTable, listed: NoteScores, decisions: np.ndarray, misfile_rate: float
+def alert_rows(
+    note_table: NoteTable, alerts: NoteScores, readings: list[Reading], check: RegistrationCheck | None
 ) -> pd.DataFrame:
-    table = pd.DataFrame(
-        {
-            "rank": np.arange(1, len(listed.notes) + 1),
-            "note_id": note_table.notes_at(listed.notes),
-            "patient_id": note_table.patients_at(listed.charts[:, 0]),
-            "suspicion": suspicion(listed.log_ratio, misfile_rate).round(4),
-            "suggested_patient_id": note_table.patients_at(listed.charts[:, 1]),
-            "decision": decisions,
-            "evidence": [_in_words(*row) for row in zip(listed.features, listed.scores, strict=True)],
-            "nearest_note_filed": note_table.notes_at(listed.nearest[:, 0]),
-            "nearest_note_suggested": note_table.notes_at(listed.nearest[:, 1]),
-            "copy_in_patient_id": note_table.patients_at(listed.copies[:, 0]),
-        }
-    )
-    for name, values in similarities(listed.features).items():
-        table[f"{name}_filed"] = values[:, 0]
-        table[f"{name}_suggested"] = np.where(listed.charts[:, 1] >= 0, values[:, 1], np.nan)
-    return table
-
-
-def _in_words(features: Floats, scores: Scores) -> str:
-    filed, suggested, runner_up = scores[:3]
-    sentences = [
-        f"Its {name} contradicts the chart."
-        for name in CONTRADICTIONS
-        if features[0, FEATURES.index(name)] < -0.3
+    """The queue's rows for these alerts, indexed by note number."""
+    carriers = [
+        " ".join(note_table.notes_at(np.array(reading.carriers, int))) or None for reading in readings
     ]
-    if suggested <= filed:
-        return " ".join([*sentences, "No other chart fits better."])
-    # By a standard deviation at least.
-    closer = [name for i, name in enumerate(SIMILARITIES) if features[1, i] > features[0, i] + 1]
-    sentences.append("The suggested chart fits better" + (f" in {', '.join(closer)}." if closer else "."))
-    if suggested - runner_up < 1:
-        sentences.append("Another fits about as well, so the suggestion is unsure.")
-    return " ".join(sentences)
+    evidence = [explain(alerts, row, reading, note_table, check) for row, reading in enumerate(readings)]
+    columns = {
+        "note_id": note_table.notes_at(alerts.notes),
+        "patient_id": note_table.patients_at(note_table.owner[alerts.notes]),
+        "log_ratio": alerts.log_ratio,
+        "suggested_patient_id": note_table.patients_at(alerts.charts[:, 1]),
+        "evidence": pd.array(evidence, "str"),
+        "nearest_note_filed": note_table.notes_at(alerts.nearest[:, 0]),
+        "nearest_note_suggested": note_table.notes_at(alerts.nearest[:, 1]),
+        "copy_in_patient_id": note_table.patients_at(alerts.copies[:, 0]),
+        "carried_by_notes": pd.array(carriers, "str"),
+    }
+    for name, values in similarities(alerts.features).items():
+        for column, side in enumerate(("filed", "suggested")):
+            columns[f"{name}_{side}"] = np.where(alerts.nearest[:, column] >= 0, values[:, column], np.nan)
+    return pd.DataFrame(columns, alerts.notes)
+
+
+def review_list(
+    listed: pd.DataFrame, note_table: NoteTable, corpus: Corpus, misfile_rate: float
+) -> tuple[pd.DataFrame, list[str]]:
+    """The table of review.csv, and its names for the kept columns."""
+    table = listed.drop(columns="log_ratio").assign(
+        rank=np.arange(1, len(listed) + 1),
+        suspicion=suspicion(listed["log_ratio"].to_numpy(), misfile_rate).round(4),
+    )
+    block, columns = (
+        note_table.block(listed.index.to_numpy()),
+        ["charttime", "chartdate", "category", *corpus.kept_columns],
+    )
+    notes = block.read(corpus, columns).to_pandas() if len(block) else pd.DataFrame(columns=columns)
+    kept = {name: f"kept_{name}" if find([*table, *_RESERVED], [name]) else name for name in columns[3:]}
+    dates = (
+        pd.to_datetime(notes["charttime"])
+        .dt.strftime("%Y-%m-%d %H:%M")
+        .fillna(notes["chartdate"].astype("str"))
+    )
+    described = notes[columns[2:]].rename(columns=kept).assign(note_date=dates).set_axis(block.numbers)
+    first = [*_FIRST, "note_date", "category", *kept.values(), *_DECISION]
+    table = table.join(described)
+    return table[[*first, *(name for name in table if name not in first)]], list(kept.values())

@@ -4,16 +4,19 @@ from pydantic import Field, PositiveInt
 
 from longnote.corpus.memory import TableInput
 from longnote.engine.settings import EncodingRunSettings
-from longnote.matcher.settings import MISFILE_RATE, MatcherSettings
+from longnote.matcher.settings import MISFILE_RATE, CheckingSettings, MatcherSettings
+from longnote.settings import Several
 
 
-class AuditSettings(MatcherSettings, EncodingRunSettings):
+class AuditSettings(MatcherSettings, CheckingSettings, EncodingRunSettings):
     """Find notes that may be misfiled."""
 
     panel = "Alerts"
 
-    common = ("budget", "decisions", "excerpts", "fitted", "append", "language")
+    common = ("patients", "peer_column", "budget", "decisions", "excerpts", "fitted", "append", "language")
 
+    peer_column: Several[str] = ()
+    """Notes that share this column, such as an author or a ward, are those that get mixed up. Repeatable."""
     misfile_rate: float = Field(MISFILE_RATE, gt=0, lt=0.5)
     """The share of the notes that you assume to be misfiled."""
     threshold: float = Field(0.2, gt=0, lt=1)

@@ -33,14 +33,14 @@ def fit_fusion(pairs: Pairs, vectors: Matrix) -> tuple[Callable[[Indices, Indice
 
     histories = Charts.of_groups([pairs.history(example) for example in range(len(pairs.target))])
     comparer, folds = Comparer(matcher.prepared(notes), histories), keys[pairs.patient] % FOLDS
-    queries = comparer.queries(pairs.target, folds)
 
     def score(histories: Indices, targets: Indices) -> Scores:
         scores = np.empty(len(targets))
         for example in np.unique(targets):
-            rows, fold = targets == example, folds[example]
-            compared = comparer(pairs.target[example], fold, queries[example], histories[rows])
-            scores[rows] = compared.features @ matcher.fusions[fold].ranking
+            rows, note = targets == example, comparer.prepared[pairs.target[[example]]]
+            compared = comparer(note, folds[[example]], histories[rows][None], np.zeros(rows.sum(), int))
+            # A copy of the target in a history would give the answer away.
+            scores[rows] = compared.features[0, :, :-1] @ matcher.fusions[folds[example]].ranking[:-1]
         return scores
 
     *training, labels = pairs.labelled(*TRAINING)

@@ -11,6 +11,7 @@ from longnote.encoders.recipe import Recipe
 from longnote.evaluation.trials import NO_MODEL
 from longnote.io.cache import NETWORK_LIBRARIES, TRIAL_LIBRARIES, Cache
 from longnote.io.storage import Location
+from longnote.matcher.saving import FORMAT as MATCHER_FORMAT
 from longnote.tasks.identify.cohort import Cohort
 from longnote.tasks.identify.pairs import Pairs
 from longnote.tasks.identify.settings import HIERARCHIES, HierarchySettings, IdentifySettings, PairSettings
@@ -76,6 +77,7 @@ class IdentificationStudy:
         settings = self.settings
         described = asdict(trial) | {
             "system": self._describe_vectors(trial.system, trial.seed),
+            **({"matcher": MATCHER_FORMAT} if trial.classifier == "fusion" else {}),
             "negatives": settings.negatives,
             "rank": settings.rank and not trial.is_search,
             "workers": (settings.xgboost_engine, settings.xgboost_workers)

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from longnote.corpus.staging import stage_corpus
 from longnote.engine.encoding.job import EncodingJob
-from longnote.engine.matching import read_notes
+from longnote.engine.matching import NoteReader
 from longnote.engine.on_demand import Runtime
 from longnote.errors import InputError, list_labels
 from longnote.io.outputs import Summary
@@ -34,7 +34,7 @@ def similar(settings: SimilarSettings) -> Summary:
     with writing(settings.out, "similar") as workspace:
         matcher, output = Matcher.from_settings(settings), workspace.output("similar")
         staged = stage_corpus(settings, workspace)
-        note_table = NoteTable.of(staged.draft)
+        note_table = NoteTable.of(staged.draft, matcher.peer_columns)
         if note_table.notes.empty:
             raise InputError("Every note is flagged as entered in error, so there are no charts to compare.")
         if settings.patient is not None and settings.patient not in note_table.patient_ids:
@@ -46,11 +46,12 @@ def similar(settings: SimilarSettings) -> Summary:
             job = EncodingJob.prepare(
                 staged.draft, matcher.recipe, settings, workspace, try_bf16=True, runtime=runtime
             )
-            read, encoding = read_notes(job, staged.draft, note_table)
-            filing = note_table.filing(read)
+            stored, encoding = job.run(staged.draft)
+            every = np.arange(len(note_table.notes))
+            filing = NoteReader(staged.draft, stored).read_in_shards(note_table, every, runtime.map)
             neighbours = _neighbours(settings, matcher, note_table, filing, runtime.map)
             pairs = (
-                _duplicates(settings, matcher, note_table, filing, runtime.map)
+                _duplicates(matcher, note_table, filing, runtime.map)
                 if settings.all and settings.duplicates
                 else None
             )
@@ -89,7 +90,6 @@ def _neighbours(
 
 
 def _duplicates(
-    settings: SimilarSettings,
     matcher: Matcher,
     note_table: NoteTable,
     filing: FiledNotes,
@@ -97,13 +97,13 @@ def _duplicates(
 ) -> pd.DataFrame:
     notes = np.arange(len(filing.notes))
     try:
-        model, scored = matcher.compare(filing, notes, settings.search, shard_map)
+        model, scored = matcher.compare(filing, notes, shard_map)
     except TooFewChartsError:
         log.warning(
             "Too few patients have several notes to learn from, so only copies mark charts as one person."
         )
         indifferent = replace(matcher, model=MatcherModel.indifferent(filing, MatcherParameters()))
-        model, scored = indifferent.compare(filing, notes, settings.search, shard_map)
+        model, scored = indifferent.compare(filing, notes, shard_map)
     return duplicate_charts(note_table, scored, model)
 
 

@@ -8,7 +8,6 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from longnote.matcher.index import Index
 from longnote.matcher.model import FiledNotes, shards
 from longnote.matcher.note_table import NoteTable
 from longnote.matcher.notes import Notes
@@ -16,6 +15,7 @@ from longnote.matcher.semantic import Basis, unit
 from longnote.matcher.settings import Search
 from longnote.schema import Floats, Indices
 from longnote.sharding import ShardMap, in_process
+from longnote.tasks.similar.index import Index
 
 TOPICS = 128
 

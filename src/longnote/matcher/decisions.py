@@ -1,0 +1,136 @@
+"""Reviewers' decisions on alerts. Each is about one note under one patient."""
+
+import logging
+from collections.abc import Collection
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from longnote.corpus.memory import MemoryTable, TableInput
+from longnote.corpus.names import find
+from longnote.corpus.settings import SourceSettings
+from longnote.corpus.small_tables import read_small_tables
+from longnote.errors import InputError, list_labels
+from longnote.io.database import Database
+from longnote.io.storage import Location
+
+log = logging.getLogger(__name__)
+
+REVIEW, SCORES_FILE, DECISIONS_FILE = "review.csv", "scores.parquet", "decisions.parquet"
+DISMISSED, CONFIRMED, OPEN = "dismissed", "confirmed", "open"
+
+KEY = ["note_id", "patient_id"]
+_SAID = ["decision", "right_patient_id", "comment", "reviewer"]
+DECISIONS = pa.schema([*((name, pa.string()) for name in [*KEY, *_SAID]), ("decided_at", pa.timestamp("us"))])
+
+_SPELLINGS = {"dismiss": DISMISSED, "confirm": CONFIRMED} | {
+    name: name for name in (DISMISSED, CONFIRMED, OPEN)
+}
+_OTHER_NAMES = {
+    "right_patient_id": ["correct_patient_id"],
+    "comment": ["comments"],
+    "reviewer": ["decided_by"],
+}
+
+
+def decisions_in(database: Database, folder: Location, settings: SourceSettings) -> pd.DataFrame:
+    """An audit folder's decisions: those that are stored, and those since written into its review.csv."""
+    stored = DECISIONS.empty_table()
+    if (folder / DECISIONS_FILE).exists():
+        stored = pa.concat_tables([stored, (folder / DECISIONS_FILE).read_table()], promote_options="default")
+    if not (folder / REVIEW).exists() or not (folder / SCORES_FILE).exists():
+        return stored.to_pandas()
+    own_format = SourceSettings(date_format=settings.date_format)
+    try:
+        written = read_decisions(database, (folder / REVIEW).uri, own_format)
+    except InputError as error:
+        raise InputError(
+            f"{error} Decisions are read from that file: mend it and save it as CSV UTF-8, or move it elsewhere."
+        ) from None
+    if written.empty:
+        return stored.to_pandas()
+    return add_decisions(stored.to_pandas(), written, (folder / SCORES_FILE).read_table(KEY).to_pandas())
+
+
+def write_decisions(decisions: pd.DataFrame, folder: Location) -> None:
+    (folder / DECISIONS_FILE).write_table(pa.Table.from_pandas(decisions, DECISIONS, preserve_index=False))
+
+
+def read_decisions(database: Database, where: TableInput, settings: SourceSettings) -> pd.DataFrame:
+    """Read the rows in which a reviewer wrote something. `patient_id` is missing where a file does not give it."""
+    # The list is CSV as longnote writes it, however the notes are quoted.
+    files = read_small_tables(
+        database, where, settings.model_copy(update={"quotes": "auto"}), [*KEY, "decision"]
+    )
+    tables = [_decisions(database, path, rows) for path, rows in files]
+    return pd.concat([DECISIONS.empty_table().to_pandas(), *tables], ignore_index=True)
+
+
+def _decisions(database: Database, path: Path | MemoryTable, table: pd.DataFrame) -> pd.DataFrame:
+    found = {name: find(table.columns, [name, *_OTHER_NAMES.get(name, [])]) for name in DECISIONS.names}
+    if missing := [name for name in ("note_id", "decision") if not found[name]]:
+        raise InputError(
+            f"{path} has no column '{missing[0]}'. A decisions file needs note_id and decision, as in review.csv."
+        )
+    columns = {name: table[column] if column else None for name, column in found.items()}
+    rows = pd.DataFrame(columns).astype("str").dropna(subset=_SAID[:3], how="all")
+    decision = rows["decision"].str.lower().map(_SPELLINGS).astype("str")
+    for is_wrong, fault in [
+        (decision.isna() & rows["decision"].notna(), "decision is not dismissed, confirmed, open or blank"),
+        (rows["note_id"].isna(), "note_id is missing"),
+    ]:
+        if is_wrong.any():
+            raise InputError(f"In {path}, row {is_wrong.idxmax() + 1}, the {fault}. Correct it.")
+    times = database.from_arrow(pa.table({"written": pa.array(rows["decided_at"], pa.string())}))
+    decided_at = times.project("moment(written) AS time").to_arrow_table()["time"].to_numpy()
+    said = {name: rows[name].str.replace(r"^'([=+@-])", r"\1", regex=True) for name in _SAID[1:]}
+    return rows.assign(decision=decision, decided_at=decided_at, **said)
+
+
+def add_decisions(earlier: pd.DataFrame, given: pd.DataFrame, filed: pd.DataFrame) -> pd.DataFrame:
+    """Merge new decisions into earlier ones; the last on each note wins. `filed` says where each note was seen."""
+    filed = filed[
+        filed["note_id"].isin(pd.concat([given["note_id"], given["note_id"].str.removeprefix("'")]))
+    ]
+    given = given.assign(**{name: _as_written(given[name], filed[name]) for name in KEY})
+    seen_under = given["note_id"].map(filed.drop_duplicates("note_id").set_index("note_id")["patient_id"])
+    given = given.fillna({"patient_id": seen_under.astype("str")})
+    is_known = given.merge(filed.drop_duplicates(), "left", indicator=True)["_merge"].eq("both").to_numpy()
+    if not is_known.all():
+        log.warning(
+            "%d decisions match no note under its patient, such as %s. The note may have moved since, or a "
+            "spreadsheet may have changed an id (007 to 7).",
+            (~is_known).sum(),
+            list_labels(given["note_id"][~is_known], 3),
+        )
+    changed = _changes(
+        earlier.set_index(KEY), given[is_known].drop_duplicates(KEY, keep="last").set_index(KEY)
+    )
+    decided = pd.concat([earlier, changed.reset_index()], ignore_index=True).drop_duplicates(KEY, keep="last")
+    return decided[(decided["decision"] != OPEN) | decided[_SAID[1:3]].notna().any(axis=1)]
+
+
+def _changes(earlier: pd.DataFrame, given: pd.DataFrame) -> pd.DataFrame:
+    """The rows that say something new, dated. While a decision stands, a blank keeps what was said before."""
+    before = earlier.reindex(given.index)
+    stands = given["decision"].isna() | (given["decision"] == before["decision"])
+    said = given[_SAID].fillna(before[_SAID].where(stands)).fillna({"decision": OPEN})
+    is_dated = given["decided_at"].notna() & (given["decided_at"] != before["decided_at"])
+    now = pd.Timestamp.now("UTC").tz_localize(None).floor("s")
+    dated = said.assign(decided_at=given["decided_at"].where(is_dated, now))
+    return dated[(said.fillna("") != before[_SAID].fillna("")).any(axis=1)]
+
+
+def about_only(decisions: pd.DataFrame, remaining: Collection[str], erased: Collection[str]) -> pd.DataFrame:
+    """The decisions on the remaining patients' notes, without what they say of a patient who is gone."""
+    kept = decisions[decisions["patient_id"].isin(remaining)].copy()
+    right = kept["right_patient_id"]
+    is_gone = right.isin(erased) if erased else right.notna() & ~right.isin(remaining)
+    kept.loc[is_gone, ["right_patient_id", "comment"]] = None
+    return kept
+
+
+def _as_written(ids: pd.Series, known: pd.Series) -> pd.Series:
+    """Without the apostrophe that keeps a spreadsheet from taking an id for a formula."""
+    return ids.where(ids.isin(known), ids.str.removeprefix("'"))

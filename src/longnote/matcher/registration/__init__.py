@@ -1,0 +1,1 @@
+"""Check what a note says of its patient against the registration table."""

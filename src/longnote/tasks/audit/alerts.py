@@ -1,0 +1,98 @@
+"""The queue of alerts. One stays in it until its note has moved, and is listed until it is dismissed."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from longnote.matcher.decisions import CONFIRMED, DISMISSED
+from longnote.matcher.note_table import NoteTable
+from longnote.matcher.scoring import NoteScores
+from longnote.schema import Indices
+from longnote.tasks.audit.history import History
+from longnote.tasks.audit.settings import AuditSettings
+
+ALERTS_FILE = "alerts.parquet"
+
+_CRITERIA = ("threshold", "budget", "misfile_rate")
+
+
+@dataclass(frozen=True)
+class Queue:
+    """The alerts and decisions that an audit begins with, by note number."""
+
+    alerts: pd.DataFrame
+    decisions: pd.DataFrame
+    settings: AuditSettings
+    has_new_criteria: bool
+
+    @classmethod
+    def open(
+        cls, history: History, decisions: pd.DataFrame, note_table: NoteTable, settings: AuditSettings
+    ) -> Self:
+        alerts, before = history.table(ALERTS_FILE), history.summary.get("settings", {})
+        if alerts is None:
+            alerts = decisions[["note_id", "patient_id"]].head(0).assign(first_run=0)
+        changed = any(before.get(name) != getattr(settings, name) for name in _CRITERIA)
+        return cls(_still_filed(alerts, note_table), _still_filed(decisions, note_table), settings, changed)
+
+    @property
+    def cut(self) -> float:
+        """The log likelihood ratio at the threshold."""
+        return float(logit(self.settings.threshold) - logit(self.settings.misfile_rate))
+
+    def decided(self, decision: str) -> Indices:
+        return self.decisions.index[self.decisions["decision"] == decision].to_numpy()
+
+    def to_check_again(self, note_table: NoteTable, new: Indices, earlier: pd.DataFrame | None) -> Indices:
+        """The alerts whose chart has grown, and the notes that ought to be alerts but have no row in the queue."""
+        alerts = self.alerts.index.to_numpy()
+        due = [] if earlier is None else earlier.index[earlier["suspicion"] >= self.settings.threshold]
+        grown = alerts[np.isin(note_table.owner[alerts], note_table.owner[new])]
+        lacking = np.setdiff1d(np.union1d(due, self.decided(CONFIRMED)), alerts)
+        return np.setdiff1d(np.union1d(grown, lacking), self.decided(DISMISSED)).astype(int)
+
+    def ranked(self, scored: NoteScores) -> Indices:
+        """The rows of the notes that could be listed, the most suspect first."""
+        rows = np.flatnonzero(~np.isnan(scored.log_ratio) & ~np.isin(scored.notes, self.decided(DISMISSED)))
+        return rows[np.argsort(-scored.log_ratio[rows], kind="stable")]
+
+    def alerts_among(self, scored: NoteScores) -> NoteScores:
+        """Those of the notes just checked that belong in the queue."""
+        # Whoever changes the threshold or the budget wants the notes judged by the new one.
+        staying = (
+            self.decided(CONFIRMED)
+            if self.has_new_criteria
+            else np.union1d(self.decided(CONFIRMED), self.alerts.index)
+        )
+        is_alert = (scored.log_ratio >= self.cut) | np.isin(scored.notes, staying)
+        is_alert[self.ranked(scored)[: self.settings.budget or 0]] = True
+        return scored[is_alert]
+
+    def updated(self, checked: Indices, found: pd.DataFrame, run: int) -> pd.DataFrame:
+        """The new queue, the most suspect first: the alerts `found`, and the earlier ones that were not checked."""
+        found = found.assign(first_run=self.alerts["first_run"].reindex(found.index, fill_value=run))
+        others = self.alerts.drop(checked, errors="ignore")
+        queue = pd.concat([found, others]) if len(others) else found
+        return queue.sort_index().sort_values("log_ratio", ascending=False, kind="stable")
+
+    def listed(self, queue: pd.DataFrame) -> pd.DataFrame:
+        """The alerts to read, with their decisions. A budget never pushes a confirmed one off the list."""
+        table = queue.drop(self.decided(DISMISSED), errors="ignore")
+        if self.settings.budget:
+            is_confirmed = table.index.isin(self.decided(CONFIRMED))
+            table = table[
+                is_confirmed | (np.cumsum(~is_confirmed) <= self.settings.budget - is_confirmed.sum())
+            ]
+        return table.join(self.decisions.drop(columns=["note_id", "patient_id"]))
+
+
+def _still_filed(table: pd.DataFrame, note_table: NoteTable) -> pd.DataFrame:
+    """The rows whose note is still under the same patient, indexed by its number."""
+    table = table.set_axis(note_table.numbers_of(table["note_id"]))
+    table = table[table.index >= 0]
+    return table[
+        table["patient_id"].to_numpy() == note_table.notes["patient_id"].iloc[table.index].to_numpy()
+    ]

@@ -1,0 +1,116 @@
+"""Read each alert's note beside its chart and its suggested one, to find what is particular to it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from longnote.corpus.parts import Corpus
+from longnote.matcher.lexical import DocumentFrequency
+from longnote.matcher.model import MatcherModel
+from longnote.matcher.note_table import Block, NoteTable
+from longnote.matcher.scoring import NoteScores
+from longnote.matcher.semantic import pieces
+from longnote.matcher.terms import KINDS, count_terms, words
+from longnote.matcher.traits import stated_age, stated_sex
+from longnote.schema import Floats, Indices
+from longnote.sharding import ShardMap
+
+_ALERTS_AT_ONCE = 512
+_RUN_OF_WORDS, _RARE_PHRASES = 8, 5  # that a note must share with another to carry its text
+_RARE_SHARE, _FEW_NOTES = 0.01, 8
+
+
+class Reading(NamedTuple):
+    sex: float  # as the note states it
+    age: float
+    chart_age: float  # as the chart's other notes state it, at the note's time
+    rare_words: list[int]  # shared with the nearest note of the filed chart, and of the suggested one
+    carriers: list[int]
+
+
+@dataclass(frozen=True)
+class Rarity:
+    """Tells rare terms of one kind from common ones."""
+
+    kind: str
+    frequencies: DocumentFrequency
+
+    def rare_among(self, terms: list[str], share: float = _RARE_SHARE) -> list[str]:
+        """Those of these words that few notes hold, the rarest first."""
+        held = count_terms(terms, self.kind) @ self._documents if terms else np.empty(0)
+        return [terms[i] for i in np.argsort(held, kind="stable") if held[i] <= self._most(share)]
+
+    def count_in(self, text: str) -> int:
+        return int(np.sum(self._documents[count_terms([text], self.kind).indices] <= self._most(_RARE_SHARE)))
+
+    def _most(self, share: float) -> float:
+        return max(share * self.frequencies.notes, _FEW_NOTES)
+
+    @cached_property
+    def _documents(self) -> Floats:
+        return self.frequencies.by_column(KINDS[self.kind].columns)
+
+
+def shared_words(text: str, other: str) -> list[str]:
+    return sorted(set(words(text)) & set(words(other)))
+
+
+def read_alerts(
+    corpus: Corpus, note_table: NoteTable, model: MatcherModel, alerts: NoteScores, shard_map: ShardMap
+) -> list[Reading]:
+    work = []
+    for rows in pieces(len(alerts.notes), _ALERTS_AT_ONCE):
+        notes = np.column_stack([alerts.notes[rows], alerts.nearest[rows, :2]])
+        work.append(
+            (note_table.block(np.append(notes, note_table.notes_of(note_table.owner[notes[:, 0]]))), notes)
+        )
+    return [facts for found in shard_map(_read, (corpus, model.frequencies), work) for facts in found]
+
+
+def _read(shared: tuple[Corpus, dict[str, DocumentFrequency]], shard: tuple[Block, Indices]) -> list[Reading]:
+    (corpus, frequencies), (block, alerts) = shared, shard
+    notes = block.rows.assign(text=block.texts(corpus))
+    rare_words, rare_phrases = (Rarity(kind, frequencies[kind]) for kind in ("words", "phrases"))
+    charts = notes.groupby("owner")
+    found = []
+    for note, *nearest in alerts:
+        text, day, owner = notes.loc[note, ["text", "day", "owner"]]
+        chart = charts.get_group(owner).drop(note)
+        ages = (
+            chart["text"].map(stated_age).astype(float) + ((day - chart["day"]) / 365.25).fillna(0)
+        ).dropna()
+        shared_with = [
+            rare_words.rare_among(shared_words(text, notes["text"].get(other, ""))) for other in nearest
+        ]
+        counts, carriers = [len(terms) for terms in shared_with], _carriers(text, day, chart, rare_phrases)
+        found.append(Reading(stated_sex(text), stated_age(text), ages.median(), counts, carriers))
+    return found
+
+
+def _carriers(text: str, day: float, chart: pd.DataFrame, rare_phrases: Rarity) -> list[int]:
+    """The chart's later notes that repeat a rare passage of this one. Without times, any note may be later."""
+    is_earlier = chart["day"] < day
+    own = _runs(text).difference(*map(_runs, chart["text"][is_earlier]))
+    shared = {note: own & _runs(other) for note, other in chart["text"][~is_earlier].items()}
+    return [
+        note
+        for note, runs in shared.items()
+        if runs and rare_phrases.count_in(_joined(text, runs)) >= _RARE_PHRASES
+    ]
+
+
+def _runs(text: str) -> set[tuple[str, ...]]:
+    tokens = text.lower().split()
+    return set(zip(*(tokens[start:] for start in range(_RUN_OF_WORDS)), strict=False))
+
+
+def _joined(text: str, runs: set[tuple[str, ...]]) -> str:
+    """The words of a text that lie in these runs."""
+    tokens, lower = text.split(), text.lower().split()
+    starts = [start for start in range(len(lower)) if tuple(lower[start : start + _RUN_OF_WORDS]) in runs]
+    return " ".join(
+        tokens[i] for i in sorted({start + step for start in starts for step in range(_RUN_OF_WORDS)})
+    )
