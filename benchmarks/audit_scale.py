@@ -1,9 +1,8 @@
-"""Time `longnote audit` on generated notes, with a tiny random encoder so that the matcher's cost shows.
+"""Time a full audit and a night's, on generated notes. A tiny random encoder lets the matcher's cost show.
 
-    python -m benchmarks.audit_scale 20000 --out scratch --cpus 1
+    python -m benchmarks.audit_scale 20000 --out scratch
 
-A note is 60 words: most by Zipf's law, some of its patient's disease, and a few of the patient's own.
-One in 100 is moved. Memory is the peak of the proportional set sizes of all processes, Ray's included.
+One note in 100 is moved. Memory is the peak of the proportional set sizes of all processes, Ray's included.
 """
 
 import json
@@ -12,47 +11,33 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
-import transformers
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import average_precision_score
 
+from benchmarks.generated import generate_notes, write_tiny_model
 from benchmarks.watching import watch_longnote
-from longnote.matcher.settings import ENGLISH_MODEL
 
-NOTES_A_PATIENT, PATIENTS_A_DISEASE = 4, 25
+NIGHT, MOVED_NOTES_SEARCHED = 0.003, 1000
 
 
-def generate(count, folder):
-    tokenizer = transformers.AutoTokenizer.from_pretrained(ENGLISH_MODEL)
-    size = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 32}
-    torch.manual_seed(0)
-    transformers.BertModel(transformers.BertConfig(**size)).save_pretrained(folder / "model")
-    tokenizer.save_pretrained(folder / "model")
+def write_notes(count, folder):
+    """The corpus, and a night's notes for patients who are in it."""
+    notes, rng = generate_notes(count), np.random.default_rng(0)
+    true, patients = notes["patient_id"].to_numpy(), notes["patient_id"].max() + 1
+    shift = np.where(rng.random(count) < 0.01, rng.integers(1, patients, count), 0)
+    notes = notes.assign(patient_id=(true + shift) % patients, true=true).astype("str")
+    is_tonight = rng.random(count) < NIGHT
+    notes[~is_tonight].drop(columns="true").to_parquet(folder / "notes.parquet", row_group_size=10_000)
+    notes[is_tonight].drop(columns="true").to_parquet(folder / "night.parquet")
+    return notes[~is_tonight]
 
-    rng = np.random.default_rng(0)
-    words = np.array(
-        sorted(word for word in tokenizer.get_vocab() if word.isascii() and word.isalpha()), object
-    )
-    rng.shuffle(words)
-    zipf = 1 / np.arange(3, len(words) + 3)
-    true = np.arange(count) // NOTES_A_PATIENT
 
-    def from_own_list(groups, listed, used):
-        lists = rng.integers(len(words), size=(groups.max() + 1, listed))
-        return lists[groups[:, None], rng.integers(listed, size=(count, used))]
-
-    common = rng.choice(len(words), (count, 40), p=zipf / zipf.sum())
-    chosen = np.hstack(
-        [common, from_own_list(true // PATIENTS_A_DISEASE, 60, 14), from_own_list(true, 20, 6)]
-    )
-    filed = true.copy()
-    moved = rng.choice(count, count // 100, replace=False)
-    filed[moved] = (true[moved] + rng.integers(1, true.max() + 1, len(moved))) % (true.max() + 1)
-    texts = [" ".join(note) for note in words[rng.permuted(chosen, axis=1)]]
-    pd.DataFrame({"note_id": range(count), "patient_id": filed, "text": texts}).to_parquet(
-        folder / "notes.parquet"
-    )
-    return true
+def exhaustive(notes, moved):
+    """The share of these notes whose nearest other chart, by TF-IDF over all charts, is the true one."""
+    charts = notes.drop(moved.index).groupby("patient_id")["text"].agg(" ".join)
+    vectorizer = TfidfVectorizer(sublinear_tf=True, dtype=np.float32)
+    scores = vectorizer.fit_transform(charts) @ vectorizer.transform(moved["text"]).T.toarray()
+    return np.mean(charts.index[scores.argmax(axis=0)] == moved["true"])
 
 
 if __name__ == "__main__":
@@ -60,13 +45,23 @@ if __name__ == "__main__":
     parser.add_argument("notes", type=int)
     parser.add_argument("--out", type=Path, required=True)
     arguments, flags = parser.parse_known_args()
-    out = arguments.out
-    true = generate(arguments.notes, out)
-    command = ["audit", out / "notes.parquet", "--model", out / "model", "--out", out / "run", *flags]
-    figures = watch_longnote(*command)
-    scores = pd.read_parquet(out / "run/audit/scores.parquet")
-    true = pd.Series(true[scores["note_id"].astype(int)]).astype(str)
-    is_moved = true != scores["patient_id"]
-    figures["average precision"] = average_precision_score(is_moved, scores["suspicion"].fillna(0))
-    figures["true patient first"] = (true == scores["suggested_patient_id"])[is_moved].mean()
-    print(json.dumps(figures | json.loads((out / "run/audit/summary.json").read_text())["seconds"], indent=2))
+    out, run = arguments.out, arguments.out / "run"
+    write_tiny_model(out / "model")
+    notes = write_notes(arguments.notes, out)
+
+    full = watch_longnote("audit", out / "notes.parquet", "--model", out / "model", "--out", run, *flags)
+    full |= json.loads((run / "audit/summary.json").read_text())["seconds"]
+    scores = pd.read_parquet(run / "audit/scores.parquet").set_index("note_id").loc[notes["note_id"]]
+    nightly = ["--append", "--fitted", run / "audit/model", "--out", run]
+    night = watch_longnote("audit", out / "night.parquet", *nightly, *flags)
+    night |= json.loads((run / "audit/summary.json").read_text())["seconds"]
+
+    notes = notes.assign(suggested=scores["suggested_patient_id"].array, suspicion=scores["suspicion"].array)
+    is_moved = notes["true"] != notes["patient_id"]
+    moved = notes[is_moved].head(MOVED_NOTES_SEARCHED)
+    accuracy = {
+        "average precision": average_precision_score(is_moved, notes["suspicion"].fillna(0)),
+        "true patient first": np.mean(moved["suggested"] == moved["true"]),
+        "the same, by exhaustive TF-IDF": exhaustive(notes, moved),
+    }
+    print(json.dumps({"full": full, "night": night, **accuracy}, indent=2))

@@ -112,7 +112,10 @@ class Matcher:
             check = RegistrationCheck.run(settings, folder, corpus, note_table, every)
             if len(every):
                 texts = (block := note_table.block(every)).texts(corpus)
-                scored = self.compare(block.filing(Notes.read(texts, self.encoder.encode(texts))), every)[1]
+                model, scored = self.compare(
+                    block.filing(Notes.read(texts, self.encoder.encode(texts))), every
+                )
+                scored = scored.explained_away(note_table.owner, model.mate_log_odds)
         if check is not None:
             note_table, scored = check.applied(note_table, scored)
         table = score_table(note_table, scored, misfile_rate, 1, None, check).to_pandas()

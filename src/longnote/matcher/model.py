@@ -74,6 +74,7 @@ class MatcherModel:
     swaps: dict[str, Scores] = field(default_factory=dict)
     # The median features of a note in its own chart.
     typical: Floats = field(default_factory=lambda: np.empty(0, np.float32))
+    mate_log_odds: float = -4.3  # see `NoteScores.explained_away`
 
     @classmethod
     def fit(

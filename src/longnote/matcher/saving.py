@@ -34,7 +34,7 @@ def save_matcher(matcher: MatcherModel, encoding: dict[str, Any], folder: Locati
         for part, held in parts.items()
         for name, value in vars(held).items()
     }
-    arrays |= {name: getattr(matcher, name) for name in ("metrics", "variances", "typical")}
+    arrays |= {name: getattr(matcher, name) for name in ("metrics", "variances", "typical", "mate_log_odds")}
     arrays |= {f"swaps.{kind}": rows for kind, rows in matcher.swaps.items()}
     content = safetensors.numpy.save({name: np.asarray(value, order="C") for name, value in arrays.items()})
     (folder / _ARRAYS).write_bytes(content)
@@ -77,6 +77,7 @@ def load_matcher(folder: Location) -> tuple[MatcherModel, dict[str, Any]]:
         tuple(part(Fusion, f"fusion.{fold}") for fold in range(len(arrays["metrics"]))),
         {kind: arrays[f"swaps.{kind}"] for kind in ("random", "similar") if f"swaps.{kind}" in arrays},
         arrays["typical"],
+        arrays["mate_log_odds"].item(),
     ), encoding
 
 
@@ -85,7 +86,11 @@ def _upgraded(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     known, cases = len(arrays["typical"]), len(scenarios(False))
     added = 0, len(FEATURES) - known
     swaps = np.column_stack([arrays["swaps"], np.zeros(len(arrays["swaps"]))])
-    changed = {"typical": np.pad(arrays["typical"], added), "swaps.random": swaps}
+    changed = {
+        "typical": np.pad(arrays["typical"], added),
+        "swaps.random": swaps,
+        "mate_log_odds": np.array(-np.inf),
+    }
     for fusion in (f"fusion.{fold}" for fold in range(len(arrays["metrics"]))):
         filing = np.zeros((cases, INPUTS))
         filing[0, [*range(known), len(FEATURES), -1]] = arrays[f"{fusion}.filing"]

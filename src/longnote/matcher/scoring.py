@@ -63,6 +63,22 @@ class NoteScores(NoteRows):
             -np.sort(-copies, axis=1)[:, :_CANDIDATES_KEPT].astype(np.int32),
         )
 
+    def explained_away(self, owner: Indices, log_odds: float) -> Self:
+        """Allow for each chart's most suspect other note: if that one is misfiled, this one may be right.
+
+        `log_odds` is the prior that it is. It counts for less in a long chart, where other notes are the support.
+        """
+        charts, ratios = owner[self.notes], np.nan_to_num(self.log_ratio, nan=-np.inf)
+        order = np.lexsort((-ratios, charts))
+        first = np.searchsorted(charts[order], charts)
+        mate = order[np.minimum(first + (order[first] == np.arange(len(order))), len(order) - 1)]
+        # Two notes that point to the same chart have moved together, and neither excuses the other.
+        is_rival = (charts[mate] == charts) & (self.charts[mate, 1] != self.charts[:, 1])
+        others = np.maximum(np.bincount(owner)[charts] - 1, 1)
+        return replace(
+            self, log_ratio=self.log_ratio - is_rival * np.logaddexp(0, ratios[mate] + log_odds) / others
+        )
+
     def renumbered(self, notes: Indices, charts: Indices) -> Self:
         """With a block's numbers for its notes and charts replaced by the corpus's."""
         note, chart = (np.append(numbers, -1).astype(np.int32) for numbers in (notes, charts))

@@ -74,7 +74,8 @@ def audit(settings: AuditSettings) -> Summary:
             checked, encoding = _check(
                 settings, workspace, runtime, matcher, corpus, note_table, wanted, check
             )
-            model, scored = checked.model, checked.scored
+            model = checked.model
+            scored = checked.scored.explained_away(note_table.owner, model.mate_log_odds)
             if check is not None:
                 note_table, scored = check.applied(note_table, scored)
             found = queue.alerts_among(scored)
