@@ -92,7 +92,7 @@ def test_the_matcher_gives_the_same_alerts_and_the_decisions_stand(given):
         pd.read_csv(folder / "audit/review.csv", dtype=str).set_index("note_id") for folder in (run, RELEASED)
     )
     assert list(listed.index) == list(earlier.index)
-    assert decided["dismissed"] == found["suspicion"].idxmax() not in listed.index
+    assert decided["dismissed"] == expected["suspicion"].idxmax() not in listed.index
     assert listed["decision"].dropna().to_dict() == {decided["confirmed"]: "confirmed"}
 
 

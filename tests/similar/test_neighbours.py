@@ -1,36 +1,49 @@
+from functools import partialmethod
+
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.metrics.pairwise import cosine_similarity
 
-from longnote.matcher.model import MatcherModel
-from longnote.matcher.semantic import Basis, unit
+import longnote
+from longnote.matcher.note_table import NoteTable
+from longnote.matcher.notes import Notes
+from longnote.matcher.semantic import Basis
 from longnote.tasks.similar.duplicates import duplicate_charts
-from longnote.tasks.similar.index import Index
-from longnote.tasks.similar.neighbours import PatientSpace
-from tests.support.charts import SMALL, chart_rows, filing_of, judged, note_of
+from tests.support.charts import chart_rows, judged, note_of
 
 
-def test_the_approximate_index_finds_most_of_the_true_neighbours():
-    rng = np.random.default_rng(0)
-    vectors = unit(rng.normal(size=(100, 16)).repeat(30, axis=0) + rng.normal(0, 0.5, (3000, 16))).astype(
-        np.float32
-    )
-    index, truth = Index.of(vectors, "approximate"), np.argsort(-vectors[:200] @ vectors.T)[:, :10]
-    assert not index.is_exact
-    found = index.search(vectors[:200], 10)[1]
-    assert np.mean([np.isin(a, b) for a, b in zip(truth, found, strict=True)]) > 0.95
-
-
-def test_neighbours_are_the_nearest_others_in_order_even_beside_a_twin():
+def test_neighbours_are_the_nearest_others_in_order_however_the_corpus_is_cut(
+    tiny_model, tmp_path, monkeypatch
+):
     rows = [*chart_rows(48, notes=1), {"note_id": "t", "patient_id": "twin", "text": note_of(0, 0)}]
-    note_table, filing = filing_of(rows)
-    basis = Basis.fit(filing.notes, 12)
-    found = PatientSpace.of(filing, basis, "auto").around_patients(note_table, np.arange(49), 3).to_pandas()
-    vectors = basis(filing.notes) / np.linalg.norm(basis(filing.notes), axis=1, keepdims=True)
-    expected = -np.sort(-(vectors @ vectors.T - 9 * np.eye(49)))[:, :3]
-    assert found["score"].to_numpy() == pytest.approx(expected.ravel(), abs=1e-5)
+    monkeypatch.setattr(NoteTable, "blocks", partialmethod(NoteTable.blocks, most=15))
+    options = {"out": tmp_path, "model": tiny_model(), "neighbours": 3}
+    longnote.similar(pd.DataFrame(rows), all=True, duplicates=False, **options)
+    found = pd.read_parquet(tmp_path / "similar/neighbours.parquet").sort_values(["patient_id", "rank"])
+
+    texts = [row["text"] for row in rows]
+    notes = Notes.read(texts, longnote.Encoder(tiny_model(), encoder="bert_te", pooling="avg").encode(texts))
+    cosines = cosine_similarity(Basis.fit(notes, 128)(notes)) - 9 * np.eye(49)
+    assert found["score"].to_numpy() == pytest.approx(-np.sort(-cosines)[:, :3].ravel(), abs=1e-3)
     assert found["rank"].tolist() == [1, 2, 3] * 49
-    first = found[found["rank"] == 1].set_index("patient_id")["neighbour_id"]
-    assert (first["000"], first["twin"]) == ("twin", "000")
+    nearest = found.groupby("patient_id")["neighbour_id"].agg(list)
+    assert (nearest["000"][0], nearest["twin"][0]) == ("twin", "000")
+    assert [row["neighbour_id"] for row in longnote.similar(patient="040", **options)["nearest"]] == nearest[
+        "040"
+    ]
+
+
+def test_a_copy_in_another_block_marks_one_person(tiny_model, tmp_path, monkeypatch):
+    rows = [
+        *chart_rows(48, notes=1),
+        {"note_id": "t", "patient_id": "twin", "text": note_of(0, 0) + " again"},
+    ]
+    monkeypatch.setattr(NoteTable, "blocks", partialmethod(NoteTable.blocks, most=15))
+    longnote.similar(pd.DataFrame(rows), all=True, out=tmp_path, model=tiny_model())
+    assert pairs_of(pd.read_csv(tmp_path / "similar/duplicates.csv", dtype=str)) == {
+        frozenset(["000", "twin"])
+    }
 
 
 def pairs_of(table):
@@ -45,12 +58,3 @@ def test_a_split_chart_and_a_copied_one_are_one_person_and_boilerplate_is_not():
     note_table, matcher, scored = judged(rows)
     expected = {frozenset(["007", "split"]), frozenset(["000", "copied"])}
     assert pairs_of(duplicate_charts(note_table, scored, matcher)) == expected
-
-
-def test_without_charts_to_learn_from_copies_alone_mark_one_person():
-    rows = [
-        *chart_rows(30, notes=1),
-        {"note_id": "t", "patient_id": "twin", "text": note_of(4, 0) + " again"},
-    ]
-    note_table, matcher, scored = judged(rows, MatcherModel.indifferent(filing_of(rows)[1], SMALL))
-    assert pairs_of(duplicate_charts(note_table, scored, matcher)) == {frozenset(["004", "twin"])}

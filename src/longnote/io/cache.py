@@ -12,7 +12,7 @@ from longnote.version import library_version
 
 # A result is reused only under the versions that computed it, since an upgrade may change it.
 NETWORK_LIBRARIES = ("torch", "transformers")
-TRIAL_LIBRARIES = (*NETWORK_LIBRARIES, "faiss-cpu", "numpy", "scikit-learn", "scipy", "xgboost")
+TRIAL_LIBRARIES = (*NETWORK_LIBRARIES, "numpy", "scikit-learn", "scipy", "xgboost")
 _ENTRY = re.compile(rf"(?:{'|'.join(FOLDERS)})(?:/[a-z]+)?/{FINGERPRINT}(?:\.parquet$|\.json$|(?=/))")
 
 

@@ -44,6 +44,17 @@ class Signatures:
         return cls(vectors, sparse.hstack(terms, format="csr"), notes.peers, notes.day)
 
     @classmethod
+    def of_vectors(cls, vectors: Floats) -> Self:
+        """For a search by meaning alone."""
+        count = len(vectors)
+        return cls(
+            vectors,
+            sparse.csr_array((count, 0), dtype=np.float32),
+            np.full(count, NO_PEERS),
+            np.full(count, np.nan),
+        )
+
+    @classmethod
     def from_table(cls, table: pa.Table, peers: Indices, day: Scores) -> Self:
         """The inverse of `to_table`."""
         terms, weights = (table[name].combine_chunks() for name in ("terms", "weights"))
@@ -69,6 +80,10 @@ class Hits(NamedTuple):
     scores: Floats
     charts: Indices  # -1 is none
 
+    @classmethod
+    def none(cls, *shape: int) -> "Hits":
+        return cls(np.full(shape, -np.inf, np.float32), np.full(shape, -1))
+
     def merged_with(self, other: "Hits") -> "Hits":
         """The best of two searches for the same notes."""
         scores, charts = np.dstack([self.scores, other.scores]), np.dstack([self.charts, other.charts])
@@ -91,9 +106,9 @@ class CandidateIndex:
 
     def search(self, queries: Signatures, count: int, themselves: Indices) -> Hits:
         """The `count` best charts by each route. `themselves` gives the queries' own rows here, or -1."""
-        routes = 4 if (queries.peers != NO_PEERS).any() else 2
+        routes = 4 if (queries.peers != NO_PEERS).any() else 2 if queries.terms.shape[1] else 1
         shape = len(queries.peers), routes, count
-        hits = Hits(np.full(shape, -np.inf, np.float32), np.full(shape, -1))
+        hits = Hits.none(*shape)
         order, charts, starts = self._by_chart
         # Only the terms that the queries have are looked at, which for a few queries is next to none.
         used, columns = np.unique(queries.terms.indices, return_inverse=True)
@@ -107,7 +122,7 @@ class CandidateIndex:
                 is_peer = (queries.peers[rows, None] == peers) & (peers != NO_PEERS)
                 nearness = np.nan_to_num(-abs(queries.day[rows, None] - day), nan=-np.inf)
                 by_route += [np.where(is_peer, scores, -np.inf) for scores in (terms, nearness)]
-            for route, scores in enumerate(by_route):
+            for route, scores in enumerate(by_route[:routes]):
                 scores[here, self._places[themselves[rows[here]]]] = -np.inf
                 of_charts = np.maximum.reduceat(scores, starts, axis=1)
                 best = np.argpartition(-of_charts, min(count, len(charts)) - 1, axis=1)[:, :count]

@@ -150,7 +150,7 @@ class Comparer:
         def mean(values: np.ndarray) -> np.ndarray:
             return (np.add.reduceat(values, starts).T / sizes).T
 
-        def agreement(own: Floats, stated: Floats) -> Floats:
+        def agreement(own: Floats, stated: Floats) -> Scores:
             """From -1 to 1, with those of the support notes that state the trait."""
             stating = np.add.reduceat(stated[other] != 0, starts)
             return own[note[starts]] * np.add.reduceat(stated[other], starts) / np.maximum(stating, 1)

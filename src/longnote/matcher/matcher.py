@@ -1,6 +1,5 @@
 """The matcher: an encoder, and a model that says how well a note fits a chart."""
 
-import logging
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self, Unpack, get_args
@@ -16,7 +15,7 @@ from longnote.encoders.encoder import Encoder
 from longnote.encoders.recipe import Recipe
 from longnote.errors import InputError, redacted
 from longnote.io.storage import Location, memory_folder
-from longnote.matcher.model import FiledNotes, MatcherModel
+from longnote.matcher.model import MatcherModel
 from longnote.matcher.note_table import NoteTable
 from longnote.matcher.notes import Notes
 from longnote.matcher.registration.check import RegistrationCheck
@@ -32,11 +31,7 @@ from longnote.matcher.settings import (
     MatcherSettings,
     Search,
 )
-from longnote.schema import Indices
 from longnote.settings import PathLike
-from longnote.sharding import ShardMap, in_process
-
-log = logging.getLogger(__name__)
 
 # Whole notes match far better than the mean of their sentences.
 _ENCODER = {"encoder": "bert_te", "pooling": "avg"}
@@ -102,6 +97,8 @@ class Matcher:
             raise InputError(
                 "misfile_rate must lie between 0 and 0.5, and search be auto, exact or approximate."
             )
+        model = self.model
+        assert model is not None  # `load` gives no other
         settings = CheckingSettings.load(
             notes=notes, patients=patients, keep_column=self.peer_columns, **reading
         )
@@ -112,9 +109,9 @@ class Matcher:
             check = RegistrationCheck.run(settings, folder, corpus, note_table, every)
             if len(every):
                 texts = (block := note_table.block(every)).texts(corpus)
-                model, scored = self.compare(
-                    block.filing(Notes.read(texts, self.encoder.encode(texts))), every
-                )
+                filing = block.filing(Notes.read(texts, self.encoder.encode(texts)))
+                extractor = model.with_frequencies_of(filing.notes).extractor(filing, MatcherParameters())
+                scored = score_notes(extractor, model.fusions, every)
                 scored = scored.explained_away(note_table.owner, model.mate_log_odds)
         if check is not None:
             note_table, scored = check.applied(note_table, scored)
@@ -124,19 +121,6 @@ class Matcher:
     @property
     def recipe(self) -> Recipe:
         return self.encoder.recipe
-
-    def compare(
-        self, filing: FiledNotes, notes: Indices, shard_map: ShardMap = in_process
-    ) -> tuple[MatcherModel, NoteScores]:
-        """Score these notes against the charts of `filing`, first fitting a model if there is none."""
-        settings = MatcherParameters()
-        if (model := self.model) is None:
-            log.info("Fitting the matcher.")
-            model, extractor, known = MatcherModel.fit(filing, settings, shard_map)
-        else:
-            extractor, known = model.with_frequencies_of(filing.notes).extractor(filing, settings), None
-        log.info(f"Comparing {len(notes):,} notes with their charts and the likeliest others.")
-        return model, score_notes(extractor, model.fusions, notes, shard_map, known)
 
     def describe(self) -> dict[str, Any]:
         """The encoder's model and how it cuts notes, and the peers' columns, which are saved with a matcher."""

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from longnote.corpus.names import find
 from longnote.corpus.parts import Corpus
@@ -105,11 +106,11 @@ class NoteTable:
         """The same table, with an empty chart for each of these patients who has none."""
         return replace(self, patient_ids=self.patient_ids.append(patient_ids.difference(self.patient_ids)))
 
-    def patients_at(self, charts: Indices) -> Any:
+    def patients_at(self, charts: NDArray[np.integer]) -> Any:
         """The patient ids of these charts, and a missing value for -1."""
         return self.patient_ids.array.take(charts, allow_fill=True)
 
-    def notes_at(self, notes: Indices) -> Any:
+    def notes_at(self, notes: NDArray[np.integer]) -> Any:
         """The ids of these notes, and a missing value for -1."""
         return self.notes["note_id"].array.take(notes, allow_fill=True)
 
@@ -121,6 +122,14 @@ class NoteTable:
     def notes_of(self, charts: Indices) -> Indices:
         """The notes of these charts that a comparison looks at, in order. A very large chart is sampled."""
         return np.sort(self._charts.notes_of(np.unique(charts[charts >= 0]))[0])
+
+    def sample(self) -> Indices:
+        """A block's worth of charts, those of several notes first. The corpus's order of patients is random."""
+        owner, sizes = self.owner, np.bincount(self.owner)
+        if len(owner) <= BLOCK_NOTES:
+            return np.arange(len(owner))
+        notes = self.notes_of(np.arange(len(sizes)))
+        return np.sort(notes[np.argsort(sizes[owner[notes]] < 2, kind="stable")[:BLOCK_NOTES]])
 
     @cached_property
     def _charts(self) -> Charts:

@@ -30,7 +30,7 @@ class MatcherSettings(EncodingSettings):
     fitted: InputPath | None = None
     """The audit/model folder of an earlier audit: use its matcher, and fit none."""
     search: Search = "auto"
-    """exact searches the whole corpus for every note or patient. auto does so unless the corpus is large."""
+    """exact searches the whole corpus for every note. auto and approximate do so for the suspects of a large one."""
 
 
 class CheckingSettings(SourceSettings):

@@ -12,7 +12,8 @@ from longnote.corpus.names import key_of
 from longnote.corpus.parts import Corpus
 from longnote.corpus.staging import stage_corpus
 from longnote.engine.encoding.job import EncodingJob
-from longnote.engine.matching import NoteReader
+from longnote.engine.matching.checking import Checked, CorpusCheck
+from longnote.engine.matching.reading import NoteReader
 from longnote.engine.on_demand import Runtime
 from longnote.errors import InputError
 from longnote.io.database import open_database
@@ -37,7 +38,6 @@ from longnote.matcher.score_table import new_notes, score_table, still_valid
 from longnote.matcher.scoring import NoteScores
 from longnote.schema import Indices
 from longnote.tasks.audit.alerts import ALERTS_FILE, Queue
-from longnote.tasks.audit.checking import Checked, CorpusCheck
 from longnote.tasks.audit.estimates import Estimator
 from longnote.tasks.audit.excerpts import excerpts
 from longnote.tasks.audit.history import History

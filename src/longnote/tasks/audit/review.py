@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from longnote.corpus.names import find
 from longnote.corpus.parts import Corpus
@@ -10,7 +11,7 @@ from longnote.matcher.note_table import NoteTable
 from longnote.matcher.registration.check import RegistrationCheck
 from longnote.matcher.score_table import suspicion
 from longnote.matcher.scoring import NoteScores
-from longnote.schema import Floats, Scores
+from longnote.schema import Scores
 from longnote.tasks.audit.explanation import explain
 from longnote.tasks.audit.reading import Reading
 
@@ -20,7 +21,7 @@ _DECISION = ["right_patient_id", "comment", "reviewer", "decided_at"]
 _RESERVED = ["correct_patient_id", "comments", "decided_by", "note_date", "excerpt"]
 
 
-def similarities(features: Floats) -> dict[str, Scores]:
+def similarities(features: NDArray[np.floating]) -> dict[str, Scores]:
     """Each similarity's mean, as a reader sees it: a cosine for meaning, else standard deviations above chance."""
     means = {name: features[..., FEATURES.index(name)].astype(float) for name in SIMILARITIES}
     means["meaning"] = means["meaning"] / MEANING_SCALE

@@ -1,7 +1,7 @@
 """`longnote similar`: the nearest patients, and charts that may be one person."""
 
 import logging
-from dataclasses import replace
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -9,21 +9,22 @@ import pyarrow as pa
 
 from longnote.corpus.staging import stage_corpus
 from longnote.engine.encoding.job import EncodingJob
-from longnote.engine.matching import NoteReader
+from longnote.engine.matching.checking import CorpusCheck
+from longnote.engine.matching.reading import NoteReader
 from longnote.engine.on_demand import Runtime
 from longnote.errors import InputError, list_labels
 from longnote.io.outputs import Summary
+from longnote.io.store import Store
 from longnote.io.workspace import writing
 from longnote.matcher.matcher import Matcher
 from longnote.matcher.model import FiledNotes, MatcherModel, TooFewChartsError
 from longnote.matcher.note_table import NoteTable
 from longnote.matcher.notes import Notes
-from longnote.matcher.semantic import Basis
 from longnote.matcher.settings import MatcherParameters
 from longnote.reports.tables import to_csv
 from longnote.sharding import ShardMap
 from longnote.tasks.similar.duplicates import duplicate_charts
-from longnote.tasks.similar.neighbours import TOPICS, PatientSpace
+from longnote.tasks.similar.neighbours import PatientSpace
 from longnote.tasks.similar.settings import SimilarSettings
 
 log = logging.getLogger(__name__)
@@ -47,21 +48,23 @@ def similar(settings: SimilarSettings) -> Summary:
                 staged.draft, matcher.recipe, settings, workspace, try_bf16=True, runtime=runtime
             )
             stored, encoding = job.run(staged.draft)
-            every = np.arange(len(note_table.notes))
-            filing = NoteReader(staged.draft, stored).read_in_shards(note_table, every, runtime.map)
-            neighbours = _neighbours(settings, matcher, note_table, filing, runtime.map)
-            pairs = (
-                _duplicates(matcher, note_table, filing, runtime.map)
-                if settings.all and settings.duplicates
-                else None
+            reader = NoteReader(staged.draft, stored)
+            sample = reader.read_in_shards(note_table, note_table.sample(), runtime.map)
+            space = PatientSpace.write(reader, note_table, sample, workspace.new_scratch(), runtime.map)
+            (file := output.draft / "neighbours.parquet").write_tables(
+                _neighbours(settings, matcher, space, runtime.map)
             )
-        (output.draft / "neighbours.parquet").write_table(neighbours)
+            pairs = None
+            if settings.all and settings.duplicates:
+                # Exact, since the notes of a second id fit their own chart well and would be no suspects.
+                check = CorpusCheck(reader, note_table, Store(workspace.new_scratch()), "exact", runtime.map)
+                pairs = _duplicates(check, matcher.model, sample)
         if pairs is not None:
             (output.draft / "duplicates.csv").write_bytes(to_csv(pairs).encode())
         staged.publish()
         facts = {
             **encoding,
-            "nearest": None if settings.all else neighbours.drop_columns("patient_id").to_pylist(),
+            "nearest": None if settings.all else file.read_table().drop_columns("patient_id").to_pylist(),
             "duplicate_pairs": None if pairs is None else len(pairs),
         }
         summary = workspace.publish("similar", settings, staged.counts | facts)
@@ -70,41 +73,26 @@ def similar(settings: SimilarSettings) -> Summary:
 
 
 def _neighbours(
-    settings: SimilarSettings,
-    matcher: Matcher,
-    note_table: NoteTable,
-    filing: FiledNotes,
-    shard_map: ShardMap,
-) -> pa.Table:
-    # An index pays only for many queries.
-    search = "exact" if settings.search == "auto" and not settings.all else settings.search
-    space = PatientSpace.of(filing, Basis.fit(filing.notes[filing.sample()], TOPICS), search)
-    if settings.text is not None:
-        return space.around_text(
-            note_table,
-            Notes.read([settings.text], matcher.encoder.encode([settings.text])),
-            settings.neighbours,
-        )
-    charts = np.flatnonzero(settings.all | (note_table.patient_ids == settings.patient))
-    return space.around_patients(note_table, charts, settings.neighbours, shard_map)
+    settings: SimilarSettings, matcher: Matcher, space: PatientSpace, shard_map: ShardMap
+) -> Iterable[pa.Table]:
+    if (text := settings.text) is not None:
+        return [space.around_text(Notes.read([text], matcher.encoder.encode([text])), settings.neighbours)]
+    if settings.patient is not None:
+        return [space.around_patient(settings.patient, settings.neighbours)]
+    return space.around_all(settings.neighbours, shard_map)
 
 
-def _duplicates(
-    matcher: Matcher,
-    note_table: NoteTable,
-    filing: FiledNotes,
-    shard_map: ShardMap,
-) -> pd.DataFrame:
-    notes = np.arange(len(filing.notes))
+def _duplicates(check: CorpusCheck, model: MatcherModel | None, sample: FiledNotes) -> pd.DataFrame:
+    every = np.arange(len(check.note_table.notes))
+    suspected = np.full(len(every), np.finfo(float).tiny)  # so that a chart's only note is searched for too
     try:
-        model, scored = matcher.compare(filing, notes, shard_map)
+        checked = check.fit_and_check(suspected) if model is None else check.check(model, every, suspected)
     except TooFewChartsError:
         log.warning(
             "Too few patients have several notes to learn from, so only copies mark charts as one person."
         )
-        indifferent = replace(matcher, model=MatcherModel.indifferent(filing, MatcherParameters()))
-        model, scored = indifferent.compare(filing, notes, shard_map)
-    return duplicate_charts(note_table, scored, model)
+        checked = check.check(MatcherModel.indifferent(sample, MatcherParameters()), every, suspected)
+    return duplicate_charts(check.note_table, checked.scored, checked.model)
 
 
 def describe(summary: Summary) -> str:

@@ -1,6 +1,8 @@
-"""Each patient's nearest others, by the cosine of their charts' mean vectors."""
+"""Each patient's nearest others, by the cosine of their charts' mean vectors. The search is the audit's."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -8,16 +10,17 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from longnote.matcher.model import FiledNotes, shards
-from longnote.matcher.note_table import NoteTable
+from longnote.engine.matching.reading import NoteReader
+from longnote.io.storage import Location
+from longnote.matcher.candidates import CandidateIndex, Hits, Signatures
+from longnote.matcher.model import FiledNotes
+from longnote.matcher.note_table import Block, NoteTable
 from longnote.matcher.notes import Notes
 from longnote.matcher.semantic import Basis, unit
-from longnote.matcher.settings import Search
-from longnote.schema import Floats, Indices
-from longnote.sharding import ShardMap, in_process
-from longnote.tasks.similar.index import Index
+from longnote.schema import Floats, Indices, vector_column, vector_matrix
+from longnote.sharding import ShardMap
 
-TOPICS = 128
+_TOPICS = 128
 
 NEIGHBOURS = pa.schema(
     [
@@ -31,56 +34,93 @@ NEIGHBOURS = pa.schema(
 
 @dataclass(frozen=True)
 class PatientSpace:
-    """One vector for each patient, with an index for finding the nearest.
+    """One vector for each patient, in a file for each block.
 
     It leaves out the matcher's metric, which stretches what is peculiar to a patient, not what is shared.
     """
 
+    note_table: NoteTable
     basis: Basis
-    vectors: Floats  # a row a chart
-    index: Index
+    blocks: list[Block]
+    files: list[Location]
 
     @classmethod
-    def of(cls, filing: FiledNotes, basis: Basis, search: Search) -> Self:
-        notes = filing.distinct()
-        members = sparse.csr_array(
-            (np.ones(len(notes), np.float32), (filing.owner[notes], notes)),
-            (len(filing.keys), len(filing.owner)),
+    def write(
+        cls,
+        reader: NoteReader,
+        note_table: NoteTable,
+        sample: FiledNotes,
+        folder: Location,
+        shard_map: ShardMap,
+    ) -> Self:
+        basis = Basis.fit(sample.notes[sample.sample()], _TOPICS)
+        blocks = note_table.blocks(note_table.notes_of(np.arange(len(note_table.patient_ids))))
+        work = [(block, folder / f"{number}.parquet") for number, block in enumerate(blocks)]
+        return cls(note_table, basis, blocks, list(shard_map(_write_vectors, (reader, basis), work)))
+
+    def around_all(self, count: int, shard_map: ShardMap) -> Iterator[pa.Table]:
+        """The `count` nearest other patients to every patient, a block at a time."""
+        found = shard_map(_around_block, (self.files, self._at_most(count)), self.files)
+        return (self._table(block.charts, hits) for block, hits in zip(self.blocks, found, strict=True))
+
+    def around_patient(self, patient_id: str, count: int) -> pa.Table:
+        chart = np.array([self.note_table.patient_ids.get_loc(patient_id)])
+        file = next(
+            file for file, block in zip(self.files, self.blocks, strict=True) if chart[0] in block.charts
         )
-        vectors = unit(members @ basis(filing.notes))
-        return cls(basis, vectors, Index.of(vectors, search))
+        charts, vectors = _read_vectors(file)
+        return self._table(chart, _nearest(self.files, chart, vectors[charts == chart], self._at_most(count)))
 
-    def around_patients(
-        self, note_table: NoteTable, charts: Indices, count: int, shard_map: ShardMap = in_process
-    ) -> pa.Table:
-        """The table of the `count` nearest other patients to each of these."""
-        count = min(count, len(self.vectors) - 1)
-        found = list(shard_map(_nearest_others, (self.vectors, self.index, count), shards(charts)))
-        scores, neighbours = (np.vstack(arrays) for arrays in zip(*found, strict=True))
-        return _table(note_table, charts, scores, neighbours)
+    def around_text(self, text: Notes, count: int) -> pa.Table:
+        nobody = np.array([-1])
+        return self._table(nobody, _nearest(self.files, nobody, unit(self.basis(text)), self._at_most(count)))
 
-    def around_text(self, note_table: NoteTable, text: Notes, count: int) -> pa.Table:
-        """The table of the `count` patients nearest to one text."""
-        found = self.index.search(unit(self.basis(text)), min(count, len(self.vectors)))
-        return _table(note_table, np.array([-1]), *found)
+    def _at_most(self, count: int) -> int:
+        return min(count, len(self.note_table.patient_ids))
 
-
-def _nearest_others(shared: tuple[Floats, Index, int], charts: Indices) -> tuple[Floats, Indices]:
-    vectors, index, count = shared
-    scores, neighbours = index.search(vectors[charts], count + 1)
-    # A patient need not come first: a twin may tie with it.
-    others = np.argsort(neighbours == charts[:, None], axis=1, kind="stable")[:, :count]
-    return np.take_along_axis(scores, others, 1), np.take_along_axis(neighbours, others, 1)
-
-
-def _table(note_table: NoteTable, charts: Indices, scores: Floats, neighbours: Indices) -> pa.Table:
-    rows, places = np.nonzero(neighbours >= 0)
-    table = pd.DataFrame(
-        {
-            "patient_id": note_table.patients_at(charts[rows]),
+    def _table(self, charts: Indices, hits: Hits) -> pa.Table:
+        rows, places = np.nonzero(hits.charts[:, 0] >= 0)
+        columns = {
+            "patient_id": self.note_table.patients_at(charts[rows]),
             "rank": places + 1,
-            "neighbour_id": note_table.patients_at(neighbours[rows, places]),
-            "score": scores[rows, places].astype(float).clip(-1, 1),
+            "neighbour_id": self.note_table.patients_at(hits.charts[rows, 0, places]),
+            "score": hits.scores[rows, 0, places].astype(float).clip(-1, 1),
         }
+        return pa.Table.from_pandas(
+            pd.DataFrame(columns), NEIGHBOURS, preserve_index=False
+        ).replace_schema_metadata()
+
+
+def _write_vectors(shared: tuple[NoteReader, Basis], shard: tuple[Block, Location]) -> Location:
+    (reader, basis), (block, file) = shared, shard
+    notes = (filing := reader.read(block)).distinct()
+    members = sparse.csr_array(
+        (np.ones(len(notes), np.float32), (filing.owner[notes], notes)), (len(filing.keys), len(filing.owner))
     )
-    return pa.Table.from_pandas(table, NEIGHBOURS, preserve_index=False).replace_schema_metadata()
+    file.write_table(
+        pa.table({"chart": block.charts, "vector": vector_column(unit(members @ basis(filing.notes)))})
+    )
+    return file
+
+
+def _read_vectors(file: Location) -> tuple[Indices, Floats]:
+    table = file.read_table()
+    return table["chart"].to_numpy(), vector_matrix(table["vector"])
+
+
+def _around_block(shared: tuple[list[Location], int], file: Location) -> Hits:
+    files, count = shared
+    return _nearest(files, *_read_vectors(file), count)
+
+
+def _nearest(files: list[Location], own: Indices, vectors: Floats, count: int) -> Hits:
+    """The charts nearest to these vectors, the best first, apart from each one's `own`."""
+    queries = Signatures.of_vectors(vectors)
+
+    def search(file: Location) -> Hits:
+        charts, theirs = _read_vectors(file)
+        return CandidateIndex(Signatures.of_vectors(theirs), charts).search(
+            queries, count, pd.Index(charts).get_indexer(own)
+        )
+
+    return reduce(Hits.merged_with, map(search, files), Hits.none(len(own), 1, count))

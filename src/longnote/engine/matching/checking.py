@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from longnote.engine.matching import NoteReader
+from longnote.engine.matching.reading import NoteReader
+from longnote.engine.matching.search import CorpusSearch
+from longnote.engine.matching.signatures import StoredSignatures
 from longnote.io.compaction import compact
 from longnote.io.store import Store
-from longnote.matcher import note_table as tables
 from longnote.matcher.features import RANDOM, SIMILAR
 from longnote.matcher.model import MatcherModel
 from longnote.matcher.note_table import Block, NoteTable
@@ -17,8 +18,6 @@ from longnote.matcher.semantic import pieces
 from longnote.matcher.settings import MatcherParameters, Search
 from longnote.schema import Indices, Scores
 from longnote.sharding import ShardMap
-from longnote.tasks.audit.search import CorpusSearch
-from longnote.tasks.audit.signatures import StoredSignatures
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +48,7 @@ class CorpusCheck:
 
     def fit_and_check(self, suspected: Scores) -> Checked:
         """Fit a matcher, and check every note. `suspected` is other evidence on each, as a log likelihood ratio."""
-        every, sample = np.arange(len(self.note_table.notes)), self._sample()
+        every, sample = np.arange(len(self.note_table.notes)), self.note_table.sample()
         log.info(f"Fitting the matcher on {len(sample):,} notes.")
         block, filing = (
             self.note_table.block(sample),
@@ -126,14 +125,6 @@ class CorpusCheck:
                 learners, their_swaps = learners[:0], _NO_SWAPS
             scored[np.searchsorted(scored.notes, notes)] = NoteScores.of(found, model.fusions)
         return replace(checked, model=model, share_searched=count / len(checkable) if count else 1)
-
-    def _sample(self) -> Indices:
-        """A block's worth of charts, those of several notes first. The corpus's order of patients is random."""
-        owner, sizes = self.note_table.owner, np.bincount(self.note_table.owner)
-        if len(owner) <= tables.BLOCK_NOTES:
-            return np.arange(len(owner))
-        notes = self.note_table.notes_of(np.arange(len(sizes)))
-        return np.sort(notes[np.argsort(sizes[owner[notes]] < 2, kind="stable")[: tables.BLOCK_NOTES]])
 
 
 def _check_block(

@@ -6,7 +6,8 @@ from functools import reduce
 import numpy as np
 import pyarrow as pa
 
-from longnote.engine.matching import NoteReader
+from longnote.engine.matching.reading import NoteReader
+from longnote.engine.matching.signatures import StoredSignatures
 from longnote.matcher.candidates import Hits, Signatures
 from longnote.matcher.evidence import FEATURES, Comparer
 from longnote.matcher.features import ChartFeatures, chart_columns
@@ -17,7 +18,6 @@ from longnote.matcher.prepared import PreparedNotes
 from longnote.matcher.settings import MatcherParameters
 from longnote.schema import Indices
 from longnote.sharding import ShardMap, in_process
-from longnote.tasks.audit.signatures import StoredSignatures
 
 _PRODUCTS_IN_THE_DRIVER = 10**9  # fewer take less time than Ray's start
 

@@ -1,0 +1,1 @@
+"""Run the matcher over a corpus of any size, block by block."""
