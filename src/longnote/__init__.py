@@ -1,8 +1,8 @@
 """Note and patient vectors from long clinical notes, in memory or on Ray.
 
-`Encoder`, `Matcher`, `OutcomeModel` and `read_vectors` work in the calling process. Each command, such as `embed`,
-is a function that takes the command's flags as keywords and returns its summary. All of them load on first use,
-so importing longnote loads neither torch nor Ray.
+`Encoder`, `Matcher`, `Index`, `OutcomeModel` and `read_vectors` work in the calling process. Each command, such as
+`embed`, is a function that takes the command's flags as keywords and returns its summary. All of them load on first
+use, so importing longnote loads neither torch nor Ray.
 """
 
 from importlib import import_module

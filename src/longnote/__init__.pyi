@@ -1,5 +1,6 @@
 # Written by `make stub` from the commands' settings. Do not edit it.
 from collections.abc import Mapping, Sequence
+from datetime import date
 from typing import Any, Literal, Protocol
 
 from longnote.settings import PathLike
@@ -7,6 +8,7 @@ from longnote.encoders.encoder import Encoder as Encoder
 from longnote.encoders.encoder import EncodeBatch as EncodeBatch
 from longnote.tasks.embed.vectors import read_vectors as read_vectors
 from longnote.matcher.matcher import Matcher as Matcher
+from longnote.tasks.search.index import Index as Index
 from longnote.tasks.outcome.model import OutcomeModel as OutcomeModel
 from longnote.errors import InputError as InputError
 
@@ -521,6 +523,84 @@ def similar(
     duplicates: bool = True,
 ) -> dict[str, Any]:
     """Find similar patients."""
+
+def index(
+    notes: PathLike | _Table | None = None,
+    *,
+    out: PathLike = 'longnote-out',
+    model: PathLike | None = None,
+    language: str = 'en',
+    keep_column: str | Sequence[str] = (),
+    append: bool = False,
+    config: PathLike | None = None,
+    memory_gb: float = 2.0,
+    category: str | Sequence[str] = (),
+    require_categories: bool = True,
+    text_column: str | None = None,
+    patient_id_column: str | None = None,
+    note_id_column: str | None = None,
+    encounter_id_column: str | None = None,
+    charttime_column: str | None = None,
+    chartdate_column: str | None = None,
+    storetime_column: str | None = None,
+    category_column: str | None = None,
+    is_error_column: str | None = None,
+    line_column: str | None = None,
+    version_column: str | None = None,
+    null: str | Sequence[str] = (),
+    keep_markup: bool = False,
+    date_format: str | Sequence[str] = (),
+    encoding: str = 'utf-8',
+    quotes: Literal['auto', 'csv', 'backslash', 'none'] = 'auto',
+    least_cosine: float = 0.99,
+    token_budget: int | None = None,
+    cache_mb: int = 512,
+    models: Mapping[str, Any] = {},
+    window: int | None = None,
+    stride: int | None = None,
+    unit: Literal['sentence', 'note'] | None = None,
+    overflow: Literal['slide', 'cut'] | None = None,
+    precision: Literal['auto', 'fp32', 'fp16', 'bf16', 'int8'] = 'auto',
+    store: PathLike | None = None,
+    device: Literal['auto', 'cpu', 'gpu'] = 'auto',
+    workers: int | None = None,
+    workers_per_gpu: int | None = None,
+    cpus: int | None = None,
+    wait_seconds: float = 900,
+    prompt: str | None = None,
+    query_prompt: str | None = None,
+) -> dict[str, Any]:
+    """Build the search index, or bring it up to date."""
+
+def search(
+    query: str | None = None,
+    *,
+    out: PathLike = 'longnote-out',
+    hits: int = 10,
+    queries: PathLike | _Table | None = None,
+    config: PathLike | None = None,
+    since: date | str | None = None,
+    until: date | str | None = None,
+    category: str | Sequence[str] = (),
+    where: str | Sequence[str] = (),
+    patient: str | Sequence[str] = (),
+    excerpts: bool = False,
+    encoding: str = 'utf-8',
+    model: PathLike | None = None,
+) -> dict[str, Any]:
+    """Find the patients whose notes match a query."""
+
+def serve(
+    *,
+    out: PathLike = 'longnote-out',
+    port: int = 0,
+    patients: PathLike | _Table | None = None,
+    config: PathLike | None = None,
+    date_format: str | Sequence[str] = (),
+    encoding: str = 'utf-8',
+    model: PathLike | None = None,
+) -> dict[str, Any]:
+    """Review alerts and search notes in a browser."""
 
 def erase(
     *,

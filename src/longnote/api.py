@@ -1,6 +1,7 @@
 """Make each command's Python function from its settings, and the type stub that editors and mypy read."""
 
 from collections.abc import Callable, Sequence
+from datetime import date
 from inspect import Parameter, Signature
 from textwrap import fill
 from types import NoneType, UnionType
@@ -16,12 +17,14 @@ LIBRARY = {
     "EncodeBatch": "longnote.encoders.encoder",
     "read_vectors": "longnote.tasks.embed.vectors",
     "Matcher": "longnote.matcher.matcher",
+    "Index": "longnote.tasks.search.index",
     "OutcomeModel": "longnote.tasks.outcome.model",
     "InputError": "longnote.errors",
 }
 _STUB_HEAD = """\
 # Written by `make stub` from the commands' settings. Do not edit it.
 from collections.abc import Mapping, Sequence
+from datetime import date
 from typing import Any, Literal, Protocol
 
 from longnote.settings import PathLike
@@ -92,6 +95,8 @@ def _written(annotation: Any, metadata: Sequence[Any] = ()) -> str:
         return _written(parts[0], parts[1:])
     if origin in (Union, UnionType):
         return " | ".join(map(_written, parts))
+    if annotation is date:
+        return "date | str"
     if origin is Literal:
         return f"Literal{list(parts)}"
     if origin is tuple:

@@ -14,12 +14,14 @@ class Command:
     """A command, found by name so that listing it loads neither torch nor Ray.
 
     Its module has a function of the command's name, from settings to a summary, and may have `describe`, from
-    the summary to a message. The `settings` module beside it has the class, such as `EmbedSettings`.
+    the summary to a message. If its result can forget a patient, it also has `forget`, which `erase` calls in place
+    of deleting the result. The `settings` module beside it has the class, such as `EmbedSettings`.
     """
 
     name: str
     module: str
     writes: str | None = None  # the folder under --out that holds its result
+    can_forget: bool = False
 
     @property
     def settings(self) -> type[Settings]:
@@ -33,6 +35,10 @@ class Command:
             return getattr(import_module(f"longnote.{self.module}"), self.name)
         finally:
             sys.excepthook = excepthook
+
+    def forget(self, workspace: Any, remainder: Any) -> None:
+        """Remove from the command's result all that the corpus `remainder` lacks."""
+        import_module(f"longnote.{self.module}").forget(workspace, remainder)
 
     def describe(self, summary: dict[str, Any]) -> str:
         """The command's result in words, for the terminal."""
@@ -52,6 +58,9 @@ COMMANDS = (
     Command("reproduce", "recipes.reproduce.command"),
     Command("audit", "tasks.audit.command", writes="audit"),
     Command("similar", "tasks.similar.command", writes="similar"),
+    Command("index", "tasks.search.indexing", writes="index", can_forget=True),
+    Command("search", "tasks.search.command", writes="search"),
+    Command("serve", "app.command"),
     Command("erase", "tasks.admin.erase"),
     Command("status", "tasks.admin.status"),
     Command("doctor", "tasks.doctor.command"),

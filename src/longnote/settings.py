@@ -32,6 +32,12 @@ def _refuse_prose(where: str) -> str:
     return where
 
 
+def _refuse_number(value: object) -> object:
+    if isinstance(value, int | float):
+        raise ValueError("an id is text, so that 007 stays 007. Put it in quotes")
+    return value
+
+
 def _as_distinct_list(value: object) -> object:
     values = value if isinstance(value, list | tuple) else [value]
     return [item for i, item in enumerate(values) if item not in values[:i]]
@@ -43,6 +49,7 @@ PathOrUri = Annotated[str, AS_PATH, PlainSerializer(without_credentials, when_us
 
 # A place that is read. Notes are sometimes passed where their file was meant, and later errors quote a path.
 InputPath = Annotated[PathOrUri, AfterValidator(_refuse_prose)]
+Id = Annotated[str, BeforeValidator(_refuse_number)]
 # A repeatable flag; one value stands for a list of one.
 Several = Annotated[tuple[_T, ...], BeforeValidator(_as_distinct_list)]
 

@@ -21,7 +21,7 @@ _POOLINGS = {
     "pooling_mode_weightedmean_tokens": "weightedmean",
     "pooling_mode_lasttoken": "lasttoken",
 }
-_NOT_FINGERPRINTED = ("files", "token_limit")  # the digests and the window stand for these
+_NOT_FINGERPRINTED = ("files", "token_limit", "query_prompt")  # the digests, the window and the prompt decide
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class NativeRecipe:
     is_lower_case: bool = False
     token_limit: int | None = None
     files: dict[str, bytes] = field(default_factory=dict, compare=False, repr=False)  # all that was read
+    query_prompt: str = ""
 
     @classmethod
     def of(cls, checkpoint: Checkpoint, prompt: str | None = None) -> Self:
@@ -131,4 +132,5 @@ class NativeRecipe:
             text.get("do_lower_case", False),
             text.get("max_seq_length"),
             files,
+            (model.get("prompts") or {}).get("query") or "",
         )

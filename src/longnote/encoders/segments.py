@@ -12,6 +12,8 @@ from longnote.encoders.tokens import tokenizing
 from longnote.errors import InputError
 from longnote.schema import Indices
 
+_LONGEST_WORD = 40
+
 
 def window_starts(length: int, room: int, stride: int) -> range:
     """Where sliding windows start: every `stride` tokens, until one reaches the end."""
@@ -84,6 +86,26 @@ class Segmenter:
             },
         )
 
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        """Where each window over a whole note starts and ends, in characters, widened to whole words."""
+        native, skipped = self.recipe.native, len(self.prompt_ids)
+        prompted = (self.prompt + text).lower() if native and native.is_lower_case else self.prompt + text
+        found = self.tokenizer(prompted, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        places = np.clip(
+            np.reshape(found["offset_mapping"], (-1, 2))[skipped:] - len(self.prompt), 0, len(text)
+        )
+        spans = []
+        for first in window_starts(len(places), self.room, min(self.recipe.stride, self.room)):
+            start = int(places[first, 0]) if first else 0
+            end = int(places[first + self.room - 1, 1]) if first + self.room < len(places) else len(text)
+            spans.append(
+                (
+                    start - _rest_of_word(text[max(start - _LONGEST_WORD, 0) : start][::-1]),
+                    end + _rest_of_word(text[end : end + _LONGEST_WORD]),
+                )
+            )
+        return spans
+
     def _tokens(self, texts: list[str]) -> list[list[int]]:
         checkpoint, native = self.recipe.checkpoint, self.recipe.native
         tokens = self.tokenize([text.lower() for text in texts] if native and native.is_lower_case else texts)
@@ -100,3 +122,8 @@ class Segmenter:
         if self.recipe.unit == "note":
             return [text]
         return split_sentences(text, self.recipe.language) or [""]  # every note gets a vector
+
+
+def _rest_of_word(text: str) -> int:
+    """How many characters come before the first blank."""
+    return next((place for place, character in enumerate(text) if character.isspace()), len(text))

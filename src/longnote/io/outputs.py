@@ -45,6 +45,11 @@ class Output:
                 f"{self.folder} holds files that longnote did not write. Move them, or give another --out."
             )
 
+    def reserve(self) -> None:
+        """Mark the folder as longnote's, for a command that writes into it before it publishes."""
+        if not (self.folder / _OWN).exists():
+            (self.folder / _OWN).write_json([])
+
     def publish(self, summary: Summary) -> Summary:
         """Replace the earlier result with the draft, and return the summary as it was written."""
         if self.lease is not None and not self.lease.exists():

@@ -20,6 +20,7 @@ from longnote.settings import Settings
 
 # The paper's job keeps a pretraining run for each of these methods, in a folder of that name.
 PRETRAINING_RUNS = ("clinical_xlnet", "clinical_bert")
+JOURNAL, JOURNAL_ENTRY = "decisions", rf"\d+-{UNIQUE_NAME}\.json"
 _WORK, _SCRATCH, _DRY_RUN = ".work", "longnote-", ".dry-run-"
 
 
@@ -60,8 +61,10 @@ class Workspace:
         return store_of(self.root, given)
 
     def wrote(self, file: Location) -> bool:
-        """Whether this is one of the results, vectors or cached trials that longnote wrote."""
+        """Whether this is one of the results, vectors, decisions or cached trials that longnote wrote."""
         if is_store_file(file) or self.cache.holds(file):
+            return True
+        if re.search(rf"/index/(passages|charts)\.lance/|/{JOURNAL}/{JOURNAL_ENTRY}$", file.path):
             return True
         folder = file.parent
         while folder.is_in(self.root):

@@ -107,8 +107,17 @@ def add_decisions(earlier: pd.DataFrame, given: pd.DataFrame, filed: pd.DataFram
     changed = _changes(
         earlier.set_index(KEY), given[is_known].drop_duplicates(KEY, keep="last").set_index(KEY)
     )
-    decided = pd.concat([earlier, changed.reset_index()], ignore_index=True).drop_duplicates(KEY, keep="last")
+    return superseded(earlier, changed.reset_index())
+
+
+def superseded(earlier: pd.DataFrame, later: pd.DataFrame) -> pd.DataFrame:
+    """The last decision on each note, unless that says nothing."""
+    decided = pd.concat([earlier, later], ignore_index=True).drop_duplicates(KEY, keep="last")
     return decided[(decided["decision"] != OPEN) | decided[_SAID[1:3]].notna().any(axis=1)]
+
+
+def now() -> pd.Timestamp:
+    return pd.Timestamp.now("UTC").tz_localize(None).floor("s")
 
 
 def _changes(earlier: pd.DataFrame, given: pd.DataFrame) -> pd.DataFrame:
@@ -117,8 +126,7 @@ def _changes(earlier: pd.DataFrame, given: pd.DataFrame) -> pd.DataFrame:
     stands = given["decision"].isna() | (given["decision"] == before["decision"])
     said = given[_SAID].fillna(before[_SAID].where(stands)).fillna({"decision": OPEN})
     is_dated = given["decided_at"].notna() & (given["decided_at"] != before["decided_at"])
-    now = pd.Timestamp.now("UTC").tz_localize(None).floor("s")
-    dated = said.assign(decided_at=given["decided_at"].where(is_dated, now))
+    dated = said.assign(decided_at=given["decided_at"].where(is_dated, now()))
     return dated[(said.fillna("") != before[_SAID].fillna("")).any(axis=1)]
 
 

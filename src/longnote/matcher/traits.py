@@ -84,6 +84,18 @@ def stated_age(text: str) -> float:
     )
 
 
+def places_of_sex(text: str, sex: float) -> list[tuple[int, int]]:
+    """The start and end of each stretch of a note that speaks of this sex."""
+    described = [found for found in _DESCRIBED.finditer(text) if any(found.groups()) == (sex > 0)]
+    russian = [found for found in _RUSSIAN.finditer(text.lower()) if bool(found[1]) == (sex > 0)]
+    return [found.span() for found in [*described, *russian, *(_MALE if sex > 0 else _FEMALE).finditer(text)]]
+
+
+def places_of_age(text: str) -> list[tuple[int, int]]:
+    """Where the note gives its patient's age, if it does."""
+    return [found.span()] if (found := _of_the_patient(_AGE, text[:_OPENING])) else []
+
+
 def _of_the_patient(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
     """The first match that does not follow a relative, as in "her brother, a 50-year-old man"."""
     matches = pattern.finditer(text)

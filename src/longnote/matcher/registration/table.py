@@ -42,6 +42,16 @@ def record_key(mrn: str) -> str:
     return re.sub(r"[\W_]", "", mrn).lstrip("0").upper()
 
 
+def read_patients(database: Database, where: TableInput, settings: SourceSettings) -> pd.DataFrame:
+    """The table's rows, with the columns that longnote knows typed and under their own names, and then the others."""
+    id_names = (*filter(None, [settings.patient_id_column]), *PATIENT_NAMES)
+    files = read_small_tables(database, where, settings, id_names)
+    tables = [table for path, rows in files if len(table := _typed(database, path, rows, id_names, settings))]
+    if not tables:
+        raise InputError(f"{where} has no rows: it is empty, or a header alone. Export it again.")
+    return pd.concat(tables, ignore_index=True)
+
+
 @dataclass(frozen=True)
 class Registration:
     """Who each patient is, with a row for each. What the table does not give is 0 or NaN."""
@@ -56,14 +66,7 @@ class Registration:
 
     @classmethod
     def read(cls, database: Database, where: TableInput, settings: SourceSettings) -> Self:
-        id_names = (*filter(None, [settings.patient_id_column]), *PATIENT_NAMES)
-        files = read_small_tables(database, where, settings, id_names)
-        tables = [
-            table for path, rows in files if len(table := _typed(database, path, rows, id_names, settings))
-        ]
-        if not tables:
-            raise InputError(f"{where} has no rows: it is empty, or a header alone. Export it again.")
-        table = pd.concat(tables, ignore_index=True)
+        table = read_patients(database, where, settings)
         # A patient may have a row for each former name or record number. Where the rest differs, it is unknown.
         rows, patient_ids = pd.factorize(table["patient_id"])
         traits = table[["sex", "age", "birth_date"]].groupby(rows)
@@ -146,4 +149,5 @@ def _typed(
     sex = table["sex"].str.lower().map(_SEXES).astype(float)
     if table["sex"].notna().any() and sex.isna().all():
         log.warning("The sex in %s is not checked, since no value is M, F, male or female.", path)
-    return table.assign(birth_date=table["born"], age=age, sex=sex)
+    known = table.assign(birth_date=table["born"], age=age, sex=sex).drop(columns="born")
+    return known.join(rows.drop(columns=[*filter(None, found.values()), *known], errors="ignore"))

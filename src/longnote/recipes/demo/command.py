@@ -1,6 +1,7 @@
 """`longnote demo`: every command, on generated notes."""
 
 import logging
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -67,6 +68,7 @@ def demo(settings: DemoSettings) -> Summary:
         "identify": shared | _SWEEP,
         "audit": shared,
         "similar": shared | {"all": True},
+        "index": shared,
         "cohort": {"name": "ventilation", "mimic_dir": notes.parent.path, "out": settings.out},
         "outcome": shared | _OUTCOME | {"labels": labels.path},
         "predict": cluster | {"fitted": fitted.path, "examples": labels.path},
@@ -113,4 +115,7 @@ Open these in a browser:
 
 Each note and patient now has a vector. To load them:
   import longnote
-  ids, vectors = longnote.read_vectors({out!r})"""
+  ids, vectors = longnote.read_vectors({out!r})
+
+To review the alerts, search the notes and see a map of the patients:
+  longnote serve --out {shlex.quote(out)}"""

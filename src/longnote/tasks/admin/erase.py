@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from longnote.commands import FOLDERS
+from longnote.commands import COMMANDS, FOLDERS
 from longnote.corpus.ingest import write_selection
 from longnote.corpus.parts import Corpus
 from longnote.corpus.set_aside import set_aside_files
@@ -19,6 +19,7 @@ from longnote.io.storage import Location
 from longnote.io.store import Store
 from longnote.io.workspace import PRETRAINING_RUNS, Workspace, dry_running, writing
 from longnote.matcher.decisions import DECISIONS_FILE, about_only, decisions_in, write_decisions
+from longnote.matcher.journal import Journal
 from longnote.tasks.admin.settings import EraseSettings
 from longnote.training.provenance import hashed, seen_by
 
@@ -45,7 +46,7 @@ def erase(settings: EraseSettings) -> Summary:
     return {
         "confirmed": settings.confirm,
         **{name: sum(each[name] for each in erased) for name in ("notes", "notes_set_aside", "vectors")},
-        "folders": [folder for each in erased for folder in each["folders"]],
+        **{name: [folder for each in erased for folder in each[name]] for name in ("folders", "rewritten")},
         "stores": [str(store.folder) for store in shared],
     }
 
@@ -84,11 +85,18 @@ def _erase_from(root: Location, settings: EraseSettings, shared: list[Store]) ->
         remainder, cache = Corpus(output.draft), workspace.cache
         results = list(_results_to_withdraw(workspace, remaining := remainder.patient_ids()))
         folders = [result.folder for result in results] + ([cache.folder] if cache.entries() else [])
+        forgetting = [
+            each
+            for each in COMMANDS
+            if each.can_forget and published_files(workspace.output(each.name).folder)
+        ]
         kept = remainder.distinct("text_hash")
         vectors = sum(store.keep_only(kept, settings.confirm) for store in [workspace.store(), *shared])
         if settings.confirm:
             _forget_decisions(workspace, settings, remaining)
             cache.clear()
+            for command in forgetting:
+                command.forget(workspace, remainder)
             for result in results:
                 result.withdraw(keeping=[DECISIONS_FILE])
         set_aside = sum(_erase_set_aside(file, settings, workspace) for file in set_aside_files(root))
@@ -99,12 +107,13 @@ def _erase_from(root: Location, settings: EraseSettings, shared: list[Store]) ->
         "notes_set_aside": set_aside,
         "vectors": vectors,
         "folders": list(map(str, folders)),
+        "rewritten": [str(workspace.output(command.name).folder) for command in forgetting],
     }
 
 
 def _results_to_withdraw(workspace: Workspace, remaining: set[str]) -> Iterator[Output]:
     """Every result, but for a pretrained model that saw none of those who go. That one takes days to make again."""
-    for command in FOLDERS:
+    for command in (each.name for each in COMMANDS if each.writes and not each.can_forget):
         output = workspace.output(command)
         if command == "ingest" or read_summary(output.folder) is None:
             continue
@@ -117,7 +126,9 @@ def _forget_decisions(workspace: Workspace, settings: EraseSettings, remaining: 
     if DECISIONS_FILE in published_files(folder := workspace.output("audit").folder):
         with open_database(workspace.scratch, settings.memory_gb) as database:
             decisions = decisions_in(database, folder, SourceSettings())
-        write_decisions(about_only(decisions, remaining, settings.patient), folder)
+        journal = Journal.read(workspace.root)
+        write_decisions(about_only(journal.applied_to(decisions), remaining, settings.patient), folder)
+        journal.delete()
 
 
 def _erase_set_aside(file: Location, settings: EraseSettings, workspace: Workspace) -> int:
@@ -145,6 +156,7 @@ def describe(summary: Summary) -> str:
         what += f", {summary['notes_set_aside']:,} notes that were set aside"
     folders = "".join(f"\n  {folder}" for folder in summary["folders"])
     listed = what + (f", and all that longnote wrote in:{folders}" if folders else ".")
+    listed += "".join(f"\nTheir passages also go from {folder}." for folder in summary["rewritten"])
     return (
         f"Deleted {listed}"
         if summary["confirmed"]

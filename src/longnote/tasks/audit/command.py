@@ -29,6 +29,7 @@ from longnote.matcher.decisions import (
     read_decisions,
     write_decisions,
 )
+from longnote.matcher.journal import Journal
 from longnote.matcher.matcher import Matcher
 from longnote.matcher.model import check_enough
 from longnote.matcher.note_table import NoteTable
@@ -57,7 +58,8 @@ def audit(settings: AuditSettings) -> Summary:
         history, staged = History(output.folder), stage_corpus(keeping, workspace)
         corpus, note_table = staged.draft, NoteTable.of(staged.draft, matcher.peer_columns)
         earlier = history.table(SCORES_FILE)
-        decisions = _decisions(settings, workspace, pd.concat([earlier, note_table.notes[KEY]])[KEY])
+        journal = Journal.read(workspace.root)
+        decisions = _decisions(settings, workspace, journal, pd.concat([earlier, note_table.notes[KEY]])[KEY])
         queue = Queue.open(history, decisions, note_table, settings)
         earlier = None if earlier is None else still_valid(note_table, earlier)
         wanted = np.arange(len(note_table.notes))
@@ -105,6 +107,7 @@ def audit(settings: AuditSettings) -> Summary:
         # Last, so that a refusal or a crash leaves the corpus and its audit as they were.
         staged.publish()
         summary = workspace.publish("audit", settings, summary)
+        journal.delete()
         history.delete_signatures(workspace.store(settings.store), keeping=summary["signatures"])
     log.info("The list is %s, and the report %s.", output.folder / REVIEW, output.folder / "report.html")
     return summary
@@ -120,9 +123,11 @@ def _matcher(settings: AuditSettings) -> Matcher:
     return matcher
 
 
-def _decisions(settings: AuditSettings, workspace: Workspace, filed: pd.DataFrame) -> pd.DataFrame:
+def _decisions(
+    settings: AuditSettings, workspace: Workspace, journal: Journal, filed: pd.DataFrame
+) -> pd.DataFrame:
     with open_database(workspace.scratch, settings.memory_gb) as database:
-        decisions = decisions_in(database, workspace.output("audit").folder, settings)
+        decisions = journal.applied_to(decisions_in(database, workspace.output("audit").folder, settings))
         if settings.decisions is None:
             return decisions
         return add_decisions(decisions, read_decisions(database, settings.decisions, settings), filed)

@@ -67,12 +67,18 @@ def review_list(
     )
     notes = block.read(corpus, columns).to_pandas() if len(block) else pd.DataFrame(columns=columns)
     kept = {name: f"kept_{name}" if find([*table, *_RESERVED], [name]) else name for name in columns[3:]}
-    dates = (
+    described = (
+        notes[columns[2:]].rename(columns=kept).assign(note_date=note_dates(notes)).set_axis(block.numbers)
+    )
+    first = [*_FIRST, "note_date", "category", *kept.values(), *_DECISION]
+    table = table.join(described)
+    return table[[*first, *(name for name in table if name not in first)]], list(kept.values())
+
+
+def note_dates(notes: pd.DataFrame) -> pd.Series:
+    """Each note's time to the minute, or else its date, as text."""
+    return (
         pd.to_datetime(notes["charttime"])
         .dt.strftime("%Y-%m-%d %H:%M")
         .fillna(notes["chartdate"].astype("str"))
     )
-    described = notes[columns[2:]].rename(columns=kept).assign(note_date=dates).set_axis(block.numbers)
-    first = [*_FIRST, "note_date", "category", *kept.values(), *_DECISION]
-    table = table.join(described)
-    return table[[*first, *(name for name in table if name not in first)]], list(kept.values())

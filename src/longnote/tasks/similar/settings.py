@@ -1,17 +1,12 @@
 """The settings of `similar`."""
 
-from typing import Annotated, Self
+from typing import Self
 
-from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from longnote.engine.settings import EncodingRunSettings
 from longnote.matcher.settings import MatcherSettings
-
-
-def _refuse_number(value: object) -> object:
-    if isinstance(value, int | float):
-        raise ValueError("an id is text, so that 007 stays 007. Put it in quotes")
-    return value
+from longnote.settings import Id
 
 
 class SimilarSettings(MatcherSettings, EncodingRunSettings):
@@ -19,7 +14,7 @@ class SimilarSettings(MatcherSettings, EncodingRunSettings):
 
     common = ("patient", "text", "all", "neighbours", "model")
 
-    patient: Annotated[str | None, BeforeValidator(_refuse_number)] = None
+    patient: Id | None = None
     """Find the neighbours of the patient with this id."""
     text: str | None = Field(None, exclude=True)
     """Find the patients nearest to this text. It is not recorded."""

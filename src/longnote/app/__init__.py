@@ -1,0 +1,1 @@
+"""`serve`: pages on which people review alerts, search notes and explore patients."""

@@ -1,0 +1,83 @@
+"""A patient's chart: their registration details, a timeline of their notes, and the patients like them."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import pandas as pd
+from flask import Blueprint, render_template, request
+from markupsafe import Markup
+
+from longnote.app.folder import Folder, served
+from longnote.app.marks import marked
+from longnote.errors import InputError
+from longnote.matcher.note_table import Block
+from longnote.tasks.audit.review import note_dates
+
+pages = Blueprint("charts", __name__)
+
+_NOTES_A_PAGE = 100
+
+
+@dataclass(frozen=True)
+class Chart:
+    patient_id: str
+    notes: pd.DataFrame  # in order of time: note_id, note_date, labels, is_error, text
+    registered: pd.Series
+
+    @classmethod
+    def read(cls, folder: Folder, patient_id: str) -> Self:
+        """A patient who is only registered has a chart without notes."""
+        places, columns = folder.notes(), ["note_id", "note_date", "labels", "is_error", "text"]
+        notes = pd.DataFrame(columns=columns)
+        if len(block := Block(places[places["patient_id"] == patient_id])):
+            corpus = folder.corpus()
+            labels = ["category", *corpus.kept_columns]
+            rows = block.read(
+                corpus, ["note_id", "charttime", "chartdate", "is_error", "text", *labels]
+            ).to_pandas()
+            written = [" · ".join(filter(pd.notna, row)) for row in rows[labels].to_numpy()]
+            notes = rows.assign(
+                note_date=note_dates(rows), labels=written, is_error=rows["is_error"].eq(True)
+            )[columns]
+        registration = folder.registration()
+        return cls(patient_id, notes, registration.reindex([patient_id]).iloc[0].dropna())
+
+    @property
+    def details(self) -> list[str]:
+        """The registration details, in words."""
+        known = self.registered
+        details = [
+            known.get("name") or " ".join(known.get(part, "") for part in ("given", "family")).strip(),
+            {1: "male", -1: "female"}.get(known.get("sex")),
+            f"born {known['birth_date']:%Y-%m-%d}" if "birth_date" in known else None,
+            f"age {known['age']:g}" if "age" in known else None,
+            f"record {known['mrn']}" if "mrn" in known else None,
+        ]
+        return [detail for detail in details if detail]
+
+    def around(self, note_id: str | None, count: int) -> pd.DataFrame:
+        """Up to `count` notes, with this one among them."""
+        place = int(self.notes["note_id"].eq(note_id).to_numpy().argmax()) if len(self.notes) else 0
+        start = max(min(place - count // 2, len(self.notes) - count), 0)
+        return self.notes.iloc[start : start + count]
+
+
+@pages.get("/chart")
+def chart() -> Any:
+    folder, query, opened = served(), request.args.get("q"), request.args.get("note")
+    found = Chart.read(folder, request.args.get("patient", ""))
+    if found.notes.empty and found.registered.empty:
+        raise InputError("This folder holds no note of that patient.")
+    index = folder.index() if folder.summary("index") else None
+
+    def mark(text: str) -> Markup:
+        return marked(text, {"query": index.parse(query).places_in(text)} if index and query else {})
+
+    return render_template(
+        "chart.html",
+        chart=found,
+        notes=found.around(opened, _NOTES_A_PAGE),
+        opened=opened,
+        mark=mark,
+        similar=None if index is None else index.patients_like(found.patient_id),
+    )

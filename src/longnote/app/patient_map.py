@@ -1,0 +1,96 @@
+"""The map: a sample of the patients in two dimensions, where similar charts lie close together."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from flask import Blueprint, render_template, request
+from sklearn.manifold import TSNE
+from sklearn.preprocessing import minmax_scale
+
+from longnote.app.folder import Folder, served
+from longnote.app.search import asked, requested_hits
+from longnote.reports.tables import as_records
+from longnote.schema import Floats
+
+pages = Blueprint("map", __name__, url_prefix="/map")
+
+_COLOURS = 10  # as in the style sheet
+_NOTE_COUNT = "number of notes"
+_IDENTIFYING = ["given", "family", "name", "mrn", "birth_date"]
+
+
+@dataclass(frozen=True)
+class Projection:
+    places: pd.DataFrame  # x and y, from 0 to 1, by patient id
+    vectors: Floats
+
+    @classmethod
+    def of(cls, patient_ids: list[str], vectors: Floats) -> Self:
+        places = np.column_stack([np.arange(len(vectors))] * 2)
+        if len(vectors) > 2:
+            places = TSNE(perplexity=min(30, len(vectors) / 3), max_iter=500, random_state=0).fit_transform(
+                vectors
+            )
+        return cls(pd.DataFrame(minmax_scale(places), patient_ids, ["x", "y"]), vectors)
+
+    def including(self, patient_ids: list[str], vectors: Floats) -> pd.DataFrame:
+        """The places, with each of these patients who is not in the sample beside the nearest who is."""
+        nearest = self.places.to_numpy()[(vectors @ self.vectors.T).argmax(axis=1)]
+        beside = nearest + np.random.default_rng(0).normal(0, 0.004, nearest.shape)
+        return self.places.combine_first(pd.DataFrame(beside, patient_ids, ["x", "y"]))
+
+
+@pages.get("")
+def patients() -> Any:
+    index = (folder := served()).index()
+    projection = folder.kept("projection", ["index"], lambda: Projection.of(*index.patient_vectors()))
+    hits = requested_hits()["patient_id"].tolist() if request.args.get("q", "").strip() else []
+    points = projection.including(*index.patient_vectors(hits))
+    columns = _columns(folder, points.index)
+    colour = request.args["colour"] if request.args.get("colour") in columns else columns.columns[0]
+    groups = _groups(columns[colour])
+    points = points.assign(group=groups, colour=groups.cat.codes, is_hit=points.index.isin(hits))
+    return render_template(
+        "map.html",
+        points=as_records(points.sort_values("is_hit").reset_index(names="patient_id")),
+        groups=groups.value_counts(sort=False),
+        ungrouped=int(groups.isna().sum()),
+        columns=columns.columns,
+        colour=colour,
+        asked=asked(),
+        hits=len(hits),
+        summary=folder.summary("index"),
+    )
+
+
+def _columns(folder: Folder, patient_ids: pd.Index) -> pd.DataFrame:
+    """What these patients can be coloured by: their registration, and the usual labels of their notes."""
+    notes = folder.notes()
+    charts = notes[notes["patient_id"].isin(patient_ids)].astype({"patient_id": "str"}).groupby("patient_id")
+    registered = folder.registration().drop(columns=_IDENTIFYING, errors="ignore").dropna(axis=1, how="all")
+    columns = {str(name): values for name, values in registered.items()}
+    if "sex" in columns:
+        columns["sex"] = columns["sex"].map({1: "male", -1: "female"})
+    for name in folder.labels():
+        columns[name] = charts[name].agg(lambda values: next(iter(values.mode()), None)).astype("str")
+    return pd.DataFrame(
+        {
+            name: values.reindex(patient_ids)
+            for name, values in (columns | {_NOTE_COUNT: charts.size()}).items()
+        }
+    )
+
+
+def _groups(values: pd.Series) -> pd.Series:
+    """Ranges of numbers, or else the most frequent values. The others are missing."""
+    numbers = pd.to_numeric(values, errors="coerce")
+    if numbers.count() == values.count() and numbers.nunique() > _COLOURS:
+        ranges = numbers.groupby(pd.qcut(numbers, 5, duplicates="drop"))
+        names = ranges.min().map("{:g}".format) + " to " + ranges.max().map("{:g}".format)
+        return pd.Series(
+            pd.Categorical.from_codes(ranges.ngroup().fillna(-1).astype(int), names), values.index
+        )
+    frequent = values.value_counts().index[:_COLOURS].sort_values()
+    return values.where(values.isin(frequent)).astype(pd.CategoricalDtype(frequent))

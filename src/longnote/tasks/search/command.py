@@ -1,0 +1,111 @@
+"""`longnote search`: answer one query on the terminal, or a table of them in a file."""
+
+import logging
+import textwrap
+
+import pandas as pd
+import pyarrow as pa
+
+from longnote.corpus.names import find
+from longnote.corpus.settings import SourceSettings
+from longnote.corpus.small_tables import read_small_tables
+from longnote.errors import InputError, list_labels
+from longnote.io.database import open_database
+from longnote.io.outputs import Summary
+from longnote.io.workspace import Workspace, writing
+from longnote.progress import progress
+from longnote.reports.tables import as_records
+from longnote.tasks.search.index import HITS, Index
+from longnote.tasks.search.settings import QuerySettings, SearchSettings
+
+log = logging.getLogger(__name__)
+
+_COLUMNS = {"query_id": ["query_id", "id"], "text": ["text", "query", "query_text"]}
+
+
+def search(settings: SearchSettings) -> Summary:
+    """Find each query's patients. One query takes no lock and writes nothing."""
+    index = Index.open(settings.out, model=settings.model)
+    options = settings.model_dump(include=set(QuerySettings.model_fields))
+    if settings.query is not None:
+        hits = index.search(settings.query, **options)
+        absent = index.parse(settings.query).absent_from(hits["passage"].tolist())
+        return {"hits": as_records(hits), "absent_words": absent}
+    with writing(settings.out, "search") as workspace:
+        queries, output = _read_queries(settings, workspace), workspace.output("search")
+        schema = HITS if settings.excerpts else HITS.remove(HITS.get_field_index("passage"))
+        wordless = []
+        with (
+            progress("Searching", len(queries), delay=2) as advance,
+            (output.draft / "hits.parquet").table_writer() as write,
+        ):
+            for number, (query_id, text) in enumerate(queries.items(), 1):
+                hits = index.search(text, **options).assign(query_id=query_id)
+                write(pa.Table.from_pandas(hits, schema, preserve_index=False).replace_schema_metadata())
+                wordless += [] if hits["has_query_word"].any() else [query_id]
+                advance(1, f"{number:,} of {len(queries):,} queries")
+        if wordless:
+            log.warning(
+                f"For {len(wordless):,} queries, no hit holds any of their words: %s.",
+                list_labels(wordless, 5),
+            )
+        facts = {
+            "queries": len(queries),
+            "queries_without_a_word": len(wordless),
+            "corpus_digest": index.corpus_digest,
+        }
+        summary = workspace.publish("search", settings, facts)
+    log.info("The hits are in %s.", output.folder / "hits.parquet")
+    return summary
+
+
+def _read_queries(settings: SearchSettings, workspace: Workspace) -> pd.Series:
+    """Each query's text, by its id."""
+    assert settings.queries is not None
+    tables = []
+    with open_database(workspace.scratch) as database:
+        reading = SourceSettings.load(encoding=settings.encoding)
+        for path, rows in read_small_tables(database, settings.queries, reading, _COLUMNS["query_id"]):
+            found = {find(rows.columns, names): name for name, names in _COLUMNS.items()}
+            if None in found:
+                raise InputError(f"{path} needs the columns query_id and text. Its first row must name them.")
+            rows = rows[list(found)].rename(columns=found).dropna(how="all")
+            if (
+                is_blank := rows["query_id"].isna()
+                | ~rows["text"].fillna("").map(lambda text: any(map(str.isalnum, text))).astype(bool)
+            ).any():
+                raise InputError(
+                    f"In {path}, row {is_blank.idxmax() + 1}, the query has no id or no word. Correct it."
+                )
+            tables.append(rows)
+    if not sum(map(len, tables)):
+        raise InputError(f"{settings.queries} holds no query. Give it a row for each.")
+    queries = pd.concat(tables).drop_duplicates().set_index("query_id")["text"]
+    if len(repeated := queries.index[queries.index.duplicated()]):
+        raise InputError(f"Different queries have the id {list_labels(repeated[:1])}. Give each its own.")
+    return queries
+
+
+def describe(summary: Summary) -> str:
+    """The hits, for the terminal."""
+    if "hits" not in summary:
+        return f"Answered {summary['queries']:,} queries."
+    if not summary["hits"]:
+        return "No note matches. Leave out a filter, or the quotes around a phrase."
+    lines = []
+    for hit in summary["hits"]:
+        about = ", ".join(
+            str(value) for value in (f"note {hit['note_id']}", hit["note_date"], hit["category"]) if value
+        )
+        lines.append(_printable(f"{hit['rank']}. Patient {hit['patient_id']} ({about})"))
+        lines.append(textwrap.indent(textwrap.fill(_printable(hit["passage"]), 96), " " * 4) + "\n")
+    if not any(hit["has_query_word"] for hit in summary["hits"]):
+        lines.append("No hit holds any word of the query. These passages are only the nearest in meaning.")
+    elif summary["absent_words"]:
+        lines.append(f"None of these passages holds: {', '.join(summary['absent_words'])}.")
+    return "\n".join(lines).rstrip()
+
+
+def _printable(text: str) -> str:
+    """On one line, and without the control characters that a terminal would obey."""
+    return " ".join("".join(character if character.isprintable() else " " for character in text).split())

@@ -1,0 +1,65 @@
+"""What an index was built with. Queries must be encoded and split into words in the same way."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+from longnote.encoders.embedding import Embedding
+from longnote.encoders.recipe import Recipe
+from longnote.encoders.settings import VectorSettings
+from longnote.io.store import Store
+from longnote.matcher.settings import MULTILINGUAL_MODEL
+from longnote.tasks.search.settings import IndexSettings
+
+_ENGLISH_MODEL = "intfloat/e5-small-v2"
+_WINDOW = 128
+# These were trained with prompts that their files do not list.
+_E5 = re.compile(r"\be5-(small|base|large)(?!-instruct)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Header:
+    model: str
+    model_digest: str
+    window: int
+    stride: int
+    prompt: str
+    query_prompt: str
+    language: str
+
+    @classmethod
+    def choose(cls, settings: IndexSettings, earlier: Self | None, store: Store) -> tuple[Self, Recipe]:
+        """What is not given stays as it was in the earlier index. Another model brings its own prompts."""
+        is_kept = earlier is not None and "language" not in settings.model_fields_set
+        language = earlier.language if earlier and is_kept else settings.language
+        default = earlier.model if earlier else _ENGLISH_MODEL if language == "en" else MULTILINGUAL_MODEL
+        model = settings.model_for("native", default)
+        given = settings.model_dump(include={"window", "stride", "prompt", "query_prompt"}, exclude_none=True)
+
+        published = _recipe(store, model=model)
+        assert published.native is not None
+        is_e5 = bool(_E5.search(model.rstrip("/").rpartition("/")[2]))
+        usual = {
+            "window": min(_WINDOW, published.window),
+            "prompt": published.native.prompt or "passage: " * is_e5,
+            "query_prompt": published.native.query_prompt or "query: " * is_e5,
+        }
+        if earlier and earlier.model_digest == published.checkpoint.digest:
+            usual = {name: getattr(earlier, name) for name in usual}
+            usual |= {} if "window" in given else {"stride": earlier.stride}
+        chosen = usual | given
+        room = chosen["window"] - published.checkpoint.special_tokens
+        chosen.setdefault("stride", max(min(chosen["window"] * 3 // 4, room), 1))
+        recipe = _recipe(
+            store, model=model, **{name: chosen[name] for name in ("window", "stride", "prompt")}
+        )
+        return cls(recipe.checkpoint.name, recipe.checkpoint.digest, language=language, **chosen), recipe
+
+    def fits(self, other: "Header") -> bool:
+        """Whether one index can hold the passages of both."""
+        names = ("model_digest", "window", "stride", "prompt", "language")
+        return all(getattr(self, name) == getattr(other, name) for name in names)
+
+
+def _recipe(store: Store, **settings: object) -> Recipe:
+    return Embedding.of(VectorSettings.load(None, encoder="native", **settings), store).recipe

@@ -1,0 +1,80 @@
+"""`longnote index`: add to the index what the corpus has and it lacks, and delete the rest."""
+
+import logging
+from dataclasses import asdict
+
+import numpy as np
+
+from longnote.corpus.parts import Corpus
+from longnote.corpus.staging import stage_corpus
+from longnote.engine.encoding.job import EncodingJob
+from longnote.engine.on_demand import Runtime
+from longnote.errors import InputError
+from longnote.io.outputs import Summary, read_summary
+from longnote.io.workspace import Workspace, writing
+from longnote.matcher.note_table import NoteTable
+from longnote.tasks.search.header import Header
+from longnote.tasks.search.passages import Keys, RowWriter, shards_to_add
+from longnote.tasks.search.settings import IndexSettings
+from longnote.tasks.search.tables import CHARTS, PASSAGES, IndexTables
+
+log = logging.getLogger(__name__)
+
+_TABLES = (PASSAGES, CHARTS)  # in the order of `Keys`
+
+
+def index(settings: IndexSettings) -> Summary:
+    """Encode the notes' passages, and index them by their words and their meaning."""
+    with writing(settings.out, "index") as workspace:
+        output = workspace.output("index")
+        tables = IndexTables(output.folder)
+        earlier, last = tables.header(), read_summary(output.folder)
+        header, recipe = Header.choose(
+            settings, Header(**last["index"]) if last else earlier, workspace.store(settings.store)
+        )
+        staged = stage_corpus(settings, workspace)
+        note_table = NoteTable.of(staged.draft)
+        if note_table.notes.empty:
+            raise InputError("Every note is flagged as entered in error, so there is nothing to index.")
+        with Runtime(settings.cpus) as runtime:
+            job = EncodingJob.prepare(staged.draft, recipe, settings, workspace, "segments", True, runtime)
+            stored, encoding = job.run(staged.draft)
+            corpus = staged.publish()
+            output.reserve()
+            if earlier is None or not header.fits(earlier):
+                output.withdraw()
+                tables.start_anew(header, recipe.width)
+            keys, present = Keys.of(corpus, note_table), Keys(*map(tables.keys, _TABLES))
+            shards = shards_to_add(note_table, keys, present)
+            added = sum(int(np.count_nonzero(shard.keys.notes)) for shard in shards)
+            log.info(f"Indexing {added:,} notes.")
+            list(runtime.map(RowWriter.add, RowWriter(corpus, stored, recipe, tables), shards))
+        gone = Keys(*map(np.setdiff1d, present, keys))
+        for name, stale in zip(_TABLES, gone, strict=True):
+            tables.delete(name, stale)
+            tables.index(name, header.language)
+        facts = {
+            "index": asdict(header),
+            "kept_columns": corpus.kept_columns,
+            "passages": tables.open(PASSAGES).count_rows(),
+            "notes_added": added,
+            "notes_removed": len(gone.notes),
+        }
+        return workspace.publish("index", settings, staged.counts | encoding | facts)
+
+
+def forget(workspace: Workspace, remainder: Corpus) -> None:
+    """For `erase`: keep only the rows of the notes that remain, in any version and any file."""
+    tables = IndexTables(workspace.output("index").folder)
+    if (header := tables.header()) is None:
+        tables.drop()  # a killed run may have left one of them
+        return
+    keys = Keys.of(remainder, NoteTable.of(remainder)) if remainder.buckets else Keys(*np.empty((2, 0), int))
+    for name, kept in zip(_TABLES, keys, strict=True):
+        tables.keep_only(name, kept, header.language)
+
+
+def describe(summary: Summary) -> str:
+    """The result in words, for the terminal."""
+    changes = "Added {notes_added:,} notes and removed {notes_removed:,}.".format(**summary)
+    return f"{changes} The index holds {summary['passages']:,} passages of {summary['patients']:,} patients."

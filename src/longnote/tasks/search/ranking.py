@@ -1,0 +1,52 @@
+"""Rank patients by their whole chart's words and by their best passage."""
+
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from longnote.schema import Floats
+from longnote.tasks.search.query import Query
+
+# Chosen on the tuning half of cases_en's queries.
+WEIGHTS = {"chart": 1.0, "words": 0.3, "word_pairs": 0.3, "meaning": 0.05}
+
+
+def evidence(pool: pd.DataFrame, query: Query, vector: Floats) -> pd.DataFrame:
+    """A column for each of `WEIGHTS`. Each is relative to the other candidates, so that any model's scale suits."""
+    words, chart = _of_the_best(pool["bm25"]), _of_the_best(pool["chart_bm25"])
+    cosines = np.stack(pool["vector"]).astype(np.float32) @ vector / np.linalg.norm(vector)
+    # A chart that was not among the best scores less than those that were.
+    unranked = words * (chart.min() if chart.notna().any() else 1)
+    columns = {
+        "chart": chart.fillna(unranked.groupby(pool["patient"]).transform("max")),
+        "words": words,
+        "word_pairs": _word_pairs(pool["text"], query),
+        "meaning": (cosines - cosines.max()) / (cosines.std() + 1e-6),
+    }
+    return pd.DataFrame(columns, pool.index)
+
+
+def best_passages(pool: pd.DataFrame, query: Query, vector: Floats) -> pd.DataFrame:
+    """Each patient's best passage with its `score`, the best patient first."""
+    scores = evidence(pool, query, vector) @ pd.Series(WEIGHTS)
+    # A reader wants to see why the patient was found, so a passage with the query's words is shown if there is one.
+    scored = pool.assign(
+        score=scores.groupby(pool["patient"]).transform("max"), has_words=pool["bm25"] > 0, own=scores
+    )
+    order = {"score": False, "has_words": False, "own": False, "note_id": True, "start": True}
+    return scored.sort_values(list(order), ascending=list(order.values())).drop_duplicates("patient")
+
+
+def _word_pairs(texts: pd.Series, query: Query) -> pd.Series:
+    """How many of the query's adjacent words are adjacent in each text. A pair that few texts have counts more."""
+    pairs = list(set(pairwise(query.stems(query.text))))
+    held = np.array(
+        [[pair in own for pair in pairs] for own in (set(pairwise(query.stems(text))) for text in texts)],
+        float,
+    )
+    return _of_the_best(pd.Series(held @ np.log((len(held) + 1) / (held.sum(axis=0) + 0.5)), texts.index))
+
+
+def _of_the_best(scores: pd.Series) -> pd.Series:
+    return scores / max(scores.max(), 1e-9)

@@ -1,0 +1,91 @@
+"""The settings of `index` and `search`."""
+
+from datetime import date
+from typing import Self
+
+from pydantic import Field, PositiveInt, field_validator, model_validator
+
+from longnote.corpus.memory import TableInput
+from longnote.engine.settings import EncodingRunSettings
+from longnote.io.settings import FolderSettings
+from longnote.settings import Id, InputPath, Settings, Several
+
+
+class IndexSettings(EncodingRunSettings):
+    """Build the search index, or bring it up to date."""
+
+    panel = "Encoding"
+
+    common = ("model", "language", "keep_column", "append")
+
+    model: InputPath | None = None
+    """An embedding model, by id or folder. By default, the index's, or else one that suits the language."""
+    window: PositiveInt | None = None
+    """The most tokens in a passage. By default, the index's, or else 128."""
+    stride: PositiveInt | None = None
+    """Tokens from the start of one passage to that of the next. By default, three quarters of the window."""
+    prompt: str | None = None
+    """The text before each passage. By default, the model's own prompt for documents."""
+    query_prompt: str | None = None
+    """The text before each query. By default, the model's own."""
+
+    @model_validator(mode="after")
+    def _passages_are_windows(self) -> Self:
+        if self.unit == "sentence" or self.overflow == "cut":
+            raise ValueError(
+                "Passages are sliding windows over the whole note. Leave out --unit and --overflow"
+            )
+        return self
+
+
+class FilterSettings(Settings):
+    panel = "Filters"
+
+    since: date | None = None
+    """Only notes of this day or later, such as 2024-01-31."""
+    until: date | None = None
+    """Only notes of this day or earlier."""
+    category: Several[str] = ()
+    """Only notes of this category. Repeatable; case and outer blanks are ignored."""
+    where: Several[str] = ()
+    """Only notes with this value in a kept column, such as ward=ICU. Repeatable."""
+    patient: Several[Id] = ()
+    """Only this patient's notes. Repeatable."""
+
+    @field_validator("where")
+    @classmethod
+    def _name_a_column(cls, conditions: tuple[str, ...]) -> tuple[str, ...]:
+        if not all("=" in condition for condition in conditions):
+            raise ValueError("write it as COLUMN=VALUE")
+        return conditions
+
+
+class QuerySettings(FilterSettings):
+    hits: PositiveInt = 10
+    """How many patients to return for each query."""
+
+
+class SearchSettings(QuerySettings, FolderSettings):
+    """Find the patients whose notes match a query."""
+
+    panel = "Queries"
+
+    arguments = ("query",)
+    common = ("hits", "queries")
+
+    query: str | None = Field(None, exclude=True)
+    """Words or a description. A phrase in double quotes must occur. It is not recorded."""
+    queries: TableInput | None = None
+    """A table of query_id and text. Their hits are written to search/hits.parquet."""
+    excerpts: bool = False
+    """Put each passage in hits.parquet, which then holds patient text."""
+    encoding: str = "utf-8"
+    """The encoding of --queries, such as cp1252."""
+    model: InputPath | None = None
+    """Where the index's model now lies, if it has moved."""
+
+    @model_validator(mode="after")
+    def _one_question(self) -> Self:
+        if (self.query is None) == (self.queries is None):
+            raise ValueError("Give either a QUERY or --queries FILE")
+        return self
