@@ -7,6 +7,7 @@ import logging
 import stat
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import ray
 
@@ -25,6 +26,7 @@ MARKER = "zqxmarker"
 MAY_HOLD_TEXT = (
     "corpus/notes/*",
     "cohort/notes.parquet",
+    "index/*.lance/**/*",
     "outcome/models/*/vocabulary.json",
     "cache/outcome/*/*/*/vocabulary.json",
 )
@@ -108,6 +110,8 @@ def test_no_command_lets_note_text_out(shared_ray, notes, tiny_model, tmp_path, 
     run("predict", notes, fitted=out / "outcome")
     run("audit", notes, workers=1, **model)
     run("similar", notes, text=f"like {MARKER}", workers=1, **model)
+    run("index", workers=1, **model)
+    run("search", queries=pd.DataFrame({"query_id": ["1"], "text": [f"like {MARKER}"]}))
     run("pretrain", notes, steps=1, length=16, **model)
     run("erase", patient="1")
 
@@ -124,7 +128,8 @@ def test_no_command_lets_note_text_out(shared_ray, notes, tiny_model, tmp_path, 
     run("status")
     run("doctor", **model)
 
-    assert ran == {command.name for command in COMMANDS} - {"demo"}  # which makes its own notes
+    # The demo makes its own notes, and the pages have tests of their own.
+    assert ran == {command.name for command in COMMANDS} - {"demo", "serve"}
     assert MARKER not in "".join([*said, caplog.text, *capfd.readouterr()])
     logs = Path(ray._private.worker.global_worker.node.get_logs_dir_path())
     assert any("message withheld" in _readable(path) for path in logs.rglob("*") if path.is_file())

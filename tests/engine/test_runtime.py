@@ -54,9 +54,8 @@ def test_a_killed_run_resumes_and_ray_stays_on_loopback_and_ends_with_the_comman
         names = {name for process in running for name in name_of(process)}
         addresses = addresses_of(running)
         [head] = [process.environ() for process in running if "gcs_server" in name_of(process)]
-        assert (
-            "type: local" in Path(head["HOME"], "ray_bootstrap_config.yaml").read_text()
-        )  # or it asks the cloud
+        # Otherwise it asks the cloud.
+        assert "type: local" in Path(head["HOME"], "ray_bootstrap_config.yaml").read_text()
         assert (head["RAY_USAGE_STATS_ENABLED"], head["RAY_USAGE_STATS_REPORT_URL"]) == ("0", "")
         driver.kill()
     assert {"raylet", "gcs_server"} <= names

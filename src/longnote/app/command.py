@@ -5,7 +5,7 @@ import secrets
 from contextlib import suppress
 from threading import Thread
 
-from waitress import create_server
+from waitress.server import create_server
 
 from longnote.app.folder import Folder
 from longnote.app.settings import ServeSettings

@@ -81,7 +81,7 @@ class Folder:
         return self.root / FOLDERS[command]
 
     def kept(self, name: str, commands: Sequence[str], read: Callable[[], T], *also: object) -> T:
-        """The result of `read`, which runs again only if one of these commands has finished since, or `also` differs."""
+        """What `read` gave. It runs again if one of these commands has finished since, or `also` differs."""
         with self._locks[name]:
             version = [self.summary(command) for command in commands], also
             if name not in self._kept or self._kept[name][0] != version:

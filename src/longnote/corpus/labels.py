@@ -27,9 +27,8 @@ _ALIASES = {
     "prediction_time": ("prediction_time", "predictiontime"),
 }
 _BINARY = dict.fromkeys(("true", "yes", "y", "t"), "1") | dict.fromkeys(("false", "no", "n", "f"), "0")
-_UNNAMED = re.compile(
-    r"\s*|column\d+|Unnamed: \d+|__index_level_\d+__"
-)  # row numbers, as pandas and R write them
+# Row numbers, as pandas and R write them.
+_UNNAMED = re.compile(r"\s*|column\d+|Unnamed: \d+|__index_level_\d+__")
 _OFFSET = r":\d\d(?:\.\d+)? ?[+-](?!00:?00$|00$)\d\d(?::?\d\d)?$"
 _SPLITS = {
     "train": ("train", "training"),

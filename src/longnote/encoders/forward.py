@@ -99,9 +99,8 @@ class SegmentEncoder:
         """`states` runs in the model's place, and a `head` gives its one view in place of the three."""
         self.template = Template.of(tokenizer)
         self.read_out = head or views_of
-        self.shape = (
-            head.shape if head else (len(SEGMENT_VIEWS), model.config.hidden_size)
-        )  # of a segment's views
+        # The shape of one segment's views.
+        self.shape = head.shape if head else (len(SEGMENT_VIEWS), model.config.hidden_size)
         self.device: torch.device = model.device
         on_cpu = int(np.clip(_CPU_ACTIVATIONS // model.config.hidden_size, *_CPU_BUDGETS))
         self.token_budget = token_budget or (on_cpu if self.device.type == "cpu" else _GPU_BUDGET)

@@ -114,9 +114,8 @@ class Segmenter:
             tokens = [
                 [token if token < checkpoint.vocabulary else unknown for token in ids] for ids in tokens
             ]
-        return (
-            tokens if checkpoint.special_tokens else [ids or [unknown] for ids in tokens]
-        )  # none may be empty
+        # None may be empty.
+        return tokens if checkpoint.special_tokens else [ids or [unknown] for ids in tokens]
 
     def _units(self, text: str) -> list[str]:
         if self.recipe.unit == "note":

@@ -102,9 +102,8 @@ def fit_interruptibly(trainer: Any) -> None:
         trainer.fit()
     except (KeyboardInterrupt, SystemExit):
         if controllers and not _will_disconnect.is_set():
-            ray.wait(
-                [controllers[0].abort.remote()], timeout=_SECONDS_TO_DIE
-            )  # a kill would not free its CPUs
+            # A kill would not free its CPUs.
+            ray.wait([controllers[0].abort.remote()], timeout=_SECONDS_TO_DIE)
         raise
 
 

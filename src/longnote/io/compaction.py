@@ -55,9 +55,8 @@ def _groups(sizes: dict[str, int]) -> list[list[str]]:
 def _merge(vector_set: VectorSet, names: list[str]) -> None:
     tables = {}
     for name in names:
-        with suppress(
-            FileNotFoundError, pa.ArrowInvalid
-        ):  # Ray may be running this again. A damaged part stays
+        # Ray may be running this again. A damaged part stays.
+        with suppress(FileNotFoundError, pa.ArrowInvalid):
             tables[name] = (vector_set.folder / name).read_table()
     if len(tables) > 1:
         merged, journal = (

@@ -1,5 +1,6 @@
 """Open a LanceDB database in a folder or an object store."""
 
+import warnings
 from datetime import timedelta
 
 import lancedb
@@ -11,6 +12,8 @@ _CACHE_BYTES = 2**30
 
 def open_lance(folder: Location) -> lancedb.DBConnection:
     """Its tables always show their latest version, so a server sees what a nightly run adds."""
+    # Ray's start forks only to run other programs, which is safe.
+    warnings.filterwarnings("ignore", "lancedb fork support is experimental")
     return lancedb.connect(
         folder.scheme + folder.path,
         storage_options=_s3_options(folder) if folder.scheme == "s3://" else None,

@@ -213,9 +213,8 @@ class Store:
         """Remove the vectors of every other text, and return how many there were."""
         removed = 0
         for vector_set in self.vector_sets():
-            with (
-                exclusive(vector_set.folder) if for_real else nullcontext()
-            ):  # or a compaction could bring some back
+            # Without the lock, a compaction could bring some back.
+            with exclusive(vector_set.folder) if for_real else nullcontext():
                 removed += vector_set.keep_only(hashes, for_real)
         return removed
 

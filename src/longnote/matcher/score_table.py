@@ -28,11 +28,12 @@ SCORES = pa.schema(
     ]
 )
 
+# A note that was edited, or moved to another patient, is new.
 _IDENTITY = [
     "note_id",
     "patient_id",
     "text_hash",
-]  # a note that was edited, or moved to another patient, is new
+]
 
 
 def suspicion(log_ratio: Scores, misfile_rate: float) -> Scores:

@@ -85,9 +85,8 @@ def fit_classifier(
     estimator = _ESTIMATORS[name](**parameters)
     if name == "svm":
         return _fit_svm(estimator, features, labels)
-    with warnings.catch_warnings(
-        action="ignore", category=ConvergenceWarning
-    ):  # `max_iter` is a hyperparameter
+    # `max_iter` is a hyperparameter.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         estimator.fit(features, labels)
     return Classifier(lambda rows: estimator.predict_proba(rows)[:, 1], 0.5)
 

@@ -69,9 +69,8 @@ def _entry(binary: Resource) -> tuple[str | None, str]:
     is_text = _content_type(binary).get_content_maintype() != "image" and "pdf" not in binary.get(
         "contentType", ""
     )
-    return binary.get("id") or None, json.dumps(
-        binary if is_text else binary | {"data": "="}
-    )  # scans are large
+    # Scans are large.
+    return binary.get("id") or None, json.dumps(binary if is_text else binary | {"data": "="})
 
 
 def _content_type(attachment: Resource) -> Message:

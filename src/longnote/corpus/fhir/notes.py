@@ -125,9 +125,8 @@ def _first(items: list[Resource] | None) -> Resource:
 
 
 def _first_time(*times: str | None) -> str:
-    return next(
-        (time for time in times if len(time or "") >= len("2000-01-01") and time), ""
-    )  # not a bare year
+    # A bare year is no date.
+    return next((time for time in times if len(time or "") >= len("2000-01-01") and time), "")
 
 
 def _name_of(reference: Resource) -> str:

@@ -71,9 +71,8 @@ def encode_shards(assignment: Assignment, shards: list[Shard]) -> Iterator[Shard
     dataset.context.print_on_execution_start = False
     dataset.context.execution_no_progress_timeout_s = -1  # a shortage of nodes may last for hours
     with warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "`ray_remote_args(_fn)?` is deprecated"
-        )  # nothing else bounds retries
+        # Nothing else bounds retries.
+        warnings.filterwarnings("ignore", "`ray_remote_args(_fn)?` is deprecated")
         results = dataset.map(
             EncodingActor,
             fn_constructor_args=(assignment,),

@@ -139,9 +139,8 @@ def _typed(
     if len(unread := table["birth_date"][table["born"].isna()].dropna()):
         fault = why_not_a_date(unread.iloc[0], settings)
         raise InputError(f"In {path}, row {unread.index[0] + 1}, the birth_date {fault}.")
-    age = pd.to_numeric(
-        table["age"].str.extract(r"^>?=? ?(\d+(?:\.\d+)?)(?:,\d+|\+)?$")[0]
-    )  # as in >89 or 90+
+    # An age may be written as >89 or 90+.
+    age = pd.to_numeric(table["age"].str.extract(r"^>?=? ?(\d+(?:\.\d+)?)(?:,\d+|\+)?$")[0])
     if (unread_age := table["age"].notna() & age.isna()).any():
         raise InputError(
             f"In {path}, row {unread_age.idxmax() + 1}, the age is no number of years. Correct it."

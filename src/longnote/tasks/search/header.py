@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from longnote.encoders.embedding import Embedding
 from longnote.encoders.recipe import Recipe
@@ -39,7 +39,7 @@ class Header:
         published = _recipe(store, model=model)
         assert published.native is not None
         is_e5 = bool(_E5.search(model.rstrip("/").rpartition("/")[2]))
-        usual = {
+        usual: dict[str, Any] = {
             "window": min(_WINDOW, published.window),
             "prompt": published.native.prompt or "passage: " * is_e5,
             "query_prompt": published.native.query_prompt or "query: " * is_e5,

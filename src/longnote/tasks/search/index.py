@@ -60,9 +60,8 @@ class Index:
     corpus_digest: str
     retriever: Retriever
     encoder: Encoder
-    _encoding: ClassVar[Lock] = (
-        Lock()
-    )  # neither a tokenizer nor the loading of a model is safe in two threads
+    # Neither a tokenizer nor the loading of a model is safe in two threads.
+    _encoding: ClassVar[Lock] = Lock()
 
     @classmethod
     def open(cls, out: PathLike, *, model: PathLike | None = None, device: Device = "auto") -> Self:

@@ -125,9 +125,8 @@ class IndexTables:
                 "note_date": BTree(),
                 "labels": LabelList(),
             }
-        if (
-            rows > EXHAUSTIVE_UP_TO
-        ):  # its name changes, and it is trained again, whenever the rows have quadrupled
+        if rows > EXHAUSTIVE_UP_TO:
+            # Its name changes, and it is trained again, whenever the rows have quadrupled.
             wanted[f"vector.{int(math.log(rows, 4))}"] = IvfSq("cosine", math.isqrt(rows), 10, 32)
         for index in present - set(wanted):
             table.drop_index(index)
@@ -149,7 +148,6 @@ class IndexTables:
         )
         rows = pa.RecordBatchReader.from_batches(table.schema, batches)
         self.database.create_table(name, rows, schema=table.schema, mode="overwrite")
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # that a query which is running will fail, as it should
+        # Lance warns that a running query will fail, as it should.
+        with warnings.catch_warnings(action="ignore"):
             self.index(name, language, timedelta(0))

@@ -1,0 +1,73 @@
+import logging
+
+import pandas as pd
+import pytest
+
+import longnote
+from longnote.app import search
+from tests.support.pages import MARKUP, TOKEN
+
+ASKED = {"note": "003-0", "patient": "003", "q": "aortitis"}
+
+
+def decide(client, note="003-0", patient_id="020", headers=None, token=TOKEN, **form):
+    form = {"patient_id": patient_id, "decision": "confirmed"} | form
+    return client.post(
+        "/review/alert", query_string={"note": note, "token": token}, data=form, headers=headers
+    )
+
+
+def test_every_address_needs_the_token_and_this_host_and_forbids_caching(site):
+    client = site.test_client()
+    paths = {rule.rule.replace("<path:filename>", "keys.js") for rule in site.url_map.iter_rules()}
+    assert len(paths) > 8
+    for path in paths:
+        allowed = client.get(path, query_string=ASKED | {"token": TOKEN})
+        refused = [
+            client.get(path, query_string=ASKED),
+            client.get(path, query_string=ASKED | {"token": "wrong é"}),
+            client.get(path, query_string=ASKED | {"token": TOKEN}, headers={"Host": "other.example"}),
+        ]
+        assert allowed.status_code in (200, 302)
+        assert [response.status_code for response in refused] == [403, 403, 400]
+        assert not any(TOKEN in response.text for response in refused)
+        assert {response.headers["Cache-Control"] for response in [allowed, *refused]} == {"no-store"}
+        assert allowed.mimetype != "text/html" or MARKUP not in allowed.text
+        allowed.close()
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        {"token": ""},
+        {"headers": {"Origin": "http://localhost:9"}},
+        {"headers": {"Origin": "null"}},
+        {"headers": {"Sec-Fetch-Site": "same-site"}},
+    ],
+)
+def test_only_the_pages_themselves_can_decide(site, out, sent):
+    assert decide(site.test_client(), **sent).status_code == 403
+    assert list(out.glob("decisions/*")) == []
+    assert decide(site.test_client(), headers={"Origin": "http://localhost"}).status_code == 303
+
+
+def test_a_failure_shows_and_logs_neither_query_nor_text(site, monkeypatch, caplog):
+    def quoting():
+        raise ValueError(search.asked()["q"])
+
+    caplog.set_level(logging.DEBUG)
+    monkeypatch.setattr(search, "requested_hits", quoting)
+    response = site.test_client().get("/search", query_string=ASKED | {"token": TOKEN})
+    assert response.status_code == 500
+    assert "ValueError" in caplog.text
+    assert "aortitis" not in caplog.text + response.text
+
+
+def test_erase_takes_a_patients_unread_decisions_and_keeps_the_others(site, out):
+    decide(site.test_client(), comment="about twenty")
+    decide(site.test_client(), "010-1", "005", comment="about five")
+    longnote.erase(out=out, patient="020", confirm=True)
+    assert list(out.glob("decisions/*.json")) == []
+    assert pd.read_parquet(out / "audit/decisions.parquet")["comment"].tolist() == ["about five"]
+    response = site.test_client().get("/chart", query_string={"patient": "020", "token": TOKEN})
+    assert "note 020-" not in response.text

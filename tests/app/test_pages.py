@@ -1,0 +1,162 @@
+"""The pages in a browser, used as a clerk and a clinician would use them."""
+
+import json
+import re
+import signal
+import subprocess
+import sys
+from urllib.parse import urlsplit
+
+import pandas as pd
+import psutil
+from playwright.sync_api import expect
+
+import longnote
+from longnote.matcher import journal
+from tests.support.pages import MARKUP, MOVES, NOTES, downloaded, press
+
+TEXTS = {row["note_id"]: row["text"] for row in NOTES}
+
+
+def opened(page, note_id):
+    page.get_by_role("link", name=f"Note {note_id}").click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("wrong chart")
+    page.wait_for_load_state()
+    return page
+
+
+def audit_again(out):
+    patients = json.loads((out / "audit/summary.json").read_text())["settings"]["patients"]
+    longnote.audit(out=out, fitted=out / "audit/model", patients=patients, budget=3)
+    return pd.read_parquet(out / "audit/decisions.parquet").set_index("note_id")
+
+
+def test_an_alert_shows_the_whole_note_between_two_charts(visit, address):
+    page = visit(address)
+    expect(page.get_by_role("heading", level=1)).to_have_text("3 alerts left")
+    assert {name.removeprefix("Note ") for name in page.locator("td a").all_inner_texts()} == set(MOVES)
+    page.get_by_label("Note type").select_option("Nursing")
+    page.get_by_role("button", name="Filter").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("1 alert left")
+
+    note, filed, suggested = map(opened(page, "003-0").get_by_label, ["The note", "Filed under", "Suggested"])
+    assert note.locator(".text").text_content() == TEXTS["003-0"]
+    expect(filed).to_contain_text("Given20 Family20 · female · born 1960-06-01")
+    expect(suggested).to_contain_text("Given3 Family3 · male · born 1968-06-01")
+    conflicts = " ".join(note.locator(".text mark.conflict").all_inner_texts())
+    assert re.findall("55|male", conflicts) == ["55", "male"]
+    shared = set(note.locator(".text mark.suggested").all_inner_texts())
+    assert shared
+    assert shared <= {word for number in (1, 2, 3) for word in TEXTS[f"003-{number}"].split()}
+    assert filed.bounding_box()["x"] < note.bounding_box()["x"] < suggested.bounding_box()["x"]
+    expect(page.get_by_role("button", name="Confirm")).to_be_in_viewport(ratio=1)
+
+    closed = filed.locator("details", has_text="note 020-3")
+    closed.evaluate("note => note.open = false")
+    closed.locator("summary").click()
+    expect(closed.get_by_text(TEXTS["020-3"].strip())).to_be_visible()
+
+
+def test_decisions_by_keyboard_and_mouse_reach_the_work_list_and_the_next_audit(visit, address, out):
+    page = opened(visit(address), "=1+1")
+    page.get_by_label("Reviewer").fill("ab")
+    page.keyboard.press("Escape")
+    page.keyboard.type("sm=copied")  # takes the suggested patient, and goes to the comment
+    page.keyboard.press("Enter")
+    press(page, "c")
+    expect(page.get_by_role("status")).to_contain_text("note =1+1 is confirmed")
+    assert len(list((out / "decisions").glob("*.json"))) == 1
+
+    press(page, "d")
+    expect(page.get_by_role("link", name="1 left")).to_be_visible()
+    press(page, "u")
+    page.get_by_role("link", name="2 left").click()
+    opened(page, "010-1").get_by_label("Right patient").fill("nobody")
+    page.get_by_role("button", name="Confirm").click()
+    expect(page.get_by_role("alert")).to_contain_text("no patient has that id")
+    page.get_by_role("button", name="Dismiss").click()
+    page.get_by_role("link", name="1 left").click()
+
+    columns = ["note_id", "patient_id", "right_patient_id", "comment", "reviewer"]
+    assert downloaded(page, "work list")[columns].to_numpy().tolist() == [
+        ["'=1+1", "011", "017", "'=copied", "ab"]
+    ]
+    decisions = audit_again(out)
+    assert decisions["decision"][lambda said: said != "open"].to_dict() == {
+        "=1+1": "confirmed",
+        "010-1": "dismissed",
+    }
+    assert decisions.loc["=1+1", columns[2:]].tolist() == ["017", "=copied", "ab"]
+    page.reload()
+    expect(page.get_by_role("link", name="Confirmed (1)")).to_be_visible()
+    expect(page.get_by_role("link", name="Note 010-1")).to_have_count(0)
+
+
+def test_two_reviewers_and_an_audit_at_once_lose_nothing(visit, address, out, monkeypatch):
+    first, second = opened(visit(address), "003-0"), opened(visit(address), "003-0")
+    press(first, "c")
+    press(second, "d")
+    expect(second.get_by_role("alert")).to_contain_text("someone else has just decided")
+
+    def delete_after_a_decision(read, delete=journal.Journal.delete):
+        second.goto(address)
+        press(opened(second, "010-1"), "c")
+        delete(read)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(journal.Journal, "delete", delete_after_a_decision)
+        assert audit_again(out)["decision"].to_dict() == {"003-0": "confirmed"}
+    first.goto(address)
+    assert set(downloaded(first, "work list")["note_id"]) == {"003-0", "010-1"}
+    assert audit_again(out)["decision"].to_dict() == {"003-0": "confirmed", "010-1": "confirmed"}
+
+
+def test_a_search_leads_to_a_cohort_the_map_and_a_chart(visit, address):
+    page = visit(address)
+    page.get_by_role("link", name="Search").click()
+    page.get_by_label("Query").fill("aortitis in young women")
+    press(page, "Enter")
+    best = page.get_by_role("article").first
+    expect(best).to_contain_text("Patient 007 2024-03-15 · Nursing · note 007-2")
+    expect(best).to_contain_text(MARKUP)
+    assert best.locator("mark").all_inner_texts() == ["Young", "aortitis"]
+    cohort = downloaded(page, "cohort")
+    shown = page.locator("article h2 a").all_inner_texts()
+    assert [f"Patient {name}" for name in cohort["patient_id"]] == shown
+
+    page.get_by_label("ward").select_option("ICU")
+    page.get_by_role("button", name="Search").click()
+    expect(page.get_by_text("No hit holds any word of the query")).to_be_visible()
+    page.get_by_label("ward").select_option("")
+    page.get_by_label("Query").fill('"with aortitis"')
+    press(page, "Enter")
+    page.get_by_role("link", name="Show on the map").click()
+    expect(page.locator("circle")).to_have_count(30)
+    page.get_by_label("Colour by").select_option("ward")
+    page.get_by_role("button", name="Show").click()
+    expect(page.locator("aside li")).to_have_text([f"{MARKUP} 15", "ICU 15"])
+
+    page.locator("circle.hit").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Patient 007")
+    expect(page.locator(".timeline li")).to_have_count(4)
+    like = page.locator("aside a").first
+    name = like.inner_text()
+    like.click()
+    expect(page.get_by_role("heading", level=1)).to_have_text(name)
+    assert name != "Patient 007"
+
+
+def test_the_command_listens_on_loopback_and_an_empty_folder_says_what_to_run(visit, tmp_path):
+    command = [sys.executable, "-m", "longnote", "serve", "--out", tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            address = server.stdout.readline().strip()
+            listening = [tuple(socket.laddr) for socket in psutil.Process(server.pid).net_connections()]
+            assert listening == [("127.0.0.1", urlsplit(address).port)]
+            page = visit(address)
+            for link, needed in {"Review": "audit", "Search": "index", "Map": "index"}.items():
+                page.get_by_role("link", name=link).click()
+                expect(page.locator("pre")).to_have_text(f"longnote {needed} --out {tmp_path}")
+        finally:
+            server.send_signal(signal.SIGINT)
+        assert "Traceback" not in server.stderr.read()
