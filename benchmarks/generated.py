@@ -10,8 +10,13 @@ from longnote.matcher.settings import ENGLISH_MODEL
 NOTES_A_PATIENT, PATIENTS_A_DISEASE = 4, 25
 
 
-def write_tiny_model(folder, width=32):
-    size = {"hidden_size": width, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 32}
+def write_tiny_model(folder, width=32, layers=1):
+    size = {
+        "hidden_size": width,
+        "num_hidden_layers": layers,
+        "num_attention_heads": 1,
+        "intermediate_size": 32,
+    }
     torch.manual_seed(0)
     transformers.BertModel(transformers.BertConfig(**size)).save_pretrained(folder)
     transformers.AutoTokenizer.from_pretrained(ENGLISH_MODEL).save_pretrained(folder)

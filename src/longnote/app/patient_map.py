@@ -49,7 +49,8 @@ def patients() -> Any:
     hits = requested_hits()["patient_id"].tolist() if request.args.get("q", "").strip() else []
     points = projection.including(*index.patient_vectors(hits))
     columns = _columns(folder, points.index)
-    colour = request.args["colour"] if request.args.get("colour") in columns else columns.columns[0]
+    if (colour := request.args.get("colour")) not in columns:
+        colour = (columns.nunique() > 1).idxmax()
     groups = _groups(columns[colour])
     points = points.assign(group=groups, colour=groups.cat.codes, is_hit=points.index.isin(hits))
     return render_template(

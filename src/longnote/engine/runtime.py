@@ -81,9 +81,8 @@ def _joined(address: str) -> Iterator[None]:
 def _embedded(cpus: int | None) -> Iterator[None]:
     own = {
         "RAY_AUTH_TOKEN": secrets.token_hex(32),  # for this Ray alone, so none is written to disk
-        "RAY_BACKEND_LOG_LEVEL": os.environ.get(
-            "RAY_BACKEND_LOG_LEVEL", "fatal"
-        ),  # or it prints false alarms
+        # At a lower level, Ray prints false alarms.
+        "RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal"),
     }
     with quiet_environment() as quiet, environment(QUIET | own), ray_internals.on_loopback():
         try:

@@ -169,9 +169,7 @@ class Comparer:
                 side,
                 1 - mean(theirs.hubness[other]),
                 mean(np.sqrt(words)),  # a little in common with every note, as with a peer's own patient
-                np.maximum.reduceat(
-                    phrases, starts
-                ),  # much in common with one, as when text is copied forward
+                np.maximum.reduceat(phrases, starts),  # much in common with one, as in copied text
                 np.minimum(side, 0),
                 np.maximum.reduceat(is_peer, starts),
             ]

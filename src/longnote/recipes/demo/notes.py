@@ -40,7 +40,7 @@ _PROBLEMS = [
     ("urosepsis", "flank pain with rigors", "piperacillin"),
     ("alcohol withdrawal", "a coarse tremor", "diazepam"),
 ]
-_JOBS = "teacher welder farmer driver cook librarian plumber accountant painter fisher tailor pilot".split()  # noqa: SIM905
+_JOBS = "teacher welder farmer driver cook librarian plumber bookkeeper painter fisher tailor pilot".split()  # noqa: SIM905
 _ALLERGIES = "penicillin sulfa latex codeine iodine shellfish morphine peanuts".split()  # noqa: SIM905
 _TESTS = "sodium potassium chloride bicarbonate urea glucose calcium lactate platelets albumin".split()  # noqa: SIM905
 _COURSES = ["is improving", "is unchanged", "was worse overnight", "is slowly resolving", "needs close watch"]
