@@ -38,7 +38,7 @@ def bm25(charts, queries, k1=1.2, b=0.75):
 
 
 def accuracy(notes, queries, out):
-    """The queries have `text` and the true `patient_id`."""
+    """The queries have `text` and `true_patient_id`."""
     longnote.index(notes, out=out, precision="fp32")
     index, queries = longnote.Index.open(out), pd.read_csv(queries, dtype=str)
     charts = pd.read_parquet(notes).groupby("patient_id")["text"].agg(" ".join)
@@ -49,13 +49,13 @@ def accuracy(notes, queries, out):
     reciprocal_ranks = {
         name: [
             1 / (found.index(true) + 1) if true in found else 0
-            for found, true in zip(lists, queries["patient_id"], strict=True)
+            for found, true in zip(lists, queries["true_patient_id"], strict=True)
         ]
         for name, lists in rankings.items()
     }
     table = pd.DataFrame(reciprocal_ranks)
     table["difference"] = table["search"] - table["BM25 over whole charts"]
-    half = np.where(queries["patient_id"].isin(tuning_half(charts.index)), "tuning", "held out")
+    half = np.where(queries["true_patient_id"].isin(tuning_half(charts.index)), "tuning", "held out")
     print(table.groupby(half).agg(["mean", "sem", "size"]).T.round(3).to_string())
 
 

@@ -14,21 +14,12 @@ def test_each_runs_under_ray_job_submit(two_nodes, tiny_model, tmp_path):
     labels = write_csv(tmp_path / "l.csv", [{"patient_id": f"{i:03d}", "y": i % 2} for i in range(80)])
     tonight = write_csv(tmp_path / "new.csv", [rows[0] | {"note_id": "new", "text": "ba be bi"}])
     jobs = {
-        "identify": [
-            notes,
-            "--encoder",
-            "tfidf",
-            "--pooling",
-            "avg",
-            "--classifier",
-            "cosine",
-            "--seeds",
-            "1",
-        ],
+        "identify": [notes, "--encoder=tfidf", "--pooling=avg", "--classifier=cosine", "--seeds=1"],
         "pretrain": [notes, *model, "--steps", "2", "--length", "16", "--train-workers", "2"],
         "outcome": [notes, "--labels", labels, "--method", "tfidf", "--seeds", "1", "--test-share", "0.3"],
         "predict": [notes, "--fitted", out / "outcome/models/y-tfidf-seed0"],
         "similar": [notes, *model, "--patient", "001"],
+        "index": [notes, *model],
         "audit": [notes, *model],
         "nightly": [tonight],
     }

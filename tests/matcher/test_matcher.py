@@ -46,6 +46,16 @@ def test_the_moved_notes_come_first_each_with_its_true_patient(fitted):
     assert found == {note: note[:3] for note in MOVES}
 
 
+def test_a_suspect_note_excuses_its_chart_unless_they_moved_together(fitted):
+    # Two charts of two notes, one of three, and a lone note. The second chart's notes point to the same patient.
+    owner, pointed = np.array([0, 0, 1, 1, 2, 2, 2, 3]), [7, 8, 9, 9, 7, 8, 9, 7]
+    ratios = np.array([9.0, 5, 9, 5, 9, 5, np.nan, 5])
+    scored = replace(fitted[2][np.arange(8)], log_ratio=ratios, charts=np.column_stack([owner, pointed]))
+    by_five, by_nine = (math.log(1 + math.exp(ratio - 4)) for ratio in (5, 9))
+    expected = [9 - by_five, 5 - by_nine, 9, 5, 9 - by_five / 2, 5 - by_nine / 2, np.nan, 5]
+    assert scored.explained_away(owner, -4).log_ratio == pytest.approx(expected, nan_ok=True)
+
+
 def test_row_order_and_note_ids_are_no_evidence(fitted):
     order = np.random.default_rng(0).permutation(len(ROWS))
     _, _, scored = judged([ROWS[i] | {"note_id": str(place)} for place, i in enumerate(order)], fitted[1])

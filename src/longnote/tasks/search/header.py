@@ -8,10 +8,9 @@ from longnote.encoders.embedding import Embedding
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.settings import VectorSettings
 from longnote.io.store import Store
-from longnote.matcher.settings import MULTILINGUAL_MODEL
+from longnote.matcher.settings import ENGLISH_MODEL, MULTILINGUAL_MODEL
 from longnote.tasks.search.settings import IndexSettings
 
-_ENGLISH_MODEL = "intfloat/e5-small-v2"
 _WINDOW = 128
 # These were trained with prompts that their files do not list.
 _E5 = re.compile(r"\be5-(small|base|large)(?!-instruct)", re.IGNORECASE)
@@ -32,7 +31,7 @@ class Header:
         """What is not given stays as it was in the earlier index. Another model brings its own prompts."""
         is_kept = earlier is not None and "language" not in settings.model_fields_set
         language = earlier.language if earlier and is_kept else settings.language
-        default = earlier.model if earlier else _ENGLISH_MODEL if language == "en" else MULTILINGUAL_MODEL
+        default = earlier.model if earlier else ENGLISH_MODEL if language == "en" else MULTILINGUAL_MODEL
         model = settings.model_for("native", default)
         given = settings.model_dump(include={"window", "stride", "prompt", "query_prompt"}, exclude_none=True)
 

@@ -12,14 +12,15 @@ from lancedb.index import lang_mapping
 _QUOTED = re.compile(r'["“„«]([^"“”„«»]+)["”“»]')
 _WORD = re.compile(r"[^\W_]+")
 _LANCE_CODES = {"nl": "du", "el": "gr"}
+_WITHOUT_A_STOP_LIST = ("Arabic", "Greek", "Romanian", "Tamil", "Turkish")
 WORD_BY_WORD = {"stem": False, "remove_stop_words": False}
 
 
-def word_forms(language: str) -> dict[str, Any]:
+def word_forms(language: str, with_stop_words: bool = False) -> dict[str, Any]:
     """Lance's options for matching all forms of a word. A language that it has no rules for is matched as written."""
     name = lang_mapping.get(_LANCE_CODES.get(language, language))
-    has_stop_words = name not in ("Arabic", "Greek", "Romanian", "Tamil", "Turkish")
-    return {"language": name, "stem": True, "remove_stop_words": has_stop_words} if name else WORD_BY_WORD
+    can_drop = not with_stop_words and name not in _WITHOUT_A_STOP_LIST
+    return {"language": name, "stem": True, "remove_stop_words": can_drop} if name else WORD_BY_WORD
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,9 +37,9 @@ class Query:
         quoted = _QUOTED.findall(unicodedata.normalize("NFC", self.written))
         return [phrase for phrase in quoted if _WORD.search(phrase)]
 
-    def stems(self, text: str) -> list[str]:
-        """The words of a text as the index knows them, without stop words."""
-        return [token.text for token in lancedb.tokenize(text, **word_forms(self.language))]
+    def stems(self, text: str, with_stop_words: bool = False) -> list[str]:
+        """The words of a text as the index knows them."""
+        return [token.text for token in lancedb.tokenize(text, **word_forms(self.language, with_stop_words))]
 
     def absent_from(self, texts: list[str]) -> list[str]:
         """The query's words that none of these texts holds in any form."""

@@ -9,7 +9,7 @@ from longnote.schema import Floats
 from longnote.tasks.search.query import Query
 
 # Chosen on the tuning half of cases_en's queries.
-WEIGHTS = {"chart": 1.0, "words": 0.3, "word_pairs": 0.3, "meaning": 0.05}
+WEIGHTS = {"chart": 1.0, "words": 0.3, "word_pairs": 0.3, "meaning": 0.03}
 
 
 def evidence(pool: pd.DataFrame, query: Query, vector: Floats) -> pd.DataFrame:
@@ -21,7 +21,7 @@ def evidence(pool: pd.DataFrame, query: Query, vector: Floats) -> pd.DataFrame:
     columns = {
         "chart": chart.fillna(unranked.groupby(pool["patient"]).transform("max")),
         "words": words,
-        "word_pairs": _word_pairs(pool["text"], query),
+        "word_pairs": _word_pairs(pool, query),
         "meaning": (cosines - cosines.max()) / (cosines.std() + 1e-6),
     }
     return pd.DataFrame(columns, pool.index)
@@ -38,14 +38,15 @@ def best_passages(pool: pd.DataFrame, query: Query, vector: Floats) -> pd.DataFr
     return scored.sort_values(list(order), ascending=list(order.values())).drop_duplicates("patient")
 
 
-def _word_pairs(texts: pd.Series, query: Query) -> pd.Series:
-    """How many of the query's adjacent words are adjacent in each text. A pair that few texts have counts more."""
-    pairs = list(set(pairwise(query.stems(query.text))))
-    held = np.array(
-        [[pair in own for pair in pairs] for own in (set(pairwise(query.stems(text))) for text in texts)],
-        float,
+def _word_pairs(pool: pd.DataFrame, query: Query) -> pd.Series:
+    """How many of the query's adjacent words are adjacent in each patient's passages. A rare pair counts more."""
+    asked, *passages = (
+        set(pairwise(query.stems(text, with_stop_words=True))) for text in [query.text, *pool["text"]]
     )
-    return _of_the_best(pd.Series(held @ np.log((len(held) + 1) / (held.sum(axis=0) + 0.5)), texts.index))
+    pairs = sorted(asked)
+    held = pd.DataFrame([[pair in own for pair in pairs] for own in passages], pool.index, dtype=float)
+    held = held.groupby(pool["patient"]).max()
+    return pool["patient"].map(_of_the_best(held @ np.log((len(held) + 1) / (held.sum() + 0.5))))
 
 
 def _of_the_best(scores: pd.Series) -> pd.Series:

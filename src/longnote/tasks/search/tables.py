@@ -118,7 +118,9 @@ class IndexTables:
         """Index the rows that are new, and delete old versions."""
         table = self.open(name)
         present, rows = {index.name for index in table.list_indices()}, table.count_rows()
-        wanted: dict[str, Any] = {"words": FTS(**word_forms(language)), "patient": BTree()}
+        # Words such as "no" help to rank charts, but a passage that has no others is no match.
+        forms = word_forms(language, with_stop_words=name == CHARTS)
+        wanted: dict[str, Any] = {"words": FTS(**forms), "patient": BTree()}
         if name == PASSAGES:
             wanted |= {
                 "text": FTS(with_position=True, **WORD_BY_WORD),
