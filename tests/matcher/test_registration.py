@@ -44,6 +44,8 @@ WRONG = [
     ("will", "Patient: J. Nunez", "jose"),
     ("jose", "Lee, Ann M. came back.", "ann"),
     ("jose", "Tom is a 61-year-old man.", "tom"),
+    ("jose", "Tom\r\n is a 61\nyear-old man.", "tom"),
+    ("jose", "Ann Marie is a 60-year-old woman.", "ann"),
     ("ann", "Patient: Tom Lee. Mr. Lee slept well.", "tom"),
     ("tom", "MRN: 12345", "ann"),
     ("kate", "Kate O\u2019Brien, DOB 02/03/2001", "kate2"),
@@ -61,6 +63,8 @@ RIGHT = [
     ("ann", "Patient: XXX Unknown"),
     ("ann", "Mrs. Lee is a 60-year-old woman, born 03/04/60."),
     ("kate2", "Kate O'Brien, DOB 2001-02-03, MRN 55555"),
+    ("ann", "Ann Marie is a 60-year-old woman."),
+    ("jose", "Patient: Ann Tom"),
     ("hidden", "Patient: Tom Lee"),
 ]
 

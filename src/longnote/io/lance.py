@@ -9,11 +9,12 @@ from longnote.io.storage import Location
 
 _CACHE_BYTES = 2**30
 
+# Ray's start forks only to run other programs, which is safe.
+warnings.filterwarnings("ignore", "lancedb fork support is experimental")
+
 
 def open_lance(folder: Location) -> lancedb.DBConnection:
     """Its tables always show their latest version, so a server sees what a nightly run adds."""
-    # Ray's start forks only to run other programs, which is safe.
-    warnings.filterwarnings("ignore", "lancedb fork support is experimental")
     return lancedb.connect(
         folder.scheme + folder.path,
         storage_options=_s3_options(folder) if folder.scheme == "s3://" else None,

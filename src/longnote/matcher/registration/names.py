@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -41,7 +42,8 @@ _PATIENT_BEFORE = re.compile(
     rf"\b(?:(?:patiente?|pt|name|nom|re|пациент(?:ка)?|фио)[ \t]*:|{_TITLE})\s*$", re.IGNORECASE
 )
 _PATIENT_AFTER = re.compile(
-    r"(?:,| is| was|, who is) (?:an? )?(?:\w+ )?\d+\W{0,2}(?:y|month|week|day|ans)", re.IGNORECASE
+    r"(?:,|\s+is|\s+was|,\s+who\s+is)\s+(?:an?\s+)?(?:\w+\s+)?\d+\W{0,2}(?:y|month|week|day|ans)",
+    re.IGNORECASE,
 )
 
 # How much of a name a mention gives.
@@ -140,17 +142,23 @@ class NameIndex:
         pairs = [
             (first, last) for first in (names if is_whole else initials) for last in names if first != last
         ]
-        if not pairs:
-            found = [self._having(kind, word) for word in names for kind in (self.given, self.family)]
-            return np.unique(np.concatenate([np.empty(0, int), *found])), ONE_NAME
         found = [
             np.intersect1d(
                 self._having(self.given, first), self._having(self.family, last), assume_unique=True
             )
             for first, last in pairs
         ]
-        patients, counts = np.unique(np.concatenate(found), return_counts=True)
-        return patients[counts == counts.max(initial=0)], FULL if is_whole else WITH_INITIAL
+        if any(map(len, found)):
+            patients, counts = np.unique(np.concatenate(found), return_counts=True)
+            return patients[counts == counts.max()], FULL if is_whole else WITH_INITIAL
+        if not names or (initials and not is_whole):
+            return np.empty(0, int), ONE_NAME
+        # Given names alone, as in "Mary Jane", or family names alone.
+        found = [
+            reduce(np.intersect1d, (self._having(kind, word) for word in names))
+            for kind in (self.given, self.family)
+        ]
+        return np.union1d(*found), ONE_NAME
 
     def _having(self, kind: sparse.csr_array, word: str) -> Indices:
         row = self.words.get(word)
