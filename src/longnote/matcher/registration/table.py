@@ -140,13 +140,15 @@ def _typed(
         fault = why_not_a_date(unread.iloc[0], settings)
         raise InputError(f"In {path}, row {unread.index[0] + 1}, the birth_date {fault}.")
     # An age may be written as >89 or 90+.
-    age = pd.to_numeric(table["age"].str.extract(r"^>?=? ?(\d+(?:\.\d+)?)(?:,\d+|\+)?$")[0])
+    age = pd.to_numeric(table["age"].str.extract(r"^>?=? ?([0-9]+(?:\.[0-9]+)?)(?:,\d+|\+)?$")[0])
     if (unread_age := table["age"].notna() & age.isna()).any():
         raise InputError(
             f"In {path}, row {unread_age.idxmax() + 1}, the age is no number of years. Correct it."
         )
     sex = table["sex"].str.lower().map(_SEXES).astype(float)
-    if table["sex"].notna().any() and sex.isna().all():
-        log.warning("The sex in %s is not checked, since no value is M, F, male or female.", path)
+    if unread_sexes := table["sex"].count() - sex.count():
+        log.warning(
+            f"In {unread_sexes:,} rows of %s, the sex is not M, F, male or female. It is not checked.", path
+        )
     known = table.assign(birth_date=table["born"], age=age, sex=sex).drop(columns="born")
     return known.join(rows.drop(columns=[*filter(None, found.values()), *known], errors="ignore"))
