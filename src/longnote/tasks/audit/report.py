@@ -67,7 +67,9 @@ def _estimates(summary: Summary, misfile_rate: float) -> list[str]:
         )
         if better:
             row = next((row for row in better if row[expected] >= _LOW_RECALL), better[-1])
-            sentences[-1] += f" With --budget {row['budget']}, it would hold {recalls(row)}."
+            # The estimates are of the notes that this run checked, but a budget also covers earlier alerts.
+            budget = row["budget"] + max(summary["alerts"] - estimate["budget"], 0)
+            sentences[-1] += f" With --budget {budget}, it would hold {recalls(row)}."
     return sentences
 
 
