@@ -2,7 +2,6 @@
 
 import json
 import re
-import signal
 import subprocess
 import sys
 from urllib.parse import urlsplit
@@ -158,5 +157,5 @@ def test_the_command_listens_on_loopback_and_an_empty_folder_says_what_to_run(vi
                 page.get_by_role("link", name=link).click()
                 expect(page.locator("pre")).to_have_text(f"longnote {needed} --out {tmp_path}")
         finally:
-            server.send_signal(signal.SIGINT)
+            server.terminate()  # a background job would ignore Ctrl-C
         assert "Traceback" not in server.stderr.read()

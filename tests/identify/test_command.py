@@ -163,6 +163,7 @@ def test_htn_trains_its_backbone_on_two_workers(study):
     assert table(out, "training")["held_out_loss"].nunique() == 3
 
 
+@pytest.mark.slow
 def test_two_workers_train_the_same_model_as_one(study):
     out, options = study
     one = table(out, "training").query("seed == 0")["held_out_loss"].tolist()

@@ -201,6 +201,7 @@ def test_a_commit_that_was_cut_short_is_finished_by_the_next_run(bucket, notes, 
     assert len(ids_in(bucket, tmp_path / "copy")) == 8
 
 
+@pytest.mark.slow
 def test_ray_train_keeps_its_checkpoint_in_a_bucket(shared_ray, bucket):
     root = Location.parse(bucket)
 

@@ -124,6 +124,7 @@ def test_a_batch_keeps_its_format_and_columns(tiny_model, encoder, kind):
     np.testing.assert_allclose(np.stack(list(columns["vector"])), encoder.encode(TEXTS), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_ray_dataset_gives_the_same_vectors_through_embed_and_through_map_batches(
     shared_ray, tiny_model, encoder, tmp_path
 ):

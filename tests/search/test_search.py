@@ -92,7 +92,7 @@ def test_the_rare_word_wins_and_the_hit_says_where(index):
     assert (patients(hits)[:2], hits["rank"].tolist()) == (["003", "004"], [1, 2, 3, 4, 5])
     assert hits["patient_id"].is_unique and hits["score"].is_monotonic_decreasing
     assert hits["has_query_word"].tolist() == [True, True, False, False, False]
-    best, texts = hits.iloc[0], {row["note_id"]: row["text"].strip() for row in ROWS}
+    best, texts = hits.iloc[0], {row["note_id"]: row["text"] for row in ROWS}
     assert (best["note_id"], best["note_date"], best["category"]) == ("003-1", date(2024, 2, 15), "Radiology")
     assert "aortitis" in best["passage"]
     assert hits["passage"].tolist() == [texts[hit.note_id][hit.start : hit.end] for hit in hits.itertuples()]
@@ -271,6 +271,7 @@ def test_patients_like_one_are_the_nearest_by_their_centred_mean_passage(index, 
     assert index.patients_like("nobody").empty
 
 
+@pytest.mark.slow
 def test_tasks_build_an_index_in_an_object_store(shared_ray, bucket, out, tiny_model, monkeypatch):
     monkeypatch.setattr(passages, "_NOTES_A_SHARD", 24)
     remote = {"out": s3.with_keys(f"{bucket}/run"), "store": out / "store"}
