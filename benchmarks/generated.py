@@ -7,7 +7,7 @@ import transformers
 
 from longnote.matcher.settings import ENGLISH_MODEL
 
-NOTES_A_PATIENT, PATIENTS_A_DISEASE = 4, 25
+PATIENTS_A_DISEASE = 25
 
 
 def write_tiny_model(folder, width=32, layers=1):
@@ -22,7 +22,7 @@ def write_tiny_model(folder, width=32, layers=1):
     transformers.AutoTokenizer.from_pretrained(ENGLISH_MODEL).save_pretrained(folder)
 
 
-def generate_notes(count):
+def generate_notes(count, notes_a_patient=4):
     """A note has 300 words: 250 by Zipf's law, 38 of its patient's disease, and 12 of the patient's own."""
     rng, vocabulary = (
         np.random.default_rng(0),
@@ -30,7 +30,7 @@ def generate_notes(count):
     )
     words = np.array(sorted(word for word in vocabulary if word.isascii() and word.isalpha()), object)
     rng.shuffle(words)
-    zipf, patients = 1 / np.arange(3, len(words) + 3), np.arange(count) // NOTES_A_PATIENT
+    zipf, patients = 1 / np.arange(3, len(words) + 3), np.arange(count) // notes_a_patient
     of_disease = rng.integers(len(words), size=(patients[-1] // PATIENTS_A_DISEASE + 1, 120))
     of_patient = rng.integers(len(words), size=(patients[-1] + 1, 24))
 

@@ -33,14 +33,14 @@ import pandas as pd
 from longnote.cli import main
 from longnote.tasks.outcome.methods import method_named
 from longnote.tasks.outcome.methods.base import Training
-from longnote.tasks.outcome.methods.binary import LabelledSplit
+from longnote.tasks.outcome.splits import LabelledSplit
 from longnote.tasks.outcome.settings import MethodSettings, OutcomeSettings
 
 texts, labels = list(pd.read_csv("notes.csv")["text"]), np.arange(60) % 2
 split = LabelledSplit(labels, *np.split(np.arange(60), [40, 50]), seed=0)
 method, settings = method_named("length"), MethodSettings()
 scores = method.score(method.fit(Training(texts, split, settings)), texts[50:], settings)
-assert list(scores > 0.5) == list(labels[50:] == 1)
+assert list(scores[:, 0] > 0) == list(labels[50:] == 1)
 
 assert OutcomeSettings.load(method="length").method == ("length",)
 main(["outcome", "--help"])
@@ -83,4 +83,4 @@ def test_a_new_command_runs_and_is_known_to_help_and_status(printed):
 
 
 def test_a_new_method_fits_and_is_a_choice_of_the_flag(printed):
-    assert "--method tfidf|length|xgboost" in printed
+    assert "|tfidf|length|xgboost" in printed

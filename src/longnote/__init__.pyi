@@ -277,8 +277,10 @@ def outcome(
     out: PathLike = 'longnote-out',
     labels: PathLike | _Table | None = None,
     outcome: str | Sequence[str] = (),
-    method: Literal['tfidf', 'xgboost', 'lstm', 'lstm_attention', 'han', 'rcnn', 'bert', 'xlnet', 'clinical_bert', 'clinical_xlnet', 'clinical_xlnet_mean'] | Sequence[Literal['tfidf', 'xgboost', 'lstm', 'lstm_attention', 'han', 'rcnn', 'bert', 'xlnet', 'clinical_bert', 'clinical_xlnet', 'clinical_xlnet_mean']] = ('tfidf', 'xgboost'),
+    covariate: str | Sequence[str] = (),
+    method: Literal['stack', 'stack_words', 'covariates', 'tfidf', 'xgboost', 'lstm', 'lstm_attention', 'han', 'rcnn', 'bert', 'xlnet', 'clinical_bert', 'clinical_xlnet', 'clinical_xlnet_mean'] | Sequence[Literal['stack', 'stack_words', 'covariates', 'tfidf', 'xgboost', 'lstm', 'lstm_attention', 'han', 'rcnn', 'bert', 'xlnet', 'clinical_bert', 'clinical_xlnet', 'clinical_xlnet_mean']] = ('tfidf', 'xgboost'),
     model: PathLike | None = None,
+    folds: int | None = None,
     seeds: int = 3,
     dry_run: bool = False,
     config: PathLike | None = None,
@@ -343,15 +345,20 @@ def outcome(
     snippet_tokens: int = 512,
     max_snippets: int = 32,
     keep: Literal['last', 'first'] = 'last',
+    kind: Literal['auto', 'binary', 'multiclass', 'numeric'] = 'auto',
+    event_column: str | None = None,
+    time_column: str | None = None,
+    horizon: float | Sequence[float] = (),
     subgroup: str | Sequence[str] = (),
     search: Mapping[str, Any] = {},
     search_samples: int = 10,
     published: bool = False,
+    explain: bool = False,
     trial_cpus: int = 1,
     train_workers: int = 1,
     checkpoint_seconds: float = 60,
 ) -> dict[str, Any]:
-    """Fit and compare models of binary outcomes."""
+    """Fit and compare models that predict outcomes from notes."""
 
 def predict(
     notes: PathLike | _Table | None = None,
@@ -390,6 +397,7 @@ def predict(
     workers_per_gpu: int | None = None,
     cpus: int | None = None,
     wait_seconds: float = 900,
+    explain: bool = False,
     precision: Literal['auto', 'fp32', 'fp16', 'bf16', 'int8'] = 'auto',
 ) -> dict[str, Any]:
     """Score patients with a saved outcome model."""

@@ -17,7 +17,7 @@ from pathlib import Path
 from longnote.engine.runtime import quiet_environment
 
 FAULTS = ["actor", "node", "driver", "disk", "object store", "truncated part", "second run"]
-WORKLOADS = ["embed", "sweep", "training"]
+WORKLOADS = ["embed", "sweep", "training", "outcome"]
 
 
 def main():

@@ -123,7 +123,7 @@ class Round:
 
     def truncated_part(self):
         """A checkpoint is read only on resuming, so that is made to happen."""
-        if self.workload.command == "pretrain":
+        if self.workload.parts.endswith("state.pt"):
             self.kill_driver()
         part = self.rng.choice(sorted(self._parts()))
         os.truncate(part, self.rng.randrange(Path(part).stat().st_size))

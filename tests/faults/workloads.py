@@ -1,4 +1,4 @@
-"""What is disturbed: a small embedding, sweep and training, each with a way to see its progress and its result."""
+"""The small runs that are disturbed, each with a way to see its progress and its result."""
 
 import json
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from safetensors.numpy import load_file
 
 from tests.support.files import letter_notes, read_rows, write_csv
 from tests.support.models import save_tiny_model
+from tests.support.outcomes import cohort
 from tests.support.studies import themed_notes
 
 
@@ -32,6 +33,19 @@ def workloads(folder):
     sweep = {"encoder": "tfidf", "pooling": "avg", "classifier": ["rf", "lr"], "seeds": 4}
     training = {"model": save_tiny_model(folder / "xlnet", "xlnet"), "length": 16, "batch_size": 4}
     training |= {"steps": 140, "checkpoint_steps": 20, "learning_rate": 1e-3, "train_workers": 2}
+    patients = cohort(80)
+    patients[["patient_id", "text"]].to_csv(folder / "charts.csv", index=False)
+    patients[["patient_id", "dead", "days", "age"]].to_csv(folder / "labels.csv", index=False)
+    study = {"notes": folder / "charts.csv", "labels": folder / "labels.csv", "model": training["model"]}
+    study |= {
+        "event_column": "dead",
+        "time_column": "days",
+        "covariate": "age",
+        "method": "xlnet",
+        "seeds": 1,
+    }
+    study |= {"test_share": 0.3, "snippet_tokens": 32, "max_snippets": 2, "snippet_epochs": 4, "epochs": 4}
+    study |= {"batch_size": 16, "learning_rate": 1e-2, "snippet_learning_rate": 1e-3, "checkpoint_seconds": 0}
     return {
         "embed": Workload(
             "embed",
@@ -50,6 +64,9 @@ def workloads(folder):
             "cache/pretrain/*/checkpoints/*/state.pt",
             _weights,
         ),
+        "outcome": Workload(
+            "outcome", study, "ray::RayTrainWorker", "cache/outcome/*/*/checkpoints/*/state.pt", _risks
+        ),
     }
 
 
@@ -64,6 +81,15 @@ def _vectors(out):
 def _scores(out):
     predictions = pd.read_parquet(out / "identify/predictions.parquet")
     return predictions.drop(columns="score").astype(str).to_numpy().tolist(), predictions["score"].to_numpy()
+
+
+def _risks(out):
+    predictions, curves = (
+        pd.read_parquet(out / "outcome/predictions.parquet"),
+        pd.read_csv(out / "outcome/training.csv"),
+    )
+    exact = [*predictions["method"], *predictions["patient_id"], *curves["epoch"]]
+    return exact, np.append(predictions["risk"], curves["validation_c_index"])
 
 
 def _weights(out):

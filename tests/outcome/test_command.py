@@ -164,7 +164,7 @@ def test_the_bilstm_gets_the_chosen_snippets_of_each_example(tmp_path, keep):
             yield pa.table({"note_id": ["1", "0"], "cls": states})
 
     inputs = Inputs("xlnet", MethodSettings(max_snippets=2, keep=keep), Stored())
-    loaded = [states.ravel().tolist() for states in inputs.load(None, Location.parse(tmp_path))]
+    loaded = [states.ravel().tolist() for states in inputs.load(None, None, Location.parse(tmp_path))]
     assert loaded == [[9], [1, 2] if keep == "first" else [2, 3]]
 
 

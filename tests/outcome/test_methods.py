@@ -5,6 +5,7 @@ from copy import deepcopy
 import numpy as np
 import pytest
 import torch
+from scipy.special import expit
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -17,11 +18,12 @@ from longnote.errors import InputError
 from longnote.io.storage import Location
 from longnote.tasks.outcome.methods import method_named
 from longnote.tasks.outcome.methods.base import Training
-from longnote.tasks.outcome.methods.binary import LabelledSplit, probabilities
+from longnote.tasks.outcome.methods.objective import network_outputs
 from longnote.tasks.outcome.methods.snippets import tune_on_snippets
 from longnote.tasks.outcome.methods.words import numbered
 from longnote.tasks.outcome.saved import FittedWeights, SavedModel
 from longnote.tasks.outcome.settings import MethodSettings
+from longnote.tasks.outcome.splits import LabelledSplit
 from longnote.training.documents import join_notes, snippet_recipe
 from longnote.training.loop import Hooks
 from longnote.training.tfidf import OPTIONS
@@ -50,7 +52,7 @@ def marked_texts():
 
 
 def score(method, *arguments):
-    return method_named(method).score(*arguments)
+    return expit(method_named(method).score(*arguments)[:, 0])
 
 
 def auroc_on_test(method, learned, inputs, settings=SETTINGS):
@@ -120,8 +122,8 @@ def test_pre_finetuning_learns_and_the_mean_is_that_of_its_snippets(tiny_model, 
     # One at a time and unpadded, from the tokenizer's own ids.
     tokens = [segmenter.tokenizer.encode(text, add_special_tokens=False) for text in texts[:12]]
     snippets = [[tuple(ids[i : i + 4]) for i in range(0, len(ids), 4)] for ids in tokens]
-    expected = [probabilities(tuned, own, 1).mean() for own in snippets]
-    assert probabilities(tuned, snippets[6], 8).mean() == pytest.approx(expected[6], abs=1e-5)
+    expected = [expit(network_outputs(tuned, own, 1)).mean() for own in snippets]
+    assert expit(network_outputs(tuned, snippets[6], 8)).mean() == pytest.approx(expected[6], abs=1e-5)
     found = score(
         "clinical_xlnet_mean",
         FittedWeights.of(tuned.head),
@@ -155,8 +157,8 @@ def test_saved_trees_learn_and_damage_or_a_newer_format_is_named(tmp_path):
     (tmp_path / "trees.json").write_text("{")
     with pytest.raises(InputError, match="damaged"):
         SavedModel(Location.parse(tmp_path)).learned()
-    (tmp_path / "model.json").write_text('{"format": 2}')
-    with pytest.raises(InputError, match="format 2"):
+    (tmp_path / "model.json").write_text('{"format": 3}')
+    with pytest.raises(InputError, match="format 3"):
         SavedModel(Location.parse(tmp_path)).learned()
 
 

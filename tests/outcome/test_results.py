@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,8 +7,10 @@ from sklearn.metrics import average_precision_score, brier_score_loss, roc_auc_s
 
 from longnote.errors import InputError
 from longnote.tasks.outcome.grid import Trial, plan_grid
+from longnote.tasks.outcome.kinds import Binary
 from longnote.tasks.outcome.results import Results
 from longnote.tasks.outcome.settings import OutcomeStudySettings
+from longnote.tasks.outcome.splits import EVERYONE
 
 LABELS = np.arange(200) % 2
 
@@ -33,7 +37,7 @@ def results_of(cells, copies=1):
         {"site": pd.Categorical(np.where(np.arange(len(rows)) % 400 < 300, "north", "south"))}
     )
     finished = {trial: table for cell in cells for trial, table in cell.items() if table is not None}
-    return Results([list(cell) for cell in cells], finished, rows, groups)
+    return Results([list(cell) for cell in cells], finished, rows, groups, {"y": Binary()})
 
 
 def two_methods(copies=1):
@@ -71,6 +75,36 @@ def test_comparisons_resample_patients_not_rows():
     assert once["p_bootstrap"] == pytest.approx(2 / 2001)
 
 
+def test_a_subgroup_too_small_or_too_clean_to_resample_gets_no_interval():
+    table = scored(1, 1, 0)
+    table.loc[200:239, "score"] = table["label"]
+    table.loc[240:243, "score"] = [0.1, 0.2, 0.3, 0.4]
+    groups = np.repeat(["rest", "two", "clean", "four", "rest"], [200, 2, 38, 4, 156])
+    results = replace(
+        results_of([{Trial("y", "tfidf", "none", 0): table}]),
+        groups=pd.DataFrame({"g": pd.Categorical(groups)}),
+    )
+    found = results.subgroups.set_index("group")
+    assert found["auroc"].notna().all()
+    assert found["auroc_low"].dropna().index.tolist() == ["rest"]
+
+
+def test_folds_are_pooled_and_each_chooses_its_own_hyperparameters():
+    halves = [scored(*skills, 0) for skills in ((3, 1), (0, 2))]
+
+    def cell(fold, best):
+        tested = slice(200 + 100 * fold, 299 + 100 * fold) if fold != EVERYONE else slice(0, -1)
+        return {
+            Trial("y", "tfidf", "none", 0, {"C": c}, fold): pd.concat([rows[:200], rows.loc[tested]])
+            for c, rows in zip((best, 3 - best), halves, strict=True)
+        }
+
+    results = results_of([cell(0, 1), cell(1, 2), cell(EVERYONE, 1)])
+    [row] = results.metrics.to_dict("records")
+    assert row["auroc"] == pytest.approx(roc_auc_score(LABELS, halves[0]["score"][200:]))
+    assert results.folds["parameters"].tolist() == ['{"C": 1}', '{"C": 2}']
+
+
 def test_a_clear_difference_survives_the_adjustment_for_many_methods():
     results = results_of([{Trial("y", str(i), "none", 0): scored(0, 3 * (i == 0), i)} for i in range(11)])
     assert results.comparisons["p_bootstrap_holm"].min() < 0.02
@@ -106,8 +140,9 @@ def test_hyperparameters_are_chosen_on_validation_and_a_failed_seed_leaves_no_me
         ({"lstm": {"lstm_width": 4}}, "not a hyperparameter of lstm"),
         ({"lstm": {"epochs": -1}}, "'epochs'"),
         ({"tfidf": {"C": -1}}, "Bad value"),
+        ({"stack": {"C": 1}}, "tunes itself"),
     ],
 )
 def test_a_bad_search_is_refused_before_any_work(search, message):
     with pytest.raises(InputError, match=message):
-        plan_grid(["y"], {}, OutcomeStudySettings(method=["lstm", "tfidf"], search=search))
+        plan_grid(["y"], {}, OutcomeStudySettings(method=["lstm", "tfidf", "stack"], search=search))

@@ -4,8 +4,9 @@ import numpy as np
 import torch
 
 from longnote.encoders.checkpoint import Checkpoint
-from longnote.tasks.outcome.methods.binary import BinaryObjective, LabelledSplit
+from longnote.tasks.outcome.methods.objective import OutcomeObjective
 from longnote.tasks.outcome.methods.snippet_networks import SnippetHead, SnippetSequence
+from longnote.tasks.outcome.splits import LabelledSplit
 from longnote.tasks.pretrain.loop import held_out_examples, pretrain_model
 from longnote.tasks.pretrain.settings import PretrainingSettings
 from longnote.tasks.pretrain.start import load_language_model
@@ -39,7 +40,7 @@ def sequence_model(hooks, piece_size):
     torch.manual_seed(0)
     model = SnippetSequence(SnippetHead(6, 0), 6, 5, 0)
     settings = TrainingSettings(epochs=1, batch_size=4, learning_rate=1e-2)
-    curve = BinaryObjective(inputs, np.arange(20), split, settings, piece_size).fit(model, hooks)
+    curve = OutcomeObjective(inputs, np.arange(20), split, settings, piece_size).fit(model, hooks)
     gradients = {name: weights.grad for name, weights in model.named_parameters() if weights.grad is not None}
     return {"weights": model.state_dict(), "gradients": gradients, "curve": curve}
 

@@ -1,4 +1,6 @@
-"""Intervals for the AUC by resampling patients, whose rows are not independent."""
+"""Intervals for a metric by resampling patients, whose rows are not independent."""
+
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -6,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from longnote.schema import Indices, Scores
 
-_RESAMPLES_AT_ONCE = 500
+_WEIGHTS_AT_ONCE = 2_000_000
 
 
 def weighted_auc(labels: ArrayLike, scores: ArrayLike, weights: Indices) -> Scores:
@@ -28,20 +30,30 @@ class PatientBootstrap:
     def __init__(self, patients: ArrayLike, resamples: int = 2000) -> None:
         self.patients = pd.Index(np.unique(patients))
         count = len(self.patients)
-        self.counts = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), resamples)
+        rng, chances = np.random.default_rng(0), np.full(count, 1 / count)
+        self.counts = np.array([rng.multinomial(count, chances).astype(np.int16) for _ in range(resamples)])
 
     def mean_auc(self, predictions: pd.DataFrame, patient_column: str) -> Scores:
         """For each resample, the mean over `seed` of the AUC of `score` against `label`."""
-        parts = np.array_split(self.counts, max(1, len(self.counts) // _RESAMPLES_AT_ONCE))
-        return np.concatenate([self._mean_auc(predictions, patient_column, counts) for counts in parts])
+        return self.mean(
+            lambda rows, weights: weighted_auc(rows["label"], rows["score"], weights),
+            predictions,
+            patient_column,
+        )
 
-    def _mean_auc(self, predictions: pd.DataFrame, patient_column: str, counts: Indices) -> Scores:
-        by_seed = [
-            weighted_auc(
-                rows["label"], rows["score"], counts[:, self.patients.get_indexer(rows[patient_column])]
-            )
-            for _, rows in predictions.groupby("seed")
-        ]
+    def mean(
+        self,
+        metric: Callable[[pd.DataFrame, Indices], Scores],
+        predictions: pd.DataFrame,
+        patient_column: str,
+    ) -> Scores:
+        """For each resample, the mean over `seed` of a metric of the rows under weights."""
+        by_seed = []
+        for _, rows in predictions.groupby("seed"):
+            owners = self.patients.get_indexer(rows[patient_column])
+            parts = np.array_split(self.counts, 1 + len(self.counts) * len(rows) // _WEIGHTS_AT_ONCE)
+            with np.errstate(invalid="ignore"):  # a resample may hold none of these rows
+                by_seed.append(np.concatenate([metric(rows, part[:, owners].astype(int)) for part in parts]))
         return np.mean(by_seed, axis=0)
 
 

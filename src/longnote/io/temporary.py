@@ -1,11 +1,13 @@
-"""Folders on this machine for patient text that is needed only while a command runs."""
+"""Folders and files on this machine for patient text that is needed only while a command runs."""
 
 import shutil
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from io import BytesIO
 from pathlib import Path
+from typing import IO
 
 from filelock import FileLock
 
@@ -28,6 +30,13 @@ def temporary_folder(scratch: Location | None) -> Iterator[Path]:
         _clear_abandoned(parent := Path(tempfile.gettempdir()))
     with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=parent) as folder, FileLock(Path(folder, _LOCK)):
         yield Path(folder).resolve()
+
+
+def spill_file(scratch: Location) -> IO[bytes]:
+    """A file without a name, which is gone once it is closed or its process dies."""
+    if scratch.is_in_memory:
+        return BytesIO()
+    return tempfile.TemporaryFile(dir=scratch.path if scratch.is_local else None)
 
 
 def _clear_abandoned(parent: Path) -> None:

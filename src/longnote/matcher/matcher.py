@@ -23,13 +23,12 @@ from longnote.matcher.saving import load_matcher
 from longnote.matcher.score_table import score_table
 from longnote.matcher.scoring import NoteScores, score_notes
 from longnote.matcher.settings import (
-    ENGLISH_MODEL,
     MISFILE_RATE,
-    MULTILINGUAL_MODEL,
     CheckingSettings,
     MatcherParameters,
     MatcherSettings,
     Search,
+    default_model,
 )
 from longnote.settings import PathLike
 
@@ -59,7 +58,7 @@ class Matcher:
         """The saved matcher that --fitted names, or else one that is still to be fitted."""
         encoder_for = partial(Encoder.from_settings, settings, device=device, precision="auto", **_ENCODER)
         if settings.fitted is None:
-            default = ENGLISH_MODEL if settings.language == "en" else MULTILINGUAL_MODEL
+            default = default_model(settings.language)
             return cls(
                 encoder_for(model=settings.model or default, overflow=settings.overflow or "slide"), None
             )

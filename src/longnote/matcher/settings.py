@@ -14,6 +14,11 @@ ENGLISH_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
+def default_model(language: str) -> str:
+    """A small model of sentence meaning, which is quick on a CPU."""
+    return ENGLISH_MODEL if language == "en" else MULTILINGUAL_MODEL
+
+
 @dataclass(frozen=True)
 class MatcherParameters:
     topics: int = 384

@@ -64,11 +64,12 @@ def check_parameters(name: str, parameters: Parameters) -> None:
             raise InputError(f"Bad value in `search`: {error}") from None
 
 
-def boost_here(parameters: Parameters, trees: int, features: Matrix, labels: Indices) -> xgboost.Booster:
-    """Train an XGBoost booster in this process."""
-    return xgboost.train(
-        parameters, xgboost.QuantileDMatrix(features, labels, max_bin=parameters.get("max_bin")), trees
-    )
+def boost_here(
+    parameters: Parameters, trees: int, features: Matrix, labels: Indices, margins: Scores | None = None
+) -> xgboost.Booster:
+    """Train an XGBoost booster in this process. Its trees add to `margins`."""
+    table = xgboost.QuantileDMatrix(features, labels, base_margin=margins, max_bin=parameters.get("max_bin"))
+    return xgboost.train(parameters, table, trees)
 
 
 def fit_classifier(
@@ -92,9 +93,9 @@ def fit_classifier(
 
 
 def fit_booster(
-    parameters: Parameters, features: Matrix, labels: Indices, boost: Boost = boost_here
+    parameters: Parameters, features: Matrix, labels: Any, boost: Boost = boost_here
 ) -> xgboost.Booster:
-    """Train a binary XGBoost model from hyperparameters as scikit-learn's interface names them."""
+    """Train an XGBoost model, by default a binary one, from hyperparameters as scikit-learn's interface names them."""
     parameters = {"objective": "binary:logistic", "tree_method": "hist", **parameters}
     trees = parameters.pop("n_estimators", _TREES)
     return boost(parameters, trees, features, labels)

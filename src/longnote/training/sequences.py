@@ -1,6 +1,5 @@
 """The stored vectors of each note's segments, as the input of a network."""
 
-import tempfile
 from collections.abc import Iterable, Sequence
 from io import BytesIO
 
@@ -11,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from longnote.io.storage import Location
+from longnote.io.temporary import spill_file
 from longnote.schema import Floats, Indices, vector_matrix
 
 
@@ -28,8 +28,7 @@ class StoredSegments(nn.Module):
         super().__init__()
         self.register_buffer("anchor", torch.zeros(()), persistent=False)  # follows the model to its device
         counts = []
-        folder = scratch.path if scratch.is_local else None
-        with BytesIO() if scratch.is_in_memory else tempfile.TemporaryFile(dir=folder) as file:
+        with spill_file(scratch) as file:
             for piece in pieces:
                 columns = [pc.list_slice(piece[view], 0, most) for view in views]
                 vectors = np.hstack([vector_matrix(pc.list_flatten(column)) for column in columns])

@@ -93,7 +93,9 @@ def plan_stages(settings: ReproduceSettings) -> list[Stage]:
     before = [_cohort(settings, inputs), *pretraining]
     models = {stage.name: (stage.folder / "model").uri for stage in pretraining} | _given_models(study)
     trials = sum(map(len, plan_grid(study.outcome, {}, study)))
-    work = f"{trials} trials: {len(study.outcome)} outcomes, {len(study.method)} methods, {study.seeds} seeds"
+    work = (
+        f"{trials} trials: {len(study.outcome)} outcomes, {len(study.methods)} methods, {study.seeds} seeds"
+    )
     given = [model for name, model in _given_models(study).items() if name in study.method]
     signature = fingerprint({**settings.outcome, "before": [stage.signature for stage in before]})
     return [*before, Stage("outcome", "outcome", options | {"models": models}, work, given, signature)]

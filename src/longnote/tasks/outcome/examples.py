@@ -1,7 +1,9 @@
 """Give each row of a labels table the notes that it may use."""
 
-from collections.abc import Iterator, Sequence
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,8 @@ from longnote.corpus.values import in_categories
 from longnote.errors import InputError, list_labels
 from longnote.io.database import Database, column, scalar
 from longnote.io.storage import Location
-from longnote.schema import Indices
+from longnote.schema import NOTES, Indices
+from longnote.tasks.outcome.documents import Documents
 from longnote.training.documents import join_notes
 
 # Each rule narrows the notes of the one before. A comparison with an unknown time is never true.
@@ -42,10 +45,31 @@ class Examples:
         is_undated = self.notes.scan(["available_time"]).read_all()["available_time"].is_null().to_numpy()
         return sum(int(is_undated[own].sum()) for own in self.members if len(own) > 1)
 
-    def documents(self, clean: bool) -> Iterator[str]:
+    def gather(self, pieces: Iterable[np.ndarray]) -> Iterator[tuple[int, np.ndarray]]:
+        """From a row for each note, in the corpus's order, each example's number and its own notes' rows.
+
+        A chart's notes lie together, so little more than one piece is held at a time.
+        """
+        order = np.argsort([own.max() for own in self.members], kind="stable")
+        needed_from = np.minimum.accumulate([self.members[example].min() for example in order[::-1]])[::-1]
+        rest = iter(pieces)
+        held, start = next(rest), 0
+        for example, first in zip(order, needed_from, strict=True):
+            while start + len(held) <= self.members[example].max():
+                done = min(first - start, len(held))
+                held, start = np.concatenate([held[done:], next(rest)]), start + done
+            yield example, held[self.members[example] - start]
+
+    def notes_of_each(self, *columns: str) -> Iterator[tuple[int, np.ndarray]]:
+        """Each example's number, and these columns of its notes, (notes, columns)."""
+        return self.gather(
+            batch.select(columns).to_pandas().to_numpy(object) for batch in self.notes.scan(columns)
+        )
+
+    def documents(self, clean: bool) -> Sequence[str]:
         """Each example's notes in time order, as one text."""
-        texts = self.notes.scan(["text"]).read_all()["text"].to_pylist()
-        return (join_notes((texts[note] for note in own), clean) for own in self.members)
+        texts = ((example, join_notes(own[:, 0], clean)) for example, own in self.notes_of_each("text"))
+        return Documents(texts, len(self.members), self.notes.folder)
 
 
 def select_examples(
@@ -94,6 +118,24 @@ def select_examples(
     )
     rows = table.iloc[found["example"].to_numpy()].reset_index(drop=True)
     return Examples(rows, notes, list(found["own"].to_numpy()), digest), flow.steps
+
+
+def write_texts(database: Database, texts: Iterable[tuple[str, str, str]], folder: Location) -> Corpus:
+    """A corpus from each note's patient id, id and text."""
+
+    def batch(patient_id: str, note_id: str, text: str) -> pa.RecordBatch:
+        described = {
+            "text_hash": hashlib.sha256(content := text.encode()).hexdigest(),
+            "text_bytes": len(content),
+        }
+        return pa.RecordBatch.from_pylist(
+            [{"note_id": note_id, "patient_id": patient_id, "text": text, **described}], NOTES
+        )
+
+    database.from_arrow(pa.RecordBatchReader.from_batches(NOTES, starmap(batch, texts))).create("texts")
+    corpus = Corpus.write(database, "texts", folder)
+    database.execute("DROP TABLE texts")
+    return corpus
 
 
 def example_counts(flow: list[dict[str, Any]]) -> dict[str, int]:

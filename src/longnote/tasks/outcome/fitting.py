@@ -1,20 +1,24 @@
 """What a trial does, on its Tune worker or on its Ray Train workers."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from longnote.encoders.segments import Segmenter
 from longnote.engine.trainer import WorkerGroup, checkpointing, run_training, worker_device
 from longnote.io.storage import Location
+from longnote.schema import Indices, Scores
 from longnote.tasks.outcome.grid import Trial
 from longnote.tasks.outcome.inputs import Inputs, recipe_of, snippet_documents
-from longnote.tasks.outcome.methods import method_named
-from longnote.tasks.outcome.methods.base import Training
+from longnote.tasks.outcome.kinds import Kind
+from longnote.tasks.outcome.methods import COVARIATES, method_named
+from longnote.tasks.outcome.methods.base import Chosen, Training
 from longnote.tasks.outcome.methods.snippets import tune_on_snippets
+from longnote.tasks.outcome.offsets import whole_outputs, with_offsets
 from longnote.tasks.outcome.saved import FittedWeights, SavedModel
 from longnote.tasks.outcome.study import OutcomeStudy
 from longnote.training.loop import Hooks
@@ -48,13 +52,10 @@ class Fitter:
 
     def _tune_on_worker(self, trial: Trial) -> None:
         study, settings = self.study, trial.settings(self.study.settings)
-        checkpoint, split, folder = (
-            study.checkpoints[trial.method],
-            study.split(trial),
-            study.tuning_folder(trial),
-        )
+        checkpoint, folder = study.checkpoints[trial.method], study.tuning_folder(trial)
+        split = with_offsets(method_named(trial.method), study.split(trial), study.covariates, settings)[0]
         segmenter = Segmenter(recipe_of(trial.method, checkpoint, settings))
-        texts = list(snippet_documents(study.examples, settings))
+        texts = snippet_documents(study.examples, settings)
         hooks = checkpointing("snippets", study.settings.checkpoint_seconds)
         model, curve = tune_on_snippets(segmenter, texts, split, settings, hooks, worker_device())
         if rank_and_workers()[0] == 0:
@@ -67,43 +68,49 @@ class Fitter:
         self._fit(trial, checkpointing("network", self.study.settings.checkpoint_seconds), worker_device())
 
     def _fit(self, trial: Trial, hooks: Hooks, device: Any) -> None:
-        study, method = self.study, method_named(trial.method)
-        loaded, settings = (
-            self.inputs[trial].load(study.examples, self.scratch),
-            trial.settings(study.settings),
-        )
-        head = SavedModel(study.tuning_folder(trial)).learned() if method.reads == "snippets" else None
-        learned = method.fit(
-            Training(loaded, study.split(trial), settings, trial.parameters, hooks, device, head)
-        )
-        if rank_and_workers()[0] == 0:
-            (study.trial_folder(trial) / CURVE).write_json(learned.curve)
-            self._save(trial, learned, loaded, device)
+        study, method, settings = self.study, method_named(trial.method), trial.settings(self.study.settings)
+        loaded = self.inputs[trial].load(study.examples, study.covariates, self.scratch)
+        split, of_covariates = with_offsets(method, study.split(trial), study.covariates, settings)
+        head = SavedModel(study.tuning_folder(trial)).learned() if "snippets" in method.reads else None
+        training = Training(loaded, split, settings, trial.parameters, hooks, device, head)
+        learned = method.fit(training)
+        if rank_and_workers()[0] != 0:
+            return
+        (study.trial_folder(trial) / CURVE).write_json(learned.curve)
+        if learned.held_out is None:
+            held_out = method.score(learned, Chosen(loaded, split.validation), settings, device)
+        else:
+            held_out = learned.held_out[np.isin(split.development, split.validation)]
+        tables = [split.rows(held_out, split.validation).assign(split="validation")]
+        # The validation patients have served, and a small cohort needs them too.
+        if trial.fold is not None and not method.is_network and not method.tunes_itself:
+            learned = method.fit(replace(training, split=split.training_on_all()))
+        learned, out_of_fold = learned.including(COVARIATES, of_covariates), learned.held_out
 
-    def _save(self, trial: Trial, learned: FittedWeights, loaded: Any, device: Any) -> None:
-        study, split = self.study, self.study.split(trial)
-        folder, settings = study.trial_folder(trial), trial.settings(study.settings)
-        card = {"parameters": trial.parameters, "category": study.settings.category}
-        saved = SavedModel(folder / "model")
-        saved.write(
-            trial.labels
-            | card
-            | {"settings": settings.model_dump(mode="json") | {"precision": study.precision}},
-            learned,
+        def outputs(weights: FittedWeights, examples: Indices) -> Scores:
+            covariates = study.covariates.iloc[examples]
+            return whole_outputs(method, weights, Chosen(loaded, examples), covariates, settings, device)
+
+        kind = split.kind.calibrated(
+            lambda: outputs(learned, split.development) if out_of_fold is None else out_of_fold,
+            split.label_rows(split.development),
         )
-        examples = np.append(split.validation, split.test)
-        # With the model as it was saved, so that `predict` cannot differ.
-        scores = method_named(trial.method).score(
-            saved.learned(), [loaded[i] for i in examples], settings, device
-        )
-        splits = np.repeat(["validation", "test"], [len(split.validation), len(split.test)])
-        study.scores_file(trial).write_table(
-            pa.table(
-                {
-                    "example": examples,
-                    "split": splits,
-                    "label": split.labels[examples].astype(int),
-                    "score": scores,
-                }
-            )
-        )
+        saved = self._save(trial, learned, kind)
+        if len(split.test):
+            # With the model as it was saved, so that `predict` cannot differ.
+            predictions = kind.predictions(outputs(saved.learned(), split.test))
+            tables.append(split.label_rows(split.test).assign(**predictions, split="test"))
+        study.scores_file(trial).write_table(pa.Table.from_pandas(pd.concat(tables), preserve_index=False))
+
+    def _save(self, trial: Trial, learned: FittedWeights, kind: Kind) -> SavedModel:
+        study = self.study
+        card = {
+            "parameters": trial.parameters,
+            "category": study.settings.category,
+            "kind": kind.describe(),
+            "covariates": list(study.covariates),
+            "settings": trial.settings(study.settings).model_dump(mode="json")
+            | {"precision": study.precision},
+        }
+        (saved := study.saved_model(trial)).write(trial.labels | card, learned)
+        return saved

@@ -1,12 +1,13 @@
-"""What a method reads of each example: its text, its pooled vector, or its snippets' CLS states."""
+"""What a method reads of each example: its text, its pooled vector, its snippets' CLS states, its covariates."""
 
-import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
+from torch.utils.data import StackDataset
 
 from longnote.corpus.parts import Corpus
 from longnote.encoders.catalog import ENCODERS
@@ -16,18 +17,17 @@ from longnote.encoders.recipe import Recipe
 from longnote.io.database import Database
 from longnote.io.storage import Location
 from longnote.io.store import Kind
-from longnote.schema import NOTES
-from longnote.tasks.outcome.examples import Examples
+from longnote.schema import Floats
+from longnote.tasks.outcome.examples import Examples, write_texts
 from longnote.tasks.outcome.methods import method_named
 from longnote.tasks.outcome.settings import MethodSettings
 from longnote.training.documents import snippet_recipe
-from longnote.training.matrices import reduce_groups
 from longnote.training.sequences import StoredSegments
 
 
 def recipe_of(method: str, checkpoint: Checkpoint, settings: MethodSettings) -> Recipe:
     """How a method cuts text for its language model: as its encoder does, or into snippets."""
-    if method_named(method).reads == "vectors":
+    if "vectors" in method_named(method).reads:
         return Recipe.of(ENCODERS[settings.encoder], checkpoint, settings)
     return snippet_recipe(checkpoint, settings.snippet_tokens)
 
@@ -56,16 +56,32 @@ class Inputs:
     settings: MethodSettings
     stored: Vectors | None = None
 
-    def load(self, examples: Examples, scratch: Location) -> Sequence[Any]:
-        """One input for each example: a text, a pooled vector, or a matrix of CLS states."""
+    def load(self, examples: Examples, covariates: pd.DataFrame, scratch: Location) -> Sequence[Any]:
+        """One input for each example: a text, a pooled vector, a matrix of CLS states, or a dictionary of several."""
+        readers: dict[str, Callable[[], Any]] = {
+            "text": lambda: examples.documents(self.settings.clean_text),
+            "vectors": lambda: self._pooled(examples),
+            "snippets": lambda: self._snippets(scratch),
+        }
+        reads = method_named(self.method).reads
+        loaded = {source: readers[source]() for source in reads if source in readers}
+        return covariate_inputs(covariates, **loaded) if "covariates" in reads else loaded[reads[0]]
+
+    def _pooled(self, examples: Examples) -> list[Floats]:
+        assert self.stored is not None
+        pooling = self.settings.pooling
+        names = note_statistics(ENCODERS[self.settings.encoder].readout, pooling)
+        pooled = {
+            example: np.hstack([getattr(own, reduction)(axis=0) for reduction in REDUCTIONS[pooling]])
+            for example, own in examples.gather(
+                side_by_side(piece, names) for piece in self.stored.read_all(names)
+            )
+        }
+        return [pooled[example] for example in range(len(pooled))]
+
+    def _snippets(self, scratch: Location) -> list[Floats]:
+        assert self.stored is not None
         settings = self.settings
-        if self.stored is None:
-            return list(examples.documents(settings.clean_text))
-        if method_named(self.method).reads == "vectors":
-            names = note_statistics(ENCODERS[settings.encoder].readout, settings.pooling)
-            notes = np.vstack([side_by_side(piece, names) for piece in self.stored.read_all(names)])
-            pooled = [reduce_groups(notes, examples.members, name) for name in REDUCTIONS[settings.pooling]]
-            return list(np.hstack(pooled))
         numbers: list[int] = []
 
         def pieces(vectors: Vectors) -> Iterator[pa.Table]:
@@ -77,23 +93,19 @@ class Inputs:
         return [states.of(place)[settings.kept(settings.max_snippets)] for place in np.argsort(numbers)]
 
 
+def covariate_inputs(covariates: pd.DataFrame, **others: Any) -> Any:
+    """For each example, a dictionary of its covariates and of the other inputs, which are read when it is."""
+    rows: Any = covariates.to_dict("records") or [{}] * len(covariates)
+    return StackDataset(covariates=rows, **others)
+
+
 def corpus_to_encode(
     method: str, settings: MethodSettings, examples: Examples, database: Database, folder: Location
 ) -> tuple[Corpus, Kind]:
     """The texts whose vectors the method reads, and whether it needs those of whole notes or of their segments."""
-    if method_named(method).reads == "vectors":
+    if "vectors" in method_named(method).reads:
         return examples.notes, "notes"
-    database.from_arrow(pa.RecordBatchReader.from_batches(NOTES, _documents(examples, settings))).create(
-        "documents"
-    )
-    return Corpus.write(database, "documents", folder), "segments"
-
-
-def _documents(examples: Examples, settings: MethodSettings) -> Iterator[pa.RecordBatch]:
-    """One note for each example, whose id is the example's number."""
-    for number, text in enumerate(snippet_documents(examples, settings)):
-        content = text.encode()
-        described = {"text_hash": hashlib.sha256(content).hexdigest(), "text_bytes": len(content)}
-        yield pa.RecordBatch.from_pylist(
-            [{"note_id": str(number), "patient_id": str(number), "text": text, **described}], NOTES
-        )
+    numbered = enumerate(snippet_documents(examples, settings))
+    return write_texts(
+        database, ((str(number), str(number), text) for number, text in numbered), folder
+    ), "segments"

@@ -2,16 +2,17 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, Self, Unpack
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from longnote.corpus.ingest import read_in_memory
-from longnote.corpus.labels import KEYS, as_binary, read_examples
-from longnote.corpus.names import key_of
+from longnote.corpus.labels import KEYS
 from longnote.corpus.parts import Corpus
 from longnote.corpus.settings import ReadingOptions
 from longnote.encoders.catalog import Device
@@ -21,14 +22,25 @@ from longnote.errors import InputError, redacted
 from longnote.io.database import Database, open_database
 from longnote.io.storage import Location, memory_folder
 from longnote.io.store import Kind
+from longnote.schema import Scores
 from longnote.settings import PathLike
-from longnote.tasks.outcome.examples import Examples, select_examples, with_keys
+from longnote.tasks.outcome.covariates import CovariateCoding
+from longnote.tasks.outcome.examples import Examples, select_examples, with_keys, write_texts
 from longnote.tasks.outcome.inputs import Inputs, corpus_to_encode, recipe_of
-from longnote.tasks.outcome.methods import METHODS, method_named
+from longnote.tasks.outcome.kinds import kind_from
+from longnote.tasks.outcome.labels import rows_to_score
+from longnote.tasks.outcome.methods import COVARIATES, METHODS, method_named
+from longnote.tasks.outcome.offsets import whole_outputs
 from longnote.tasks.outcome.saved import CARD, SavedModel
+from longnote.tasks.outcome.sentences import Chart, telling_sentences
 from longnote.tasks.outcome.settings import MethodSettings, PredictSettings
 
 log = logging.getLogger(__name__)
+
+SENTENCES = 3  # each way, in an explanation
+_EXPLANATIONS = pa.schema(
+    [*KEYS, *((name, pa.string()) for name in ("outcome", "note_id", "sentence")), ("effect", pa.float64())]
+)
 
 
 class OutcomeModel:
@@ -46,6 +58,8 @@ class OutcomeModel:
                 f"The model {self.folder} is of a method that this longnote lacks. Upgrade longnote."
             )
         self.settings, self._learned = MethodSettings.load(**self.card["settings"]), saved.learned()
+        self.covariates: list[str] = self.card.get("covariates", [])
+        self.kind = kind_from(**self.card.get("kind", {}))
 
     @classmethod
     def load(cls, folder: PathLike, *, device: Device = "auto") -> Self:
@@ -61,42 +75,67 @@ class OutcomeModel:
         """Return the columns of predictions.parquet, with a row for each patient who has notes to use.
 
         `examples` asks for rows by `patient_id` instead, each perhaps with an `encounter_id` or `prediction_time`.
+        It must hold the model's `covariates`.
         """
-        settings = PredictSettings.load(notes=notes, examples=examples, **reading)
-        with redacted(), memory_folder() as folder:
-            corpus = read_in_memory(settings, folder / "corpus")[0]
-            with open_database(folder) as database:
-                wanted, chosen, _ = self.select(database, corpus, settings, folder / "examples")
-                inputs = Inputs(self.method, self.settings)
-                if self.checkpoint is not None:
-                    texts, kind = corpus_to_encode(
-                        self.method, self.settings, chosen, database, folder / "texts"
-                    )
-                    inputs = replace(inputs, stored=_LocalVectors(texts, kind, self._encoder))
-            scored = self.score(chosen, inputs, folder)
-        if left_out := len(wanted) - len(scored):
-            log.warning(f"{left_out:,} examples have no notes to use, and are left out.")
-        return with_keys(scored.drop(columns="label")).to_pandas()
+        with self._examples(notes, examples, reading) as (chosen, folder):
+            scored = self.score(chosen, self._local_inputs(chosen, folder), folder)
+        return with_keys(scored).to_pandas()
+
+    def explain(
+        self,
+        notes: pd.DataFrame | pa.Table,
+        examples: pd.DataFrame | pa.Table | None = None,
+        *,
+        sentences: int = SENTENCES,
+        **reading: Unpack[ReadingOptions],
+    ) -> pd.DataFrame:
+        """Return the columns of explanations.parquet: the `sentences` that raise each prediction most, and lower it.
+
+        A sentence's `effect` is how much lower the prediction would be without it.
+        """
+        if sentences < 1:
+            raise InputError("`sentences` must be at least 1.")
+        with self._examples(notes, examples, reading) as (chosen, _):
+            return pa.concat_tables(self.explanations(chosen, sentences)).to_pandas()
 
     def select(
         self, database: Database, corpus: Corpus, settings: PredictSettings, folder: Location
     ) -> tuple[pd.DataFrame, Examples, list[dict[str, Any]]]:
         """Return the rows that were asked for, those of them that have notes, and the flow table."""
-        wanted = _rows_to_score(database, corpus, settings, self.outcome)
+        wanted = rows_to_score(database, corpus, settings, self.outcome, self.covariates)
+        if self.covariates:
+            coding = (self._learned.without(COVARIATES)[1] or self._learned).parts["coding"]
+            for complaint in CovariateCoding(coding).complaints(wanted):
+                log.warning(complaint)
         return wanted, *select_examples(
             database, corpus, wanted, settings.category or self.card["category"], folder
         )
 
     def score(self, examples: Examples, inputs: Inputs, scratch: Location) -> pd.DataFrame:
-        """Add the `outcome` and its `probability` to the examples' rows."""
-        loaded, device = inputs.load(examples, scratch), local_device(self.device, "auto")
-        scores = method_named(self.method).score(self._learned, loaded, self.settings, device)
-        return examples.rows.assign(outcome=self.outcome, probability=scores)
+        """The examples' keys, with the `outcome` and its predictions."""
+        predictions = pd.DataFrame(self.kind.predictions(self._outputs(examples, inputs, scratch)))
+        named = predictions.rename(columns={"score": self.kind.score_column})
+        return examples.rows[KEYS.names].assign(outcome=self.outcome).join(named)
+
+    def explanations(self, examples: Examples, count: int = SENTENCES) -> Iterator[pa.Table]:
+        """The rows of explanations.parquet, a few examples at a time."""
+        if self.method == COVARIATES:
+            raise InputError("This model reads no notes, so no sentence can explain it.")
+        charts = (
+            Chart(example, list(own[:, 0]), list(own[:, 1]), self.settings.language)
+            for example, own in examples.notes_of_each("note_id", "text")
+        )
+        for rows in telling_sentences(
+            charts, partial(self._variant_outputs, examples.rows), self.kind, count
+        ):
+            found = pd.DataFrame(rows, columns=["example", "note_id", "sentence", "effect"])
+            named = found.join(examples.rows[KEYS.names], on="example").assign(outcome=self.outcome)
+            yield pa.Table.from_pandas(named, _EXPLANATIONS, preserve_index=False).replace_schema_metadata()
 
     @cached_property
     def checkpoint(self) -> Checkpoint | None:
         """The language model that was saved with it, if the method has one."""
-        has_one = method_named(self.method).reads != "text"
+        has_one = method_named(self.method).has_model
         return Checkpoint.resolve((self.folder / "encoder").uri) if has_one else None
 
     def precision_for(self, asked: str, on_gpu: bool) -> str:
@@ -109,6 +148,47 @@ class OutcomeModel:
                 "The study ran in %s and this runs in %s, so probabilities may differ.", of_study, precision
             )
         return precision
+
+    @contextmanager
+    def _examples(
+        self, notes: Any, examples: Any, reading: ReadingOptions
+    ) -> Iterator[tuple[Examples, Location]]:
+        settings = PredictSettings.load(notes=notes, examples=examples, **reading)
+        with redacted(), memory_folder() as folder:
+            corpus = read_in_memory(settings, folder / "corpus")[0]
+            with open_database(folder) as database:
+                wanted, chosen, _ = self.select(database, corpus, settings, folder / "examples")
+            if left_out := len(wanted) - len(chosen.rows):
+                log.warning(f"{left_out:,} examples have no notes to use, and are left out.")
+            yield chosen, folder
+
+    def _local_inputs(self, examples: Examples, folder: Location) -> Inputs:
+        if self.checkpoint is None:
+            return Inputs(self.method, self.settings)
+        with open_database(folder) as database:
+            texts, kind = corpus_to_encode(self.method, self.settings, examples, database, folder / "texts")
+        return Inputs(self.method, self.settings, _LocalVectors(texts, kind, self._encoder))
+
+    def _outputs(self, examples: Examples, inputs: Inputs, scratch: Location) -> Scores:
+        covariates, device = examples.rows[self.covariates], local_device(self.device, "auto")
+        loaded = inputs.load(examples, covariates, scratch)
+        return whole_outputs(
+            method_named(self.method), self._learned, loaded, covariates, self.settings, device
+        )
+
+    def _variant_outputs(self, rows: pd.DataFrame, variants: list[tuple[int, list[str]]]) -> Scores:
+        """Variants share most of their notes, so each text is written, and encoded, once."""
+        numbers = {
+            text: i for i, text in enumerate(dict.fromkeys(text for _, own in variants for text in own))
+        }
+        members = [np.array([numbers[text] for text in own]) for _, own in variants]
+        with redacted(), memory_folder() as folder:
+            with open_database(folder) as database:
+                notes = write_texts(
+                    database, (("", f"{i:09}", text) for text, i in numbers.items()), folder / "notes"
+                )
+            examples = Examples(rows.iloc[[example for example, _ in variants]], notes, members, "")
+            return self._outputs(examples, self._local_inputs(examples, folder), folder)
 
     @cached_property
     def _encoder(self) -> LocalEncoder:
@@ -150,22 +230,4 @@ def _find_model(folder: Location) -> SavedModel:
         )
     raise InputError(
         f"{folder} holds no model that `longnote outcome` saved. Give --fitted a folder of outcome/models."
-    )
-
-
-def _rows_to_score(
-    database: Database, corpus: Corpus, settings: PredictSettings, outcome: str
-) -> pd.DataFrame:
-    """The keys, and the `label` if the table has this outcome's."""
-    if settings.examples is None:
-        table = pd.DataFrame({"patient_id": list(corpus.patient_ids())})
-        table = table.assign(encounter_id=None, prediction_time=pd.NaT)
-    else:
-        table = read_examples(database, settings.examples, settings).rename(columns=key_of)
-    labels = as_binary(table[key_of(outcome)]) if key_of(outcome) in table else float("nan")
-    return (
-        table[KEYS.names]
-        .assign(label=labels)
-        .drop_duplicates(KEYS.names)
-        .sort_values(KEYS.names, ignore_index=True)
     )

@@ -19,6 +19,8 @@ from longnote.reports.tables import to_csv
 from longnote.tasks.outcome.encoding import encode_inputs
 from longnote.tasks.outcome.examples import Examples, example_counts, with_keys
 from longnote.tasks.outcome.inputs import Inputs
+from longnote.tasks.outcome.kinds import Binary
+from longnote.tasks.outcome.labels import KNOWN_LABEL
 from longnote.tasks.outcome.meds import fits_meds, meds_predictions
 from longnote.tasks.outcome.model import OutcomeModel
 from longnote.tasks.outcome.settings import PredictSettings
@@ -27,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 def predict(settings: PredictSettings) -> Summary:
-    """Write a probability for every patient, or for each row of `examples`."""
+    """Write a prediction for every patient, or for each row of `examples`."""
     if settings.fitted is None:
         raise InputError("The setting 'fitted' is required: give --fitted a folder of outcome/models.")
     model = OutcomeModel.load(settings.fitted, device="cpu")  # any GPU is for the workers that encode
@@ -36,20 +38,24 @@ def predict(settings: PredictSettings) -> Summary:
         with open_database(workspace.scratch, settings.memory_gb) as database:
             table, examples, flow = model.select(database, staged.draft, settings, workspace.new_scratch())
         scored = model.score(examples, _inputs(model, examples, settings, workspace), workspace.scratch)
+        if settings.explain:
+            (output.draft / "explanations.parquet").write_tables(model.explanations(examples))
         staged.publish()
-        (output.draft / "predictions.parquet").write_table(with_keys(scored.drop(columns="label")))
+        (output.draft / "predictions.parquet").write_table(with_keys(scored))
         left_out = table.merge(scored[KEYS.names], how="left_anti")[KEYS.names]
         (output.draft / "unscored.parquet").write_table(with_keys(left_out))
         (output.draft / "flow.csv").write_bytes(to_csv(pd.DataFrame(flow)).encode())
-        if fits_meds(scored):
-            (output.draft / "meds.parquet").write_table(meds_predictions(scored))
+        if isinstance(model.kind, Binary) and fits_meds(scored):
+            (output.draft / "meds.parquet").write_table(
+                meds_predictions(scored.assign(label=examples.rows[KNOWN_LABEL]))
+            )
         facts = {
             **{name: model.card[name] for name in ("outcome", "method", "model")},
             **example_counts(flow),
         }
         summary = workspace.publish("predict", settings, staged.counts | facts)
     log.info(
-        f"Wrote {len(scored):,} probabilities to {output.folder / 'predictions.parquet'}; {len(left_out):,} examples "
+        f"Wrote {len(scored):,} predictions to {output.folder / 'predictions.parquet'}; {len(left_out):,} examples "
         "had no notes to use. They are for research, and not validated for care."
     )
     return summary
@@ -61,7 +67,9 @@ def _inputs(
     if model.checkpoint is None:
         return Inputs(model.method, model.settings)
     with Runtime(settings.cpus) as runtime:
-        run = EncodingRunSettings.load(**settings.model_dump(exclude={"fitted", "examples", "precision"}))
+        run = EncodingRunSettings.load(
+            **settings.model_dump(exclude={"fitted", "examples", "explain", "precision"})
+        )
         on_gpu = uses_gpus(run, cluster_capacity()) if runtime.is_started else likely_device(run) == "cuda"
         run = run.model_copy(update={"precision": model.precision_for(settings.precision, on_gpu)})
         return encode_inputs(

@@ -1,31 +1,36 @@
 """The outcome study's report."""
 
 import io
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from longnote.io.storage import Location
 from longnote.reports import figures
 from longnote.reports.pages import render
 from longnote.reports.tables import intervals, mean_and_spread, number, p_value, to_latex
+from longnote.tasks.outcome.kinds import Kind
 from longnote.tasks.outcome.paper import TABLE_1, TABLE_2
 from longnote.tasks.outcome.results import Results
 from longnote.tasks.outcome.settings import OutcomeSettings
 
-_METRICS = {"auroc": "AUROC", "auprc": "AUPRC", "brier": "Brier score"}
+_TERMS_SHOWN = 20
 _SHARES = {"male": "Male", "white": "White", "black": "Black", "hispanic_latino": "Hispanic/Latino"}
 _SHARES |= {"asian": "Asian", "other": "Other"}
 
 
 def outcome_report(
-    settings: OutcomeSettings, results: Results, found: dict[str, pd.DataFrame], leaks: dict[str, int]
+    settings: OutcomeSettings,
+    results: Results,
+    found: dict[str, pd.DataFrame],
+    leaks: dict[str, int],
+    warnings: list[str],
 ) -> tuple[str, dict[str, str]]:
     """Return the page, and its main tables in LaTeX by name. `found` holds the tables of the CSV files."""
-    published = settings.published
-    means = {name: _means(rows, published) for name, rows in found["means"].groupby("outcome", sort=False)}
-    compared = {
-        name: _comparisons(rows) for name, rows in found["comparisons"].groupby("outcome", sort=False)
-    }
+    published, kinds = settings.published, results.kinds
+    means = {name: _means(rows, kinds[name], published) for name, rows in _by(found["means"], "outcome")}
+    compared = {name: _comparisons(rows, kinds[name]) for name, rows in _by(found["comparisons"], "outcome")}
     cohorts = {"cohort": _cohort_statistics(settings), "published_cohort": TABLE_1} if published else {}
     tables = {name: _cohort(table) for name, table in cohorts.items() if table is not None}
     panels: dict[str, dict[str, pd.DataFrame]] = {}
@@ -37,37 +42,64 @@ def outcome_report(
         means=means,
         compared=compared,
         tables=tables
-        | {"flow": _titled(found["flow"].drop(columns="status")), "splits": _titled(found["splits"])},
+        | {
+            "flow": _titled(found["flow"].drop(columns="status")),
+            "splits": _titled(found["splits"].fillna("")),
+        },
         published_means=_published_means(TABLE_2) if published else None,
+        added={
+            name: _added(rows, found["means"], kinds[name])
+            for name, rows in _by(results.added_by_notes, "outcome")
+        },
+        baselines={
+            name: kinds[name].baseline(next(iter(lines.values()))["label"].to_numpy(float))
+            for name, lines in panels.items()
+        },
         subgroups={
-            key: _subgroups(rows)
-            for key, rows in found["subgroups"].groupby(["outcome", "subgroup"], sort=False)
+            key: _subgroups(rows, kinds[key[0]])
+            for key, rows in _by(found["subgroups"], "outcome", "subgroup")
+        },
+        stacks={key: _stack(rows, kinds[key[0]]) for key, rows in _by(found["stack"], "outcome", "method")},
+        explanations={
+            key: _influences(rows)
+            for key, rows in _by(found.get("explanations", pd.DataFrame()), "outcome", "method", "source")
         },
         models=found["means"].groupby("model", sort=False)["method"].unique().drop("none", errors="ignore"),
-        roc=figures.roc_curves(panels, figures.LARGE) if panels else None,
-        calibration=figures.calibration_curves(panels) if panels else None,
-        training=_training_figure(found["training"]),
+        plots={name: kinds[name].plots(lines) for name, lines in panels.items()},
+        training={
+            name: _training_figure(rows, kinds[name]) for name, rows in _by(found["training"], "outcome")
+        },
+        warnings=warnings,
         settings=settings.model_dump(mode="json"),
         leaks=leaks,
     )
     for name, by_outcome in {"means": means, "comparisons": compared}.items():
         if by_outcome:
-            tables[name] = pd.concat(by_outcome, names=["Outcome"]).reset_index(level=0)
+            tables[name] = pd.concat(by_outcome, names=["Outcome"]).reset_index(level=0).fillna("")
     return page, {name: to_latex(table.reset_index(drop=True)) for name, table in tables.items()}
+
+
+def _by(table: pd.DataFrame, *columns: str) -> list[tuple[Any, pd.DataFrame]]:
+    return (
+        [] if table.empty else list(table.groupby(list(columns) if columns[1:] else columns[0], sort=False))
+    )
 
 
 def _titled(table: pd.DataFrame) -> pd.DataFrame:
     return table.rename(columns=lambda name: name.replace("_", " ").capitalize())
 
 
-def _figures(rows: pd.DataFrame) -> dict[str, list[str]]:
-    shown = {title: mean_and_spread(rows, name) for name, title in _METRICS.items()}
-    interval = intervals(rows["auroc_low"], rows["auroc_high"])
-    return {"AUROC": shown.pop("AUROC"), "AUROC, 95% interval": interval, **shown}
+def _figures(rows: pd.DataFrame, kind: Kind) -> dict[str, list[str]]:
+    shown, main = (
+        {title: mean_and_spread(rows, name) for name, title in kind.metrics.items()},
+        kind.main_metric,
+    )
+    title, interval = kind.metrics[main], intervals(rows[f"{main}_low"], rows[f"{main}_high"])
+    return {title: shown.pop(title), f"{title}, 95% interval": interval, **shown}
 
 
-def _means(rows: pd.DataFrame, published: bool) -> pd.DataFrame:
-    table = _titled(rows[["method"]]).assign(**_figures(rows))
+def _means(rows: pd.DataFrame, kind: Kind, published: bool) -> pd.DataFrame:
+    table = _titled(rows[["method"]]).assign(**_figures(rows, kind))
     if published:
         theirs = rows[["outcome", "method"]].merge(TABLE_2, how="left")
         table["Published AUROC, not measured here"] = mean_and_spread(theirs, "auroc")
@@ -79,16 +111,44 @@ def _published_means(means: pd.DataFrame) -> pd.DataFrame:
     return cells.unstack(sort=False).reset_index().rename(columns={"method": "Method"})
 
 
-def _subgroups(rows: pd.DataFrame) -> pd.DataFrame:
-    return _titled(rows[["method", "group", "examples", "positives"]]).assign(**_figures(rows))
+def _subgroups(rows: pd.DataFrame, kind: Kind) -> pd.DataFrame:
+    counts = rows[["examples", *kind.sizes(np.zeros(0))]].astype(int)
+    return _titled(rows[["method", "group"]].join(counts)).assign(**_figures(rows, kind))
 
 
-def _comparisons(rows: pd.DataFrame) -> pd.DataFrame:
+def _added(rows: pd.DataFrame, means: pd.DataFrame, kind: Kind) -> pd.DataFrame:
+    scores = (
+        means[means["outcome"] == rows["outcome"].iloc[0]].set_index("method")[kind.main_metric].map(number)
+    )
+    title = kind.metrics[kind.main_metric]
+    return pd.DataFrame(
+        {
+            "Method": rows["method_a"],
+            f"{title}, covariates alone": rows["method_b"].map(scores),
+            "With the notes": rows["method_a"].map(scores),
+            "The notes add": rows["difference"].map("{:+.3f}".format),
+            "95% interval": intervals(rows["ci_low"], rows["ci_high"]),
+            "p, Holm": rows["p_bootstrap_holm"].map(p_value),
+        }
+    )
+
+
+def _stack(rows: pd.DataFrame, kind: Kind) -> pd.DataFrame:
+    parts = rows.groupby("part", sort=False)[["weight", "score"]].mean().map(number).reset_index()
+    return parts.set_axis(["Part", "Weight", f"{kind.metrics[kind.main_metric]}, out of fold"], axis=1)
+
+
+def _influences(rows: pd.DataFrame) -> pd.DataFrame:
+    shown = rows.head(_TERMS_SHOWN).dropna(axis=1).drop(columns=["outcome", "method", "source"])
+    return _titled(shown.assign(influence=shown["influence"].map("{:+.3f}".format)))
+
+
+def _comparisons(rows: pd.DataFrame, kind: Kind) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "A": rows["method_a"],
             "B": rows["method_b"],
-            "AUROC, A - B": rows["difference"].map("{:+.3f}".format),
+            f"{kind.metrics[kind.main_metric]}, A - B": rows["difference"].map("{:+.3f}".format),
             "95% interval": intervals(rows["ci_low"], rows["ci_high"]),
             "p": rows["p_bootstrap"].map(p_value),
             "p, Holm": rows["p_bootstrap_holm"].map(p_value),
@@ -111,14 +171,11 @@ def _cohort(statistics: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, "index", columns=list(statistics["group"])).reset_index(names="")
 
 
-def _training_figure(training: pd.DataFrame) -> str | None:
-    if training.empty:
-        return None
-    panels = {
-        f"{outcome}: {stage}": dict(list(rows.groupby("method", sort=False)))
-        for (outcome, stage), rows in training.groupby(["outcome", "stage"], sort=False)
-    }
-    return figures.training_curves(panels, "validation_auroc", "Validation AUROC", figures.LARGE)
+def _training_figure(training: pd.DataFrame, kind: Kind) -> str:
+    first = training[training["fold"] == 0] if "fold" in training else training
+    panels = {stage: dict(_by(rows, "method")) for stage, rows in _by(first, "stage")}
+    title = f"Validation {kind.metrics[kind.main_metric]}"
+    return figures.training_curves(panels, f"validation_{kind.main_metric}", title, figures.LARGE)
 
 
 def _cohort_statistics(settings: OutcomeSettings) -> pd.DataFrame | None:

@@ -1,7 +1,7 @@
 """A fitted outcome model on disk: safetensors and JSON, with `model.json` written last."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,8 +13,9 @@ from torch import nn
 
 from longnote.errors import InputError, check_format
 from longnote.io.storage import Location
+from longnote.schema import Scores
 
-FORMAT = 1
+FORMAT = 2  # 1 is the same, but knows only binary outcomes without covariates
 CARD = "model.json"
 _WEIGHTS = "weights.safetensors"
 
@@ -25,13 +26,31 @@ class FittedWeights:
 
     arrays: Mapping[str, NDArray[Any]]
     parts: Mapping[str, Any] = field(default_factory=dict)  # each a JSON file: a vocabulary, or trees
-    curve: Sequence[float] = ()  # the validation AUROC by epoch, which is not saved with the model
+    # These two are not saved with the model.
+    curve: Sequence[float] = ()  # the validation metric by epoch
+    held_out: Scores | None = None  # out-of-fold outputs for the training and validation examples
 
     @classmethod
     def of(cls, network: nn.Module, curve: Sequence[float] = (), **parts: Any) -> Self:
         return cls(
             {name: weights.cpu().numpy() for name, weights in network.state_dict().items()}, parts, curve
         )
+
+    def including(self, name: str, inner: Self | None) -> Self:
+        """These weights, with another model's inside them under a name."""
+        if inner is None:
+            return self
+        arrays, parts = ({f"{name}-{key}": own[key] for key in own} for own in (inner.arrays, inner.parts))
+        return replace(self, arrays={**self.arrays, **arrays}, parts={**self.parts, **parts})
+
+    def without(self, name: str) -> tuple[Self, Self | None]:
+        """The reverse of `including`."""
+        prefix, both = f"{name}-", (self.arrays, self.parts)
+        outer = [{key: own[key] for key in own if not key.startswith(prefix)} for own in both]
+        inner = [
+            {key.removeprefix(prefix): own[key] for key in own if key.startswith(prefix)} for own in both
+        ]
+        return type(self)(outer[0], outer[1]), type(self)(inner[0], inner[1]) if inner[0] else None
 
     def load_into(self, network: nn.Module) -> None:
         network.load_state_dict({name: torch.tensor(array) for name, array in self.arrays.items()})
@@ -62,7 +81,8 @@ class SavedModel:
             card: dict[str, Any] = (self.folder / CARD).read_json()
         except ValueError:
             raise self._damaged() from None
-        check_format(f"The model {self.folder}", card.get("format"), FORMAT)
+        if card.get("format") != 1:
+            check_format(f"The model {self.folder}", card.get("format"), FORMAT)
         return card
 
     def learned(self) -> FittedWeights:

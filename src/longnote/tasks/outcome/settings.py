@@ -1,8 +1,8 @@
 """The outcome study's methods and settings. They import nothing heavy."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from longnote.corpus.memory import TableInput
 from longnote.corpus.settings import CorpusSettings, HoldoutSettings
@@ -11,7 +11,7 @@ from longnote.encoders.pooling import Pooling
 from longnote.encoders.settings import VectorSettings, WorkerSettings
 from longnote.engine.settings import ClusterSettings, EncodingRunSettings
 from longnote.settings import InputPath, PathOrUri, Settings, Several
-from longnote.tasks.outcome.methods import METHODS
+from longnote.tasks.outcome.methods import COVARIATES, METHODS
 from longnote.training.settings import (
     CleaningSettings,
     PieceSettings,
@@ -47,7 +47,7 @@ class EpochSettings(Settings):
     epochs: NonNegativeInt = 30
     """The most epochs of the BiLSTM over snippets, and of the word networks."""
     patience: PositiveInt = 5
-    """Stop after this many epochs without a better validation AUROC."""
+    """Stop after this many epochs without a better validation score."""
     dropout: float = Field(0.1, ge=0, lt=1)
     """Dropout in the networks and heads. A language model keeps its own."""
 
@@ -90,9 +90,9 @@ class MethodSettings(
     keep: Literal["last", "first"] = "last"
     """Which end of an example is kept under --max-snippets and --max-words."""
     encoder: EncoderName = "bert_te_sliding"
-    """The encoder under the xgboost method."""
+    """The encoder under the stack and xgboost methods."""
     pooling: Pooling = "mean_max"
-    """The pooling under the xgboost method. With the native encoder it is avg unless given."""
+    """The pooling under those methods. With the native encoder it is avg unless given."""
 
     def schedule(self, epochs: int, batch_size: int, learning_rate: float) -> TrainingSettings:
         """The settings of the training loop for one stage."""
@@ -105,35 +105,75 @@ class MethodSettings(
         return slice(most) if self.keep == "first" else slice(-most, None)
 
 
-class OutcomeStudySettings(MethodSettings, HoldoutSettings, ProvenanceSettings):
-    panel = "The sweep"
+class LabelSettings(Settings):
+    panel = "The labels"
 
     labels: TableInput | None = None
     """A table of `patient_id`, label columns, and optionally `encounter_id` and `prediction_time`. Required."""
     outcome: Several[str] = ()
     """A label column to predict. Repeatable. By default, every binary column."""
+    kind: Literal["auto", "binary", "multiclass", "numeric"] = "auto"
+    """What kind of label each --outcome is. auto goes by its values."""
+    event_column: str | None = None
+    """For a time-to-event outcome: the column that is 1 if the event happened, and 0 if follow-up ended first."""
+    time_column: str | None = None
+    """The time from the prediction to that event or end, in any unit; or its date."""
+    horizon: Several[PositiveFloat] = ()
+    """A time at which to report AUROC and calibration. Repeatable. By default, about the median time of the events."""
+    covariate: Several[str] = ()
+    """A column of numbers or categories that every method gets beside the notes. Repeatable."""
     subgroup: Several[str] = ()
     """A column of the labels to break results down by. Repeatable. By default, numbers and short categories."""
+
+    @model_validator(mode="after")
+    def _is_whole_follow_up(self) -> Self:
+        if (self.event_column is None) != (self.time_column is None) or (
+            self.horizon and not self.event_column
+        ):
+            raise ValueError("A time-to-event outcome needs both --event-column and --time-column")
+        return self
+
+
+class OutcomeStudySettings(LabelSettings, MethodSettings, HoldoutSettings, ProvenanceSettings):
+    panel = "The sweep"
+
     method: Several[MethodName] = Field(("tfidf", "xgboost"), min_length=1)
-    """Repeatable."""
+    """Repeatable. Try stack first."""
     models: dict[MethodName, PathOrUri] = {}  # type: ignore[assignment]  # noqa: RUF012
     """A model for each method by name, which `model` overrides."""
     seeds: PositiveInt = 3
-    """How many times to draw the training and validation patients."""
+    """How many times to draw the training and validation patients, or the folds."""
+    folds: int | None = Field(None, ge=2)
+    """Cross-validate by patient in this many folds, in place of the fixed test set."""
     search: dict[MethodName, Space] = {}  # noqa: RUF012
     """For each method, its hyperparameters: a value, a list to try, or a range to sample."""
     search_samples: PositiveInt = 10
     """How many candidates to draw from a search space that holds a range."""
     published: bool = False
     """Show the Clinical XLNet paper's tables beside the results."""
+    explain: bool = False
+    """List the terms and covariates that carry the models. The terms are words of the notes."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.folds and self.splits is not None:
+            raise ValueError("--folds tests on every patient in turn, so it cannot follow --splits")
+        if COVARIATES in self.method and not self.covariate:
+            raise ValueError(f"The method {COVARIATES} needs --covariate")
+        return self
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        """Those that run. With covariates, the first is the model that has nothing else."""
+        return tuple(dict.fromkeys([*([COVARIATES] if self.covariate else []), *self.method]))
 
 
 class OutcomeSettings(OutcomeStudySettings, EncodingRunSettings):
-    """Fit and compare models of binary outcomes."""
+    """Fit and compare models that predict outcomes from notes."""
 
     panel = "The sweep"
 
-    common = ("labels", "outcome", "method", "model", "seeds", "dry_run")
+    common = ("labels", "outcome", "covariate", "method", "model", "folds", "seeds", "dry_run")
 
     trial_cpus: PositiveInt = 1
     """CPUs for each trial, or for each of its training workers."""
@@ -155,6 +195,11 @@ class PredictSettings(ClusterSettings, WorkerSettings, CorpusSettings):
     fitted: InputPath | None = None
     """A model that `outcome` saved: a folder of outcome/models. Required."""
     examples: TableInput | None = None
-    """A table of `patient_id`, and optionally `encounter_id` and `prediction_time`. By default, every patient."""
+    """A table of `patient_id`, and optionally `encounter_id` and `prediction_time`. By default, every patient.
+
+    It must hold the covariates, if the model has any.
+    """
+    explain: bool = False
+    """Also write the sentences that raise and lower each prediction most. They are text of the notes."""
     precision: Literal["auto", Precision] = "auto"
     """auto is the precision of the study that fitted the model, or fp32 after int8, or after fp16 without a GPU."""

@@ -3,10 +3,11 @@
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from longnote.encoders.checkpoint import Checkpoint
 from longnote.encoders.embedding import mention_own_recipe
@@ -18,22 +19,23 @@ from longnote.tasks.outcome.examples import Examples
 from longnote.tasks.outcome.grid import Trial
 from longnote.tasks.outcome.inputs import recipe_of
 from longnote.tasks.outcome.methods import method_named
-from longnote.tasks.outcome.methods.binary import LabelledSplit
+from longnote.tasks.outcome.saved import SavedModel
 from longnote.tasks.outcome.settings import TUNING, OutcomeSettings
+from longnote.tasks.outcome.splits import LabelledSplit
 from longnote.training import tfidf
 
 # Part of every name. Raise it when a change alters what a trial or a training gives.
-_METHOD = 1
+_METHOD = 2
 
 
 def resolve_models(settings: OutcomeSettings, pretrained: Location) -> dict[str, Checkpoint]:
     """The language model of each chosen method that has one. `pretrained` is the folder's own `pretrain/`."""
-    if idle := [name for name in settings.models if method_named(name).reads == "text"]:
+    if idle := [name for name in settings.models if not method_named(name).has_model]:
         raise InputError(f"The method {idle[0]} uses no language model. Remove it from `models`.")
     objective = (read_summary(pretrained) or {}).get("objective")
     resolve = cache(Checkpoint.resolve)
     checkpoints: dict[str, Checkpoint] = {}
-    for method in (name for name in settings.method if method_named(name).reads != "text"):
+    for method in (name for name in settings.method if method_named(name).has_model):
         declared = method_named(method)
         is_own = objective is not None and objective == declared.pretrained_by
         default = (pretrained / "model").uri if is_own else declared.default_model(settings) or ""
@@ -46,7 +48,7 @@ def resolve_models(settings: OutcomeSettings, pretrained: Location) -> dict[str,
             )
         checkpoints[method] = resolve(name)
         recipe = recipe_of(method, resolve(name), settings)  # refuses a window that the model cannot take
-        if declared.reads == "vectors":
+        if "vectors" in declared.reads:
             mention_own_recipe(settings.encoder, recipe)
     return checkpoints
 
@@ -57,13 +59,14 @@ class OutcomeStudy:
 
     settings: OutcomeSettings
     examples: Examples
-    splits: dict[tuple[str, int], LabelledSplit]  # by outcome and seed
+    covariates: pd.DataFrame  # of each example; without columns if there are none
+    splits: dict[tuple[str, int, int | None], LabelledSplit]  # by outcome, seed and fold
     checkpoints: dict[str, Checkpoint]  # by method
     precision: str
     cache: Cache
 
     def split(self, trial: Trial) -> LabelledSplit:
-        return self.splits[trial.outcome, trial.seed]
+        return self.splits[trial.outcome, trial.seed, trial.fold]
 
     def patients(self, *examples: Any) -> set[str]:
         """The patient ids behind these arrays of example numbers."""
@@ -77,6 +80,9 @@ class OutcomeStudy:
         """The scores of the validation and test examples, which a trial writes last."""
         return self.trial_folder(trial) / "scores.parquet"
 
+    def saved_model(self, trial: Trial) -> SavedModel:
+        return SavedModel(self.trial_folder(trial) / "model")
+
     def trial_folder(self, trial: Trial) -> Location:
         """The cache folder of a trial, named by a hash of all that decides its result."""
         described = self._describe(trial, method_named(trial.method).hyperparameters) | {
@@ -88,15 +94,21 @@ class OutcomeStudy:
         }
         return self.cache.entry("outcome/trials", described, TRIAL_LIBRARIES)
 
+    @cached_property
+    def _covariate_digest(self) -> str:
+        return hashlib.sha256(self.covariates.to_json().encode()).hexdigest()
+
     def _describe(self, trial: Trial, fields: Iterable[str]) -> dict[str, Any]:
         split, settings = self.split(trial), trial.settings(self.settings)
         checkpoint = self.checkpoints.get(trial.method)
-        arrays = (split.labels, split.train, split.validation, split.test)
+        arrays = (split.labels, split.train, split.validation, split.test, split.targets, split.margins)
         return {
             "version": _METHOD,
             "examples": self.examples.digest,
             "task": [hashlib.sha256(np.nan_to_num(array, nan=-1).tobytes()).hexdigest() for array in arrays],
-            "seed": trial.seed,
+            "seed": [trial.seed, trial.fold],
+            "kind": split.kind.describe(),
+            "covariates": self._covariate_digest,
             "recipe": checkpoint and recipe_of(trial.method, checkpoint, settings).describe("fp32"),
             "settings": settings.model_dump(
                 mode="json", include={*fields, *method_named(trial.method).input_settings}

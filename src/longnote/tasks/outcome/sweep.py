@@ -32,9 +32,9 @@ def check_resources(
     settings, methods = study.settings, {trial.method: method_named(trial.method) for trial in trials}
     check_shared(workspace.scratch)
     wait_for({"CPU": settings.trial_cpus}, settings.wait_seconds)
-    if any(method.is_network or method.reads == "snippets" for method in methods.values()):
+    if any(method.is_network or "snippets" in method.reads for method in methods.values()):
         wait_for(group.resources, settings.wait_seconds, group.count)
-    for name in (name for name, method in methods.items() if method.reads == "snippets"):
+    for name in (name for name, method in methods.items() if "snippets" in method.reads):
         ready_workers(study.checkpoints[name], study.precision, settings)
         check_shared(workspace.store(settings.store).folder)
 
@@ -50,18 +50,19 @@ def run_trials(
     encoded: dict[str, Inputs] = {}
 
     def inputs_of(trial: Trial) -> Inputs:
-        settings, reads = trial.settings(study.settings), method_named(trial.method).reads
-        if reads == "text":
+        settings, method = trial.settings(study.settings), method_named(trial.method)
+        if not method.has_model:
             return Inputs(trial.method, settings)
-        key = (study.tuning_folder(trial) / "encoder").uri if reads == "snippets" else trial.method
+        is_tuned = "snippets" in method.reads
+        key = (study.tuning_folder(trial) / "encoder").uri if is_tuned else trial.method
         if key not in encoded:
-            checkpoint = Checkpoint.resolve(key) if reads == "snippets" else study.checkpoints[key]
+            checkpoint = Checkpoint.resolve(key) if is_tuned else study.checkpoints[key]
             encoded[key] = encode_inputs(
                 trial.method, checkpoint, settings, study.examples, study.settings, workspace
             )
         return encoded[key]
 
-    tuned = [trial for trial in trials if method_named(trial.method).reads == "snippets"]
+    tuned = [trial for trial in trials if "snippets" in method_named(trial.method).reads]
     inputs = {
         trial: inputs_of(trial) for trial in trials if trial not in tuned
     }  # so that a refusal comes early

@@ -8,7 +8,7 @@ from longnote.encoders.embedding import Embedding
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.settings import VectorSettings
 from longnote.io.store import Store
-from longnote.matcher.settings import ENGLISH_MODEL, MULTILINGUAL_MODEL
+from longnote.matcher.settings import default_model
 from longnote.tasks.search.settings import IndexSettings
 
 _WINDOW = 128
@@ -31,7 +31,7 @@ class Header:
         """What is not given stays as it was in the earlier index. Another model brings its own prompts."""
         is_kept = earlier is not None and "language" not in settings.model_fields_set
         language = earlier.language if earlier and is_kept else settings.language
-        default = earlier.model if earlier else ENGLISH_MODEL if language == "en" else MULTILINGUAL_MODEL
+        default = earlier.model if earlier else default_model(language)
         model = settings.model_for("native", default)
         given = settings.model_dump(include={"window", "stride", "prompt", "query_prompt"}, exclude_none=True)
 

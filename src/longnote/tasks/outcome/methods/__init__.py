@@ -8,6 +8,9 @@ if TYPE_CHECKING:
 
 # By name, so that listing the methods in --help loads no torch.
 METHODS = {
+    "stack": "stack.method.STACK",
+    "stack_words": "stack.method.STACK_OF_WORDS",
+    "covariates": "stack.method.COVARIATES_ALONE",
     "tfidf": "tfidf.TFIDF",
     "xgboost": "boosting.XGBOOST",
     "lstm": "words.LSTM",
@@ -20,6 +23,7 @@ METHODS = {
     "clinical_xlnet": "snippets.CLINICAL_XLNET",
     "clinical_xlnet_mean": "snippets.CLINICAL_XLNET_MEAN",
 }
+COVARIATES = "covariates"
 
 
 def method_named(name: str) -> "Method":

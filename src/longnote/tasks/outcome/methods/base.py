@@ -7,12 +7,29 @@ from typing import Any, Literal
 import numpy as np
 from torch import nn
 
-from longnote.schema import Scores
-from longnote.tasks.outcome.methods.binary import BinaryObjective, LabelledSplit
+from longnote.schema import Indices, Scores
+from longnote.tasks.outcome.methods.objective import OutcomeObjective
 from longnote.tasks.outcome.saved import FittedWeights
 from longnote.tasks.outcome.settings import MethodSettings
+from longnote.tasks.outcome.splits import LabelledSplit
 from longnote.training.classifiers import Parameters
 from longnote.training.loop import Hooks
+
+Source = Literal["text", "vectors", "snippets", "covariates"]
+
+
+@dataclass(frozen=True)
+class Chosen(Sequence[Any]):
+    """Some of the inputs. Each is read only when it is asked for, as all the texts may not fit in memory."""
+
+    inputs: Sequence[Any]
+    examples: Indices
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self.inputs[self.examples[place]]
 
 
 @dataclass(frozen=True)
@@ -28,30 +45,38 @@ class Training:
     head: FittedWeights | None = None  # from pre-finetuning, for a method that reads snippets
 
     @property
-    def examples(self) -> tuple[list[Any], Scores]:
+    def examples(self) -> tuple[Sequence[Any], Scores]:
         """The inputs and labels of the training examples."""
-        return [self.inputs[i] for i in self.split.train], self.split.labels[self.split.train]
+        return Chosen(self.inputs, self.split.train), self.split.labels[self.split.train]
 
     def fit_network(
         self, network: nn.Module, inputs: Sequence[Any], batch_size: int, learning_rate: float
     ) -> list[float]:
-        """Train on one input an example, and return the validation AUROC by epoch."""
+        """Train on one input an example, and return the validation metric by epoch."""
         schedule = self.settings.schedule(self.settings.epochs, batch_size, learning_rate)
-        objective = BinaryObjective(inputs, np.arange(len(inputs)), self.split, schedule, batch_size)
+        objective = OutcomeObjective(inputs, np.arange(len(inputs)), self.split, schedule, batch_size)
         return objective.fit(network.to(self.device), self.hooks)
 
 
 class Method:
     """A way to predict an outcome. A subclass needs `fit` and `score`, and overrides what else differs."""
 
-    # An example's notes as one text, as one pooled vector, or as the CLS states of a pre-finetuned model.
-    reads: Literal["text", "vectors", "snippets"] = "text"
+    # An example's notes as one text, as one pooled vector, or as the CLS states of a pre-finetuned model. A method
+    # that also reads covariates gets a dictionary for each example; to any other, their own model's outputs are added.
+    reads: tuple[Source, ...] = ("text",)
     input_settings = frozenset({"clean_text"})  # those that change what it reads
     hyperparameters: frozenset[str] = frozenset()  # the settings that fitting reads, and `search` may vary
     classifier: str | None = None  # or else `search` gives the parameters of this library classifier
     is_network = False  # and so trained on Ray Train
+    tunes_itself = False  # by folds of the training and validation examples; `fit` returns their `held_out`
+    is_binary_only = False
     pretrained_by: str | None = None  # the objective of the `pretrain` run whose model it starts from
     ablation_of: str | None = None  # the method whose model and search it shares
+
+    @property
+    def has_model(self) -> bool:
+        """Whether it needs a language model."""
+        return "vectors" in self.reads or "snippets" in self.reads
 
     def default_model(self, settings: MethodSettings) -> str | None:
         """The language model that it uses unless another is given."""
@@ -64,5 +89,5 @@ class Method:
     def score(
         self, learned: FittedWeights, inputs: Sequence[Any], settings: MethodSettings, device: Any = "cpu"
     ) -> Scores:
-        """The probability of the outcome for each input."""
+        """The outputs for each input, (inputs, outputs), which the outcome's `Kind` turns into predictions."""
         raise NotImplementedError

@@ -1,4 +1,4 @@
-"""Train a network on a binary label, and stop on validation AUROC."""
+"""Train a network on an outcome's loss, and stop on its main metric on the validation examples."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 from torch.nn import functional
 
 from longnote.schema import Indices, Scores
+from longnote.tasks.outcome.kinds import Binary
+from longnote.tasks.outcome.splits import LabelledSplit
 from longnote.training.loop import Hooks, train
 from longnote.training.settings import TrainingSettings
 from longnote.training.steps import device_of, own_pieces, rank_and_workers, summed_over_workers
@@ -19,19 +20,8 @@ _TIE_BREAK = 1e-9  # of two epochs that rank equally well, the better calibrated
 
 
 @dataclass(frozen=True)
-class LabelledSplit:
-    """One outcome's labels, and the numbers of one seed's training, validation and test examples."""
-
-    labels: Scores  # NaN where an example has none
-    train: Indices
-    validation: Indices
-    test: Indices
-    seed: int
-
-
-@dataclass(frozen=True)
-class BinaryObjective:
-    """The binary cross-entropy objective, for a network that maps a list of inputs to their logits.
+class OutcomeObjective:
+    """The objective of a network that maps a list of inputs to their outputs.
 
     An example may own several inputs, as it does snippets.
     """
@@ -43,7 +33,7 @@ class BinaryObjective:
     piece_size: int
 
     def fit(self, model: nn.Module, hooks: Hooks) -> list[float]:
-        """Train, leaving the model at its best trained epoch. Returns the validation AUROC, from epoch 0."""
+        """Train, leaving the model at its best trained epoch. Returns the validation metric, from epoch 0."""
         trained = [weights for weights in model.parameters() if weights.requires_grad]
         optimiser = torch.optim.Adam(trained, self.settings.learning_rate)
         losses = train(model, optimiser, self, self.settings, self.split.seed, hooks, first_kept=1)
@@ -54,38 +44,38 @@ class BinaryObjective:
         return (self._step(model, order[start : start + size]) for start in range(0, len(order), size))
 
     def held_out_loss(self, model: nn.Module) -> float:
-        """1 - AUROC, over examples, each scored by the mean of its inputs."""
-        rows, (rank, workers) = self._inputs_of(self.split.validation), rank_and_workers()
-        scores = np.zeros(len(rows))
-        scores[rank::workers] = probabilities(
-            model, [self.inputs[i] for i in rows[rank::workers]], self.piece_size
-        )
-        scores = summed_over_workers(torch.from_numpy(scores).to(device_of(model))).cpu().numpy()
-        examples, owner, counts = np.unique(self.owners[rows], return_inverse=True, return_counts=True)
-        labels, means = self.split.labels[examples], np.bincount(owner, scores) / counts
-        return float(1 - roc_auc_score(labels, means) + _TIE_BREAK * np.mean((labels - means) ** 2))
+        """1 - the main metric, over examples, each scored by the mean of its inputs."""
+        split, (rank, workers) = self.split, rank_and_workers()
+        rows = self._inputs_of(split.validation)
+        outputs = np.zeros((len(rows), split.kind.width))
+        if len(own := rows[rank::workers]):
+            outputs[rank::workers] = network_outputs(model, [self.inputs[i] for i in own], self.piece_size)
+        shared = summed_over_workers(torch.from_numpy(outputs).to(device_of(model))).cpu()
+        examples, counts = np.unique(self.owners[rows], return_counts=True)
+        mean = mean_probability if isinstance(split.kind, Binary) else lambda outputs: outputs.mean(0)
+        means = torch.stack([mean(part) for part in shared.split(counts.tolist())]).numpy()
+        metric = np.nan_to_num(split.main_metric(means, examples))
+        return float(1 - metric + _TIE_BREAK * split.mean_loss(means, examples))
 
     def _inputs_of(self, examples: Indices) -> Indices:
         return np.flatnonzero(np.isin(self.owners, examples))
 
     def _step(self, model: nn.Module, batch: Indices) -> Iterator[Tensor]:
         for rows, factor in own_pieces(model, len(batch), self.piece_size):
-            logits = model([self.inputs[i] for i in batch[rows]])
-            labels = torch.from_numpy(self.split.labels[self.owners[batch[rows]]]).to(logits)
-            yield (
-                functional.binary_cross_entropy_with_logits(logits, labels, reduction="sum")
-                * factor
-                / len(batch)
-            )
+            outputs = model([self.inputs[i] for i in batch[rows]])
+            yield self.split.loss(outputs, self.owners[batch[rows]]).sum() * factor / len(batch)
+
+
+def mean_probability(logits: Tensor) -> Tensor:
+    """The logit of the mean of these logits' probabilities."""
+    return functional.logsigmoid(logits).logsumexp(0) - functional.logsigmoid(-logits).logsumexp(0)
 
 
 @torch.no_grad()
-def probabilities(model: nn.Module, inputs: Sequence[Any], batch_size: int) -> Scores:
-    """The network's probability for each input, in evaluation mode."""
+def network_outputs(model: nn.Module, inputs: Sequence[Any], batch_size: int) -> Scores:
+    """The network's outputs for each input, in evaluation mode."""
     model.eval()
-    scores = np.empty(len(inputs))
-    for start in range(0, len(inputs), batch_size):
-        scores[start : start + batch_size] = (
-            model(inputs[start : start + batch_size]).double().sigmoid().cpu().numpy()
-        )
-    return scores
+    batches = (
+        range(start, min(start + batch_size, len(inputs))) for start in range(0, len(inputs), batch_size)
+    )
+    return np.concatenate([model([inputs[i] for i in batch]).double().cpu().numpy() for batch in batches])

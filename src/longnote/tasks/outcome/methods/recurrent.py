@@ -4,18 +4,24 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import rnn
 
+from longnote.tasks.outcome.saved import FittedWeights
+
 _PREDICTOR_WIDTH = 32
 
 
-def predictor(width: int, dropout: float) -> nn.Module:
-    """A small feed-forward head that maps each vector to a logit."""
+def predictor(width: int, dropout: float, outputs: int) -> nn.Module:
+    """A small feed-forward head that maps each vector to the outcome's outputs."""
     return nn.Sequential(
         nn.Dropout(dropout),
         nn.Linear(width, _PREDICTOR_WIDTH),
         nn.ReLU(),
-        nn.Linear(_PREDICTOR_WIDTH, 1),
-        nn.Flatten(0),
+        nn.Linear(_PREDICTOR_WIDTH, outputs),
     )
+
+
+def outputs_of(learned: FittedWeights) -> int:
+    """How many outputs a saved network's `predict` has."""
+    return len(learned.arrays["predict.3.bias"])
 
 
 def final_states(lstm: nn.LSTM, sequences: list[Tensor]) -> Tensor:

@@ -10,19 +10,19 @@ from torch import Tensor, nn
 from longnote.encoders.batching import Segment, Template
 from longnote.encoders.forward import token_states
 from longnote.schema import Floats
+from longnote.tasks.outcome.methods.objective import mean_probability
 from longnote.tasks.outcome.methods.recurrent import final_states, predictor
 from longnote.training.layers import dense_tanh
 from longnote.training.steps import device_of, mixed_precision
 
-_SMALLEST_PROBABILITY = 1e-7
-
 
 class SnippetHead(nn.Module):
-    """From CLS states to logits. `summarise` gives the snippet vector."""
+    """From CLS states to outputs. `summarise` gives the snippet vector."""
 
-    def __init__(self, width: int, dropout: float) -> None:
+    def __init__(self, width: int, dropout: float, outputs: int = 1) -> None:
         super().__init__()
-        self.summarise, self.predict = dense_tanh(width, width), predictor(width, dropout)
+        self.summarise, self.predict = dense_tanh(width, width), predictor(width, dropout, outputs)
+        self.outputs = outputs
 
     def forward(self, states: Tensor) -> Tensor:
         return self.predict(self.summarise(states))
@@ -31,10 +31,10 @@ class SnippetHead(nn.Module):
 class SnippetClassifier(nn.Module):
     """What pre-finetuning trains: the language model under a head."""
 
-    def __init__(self, backbone: Any, tokenizer: Any, dropout: float) -> None:
+    def __init__(self, backbone: Any, tokenizer: Any, dropout: float, outputs: int) -> None:
         super().__init__()
         self.backbone, self.template = backbone, Template.of(tokenizer)
-        self.head = SnippetHead(backbone.config.hidden_size, dropout)
+        self.head = SnippetHead(backbone.config.hidden_size, dropout, outputs)
 
     def forward(self, snippets: Sequence[Segment]) -> Tensor:
         batch = self.template.batch(snippets)
@@ -50,7 +50,7 @@ class SnippetSequence(nn.Module):
         super().__init__()
         self.summarise = head.summarise.requires_grad_(False)
         self.lstm = nn.LSTM(width, hidden, num_layers=2, dropout=dropout, bidirectional=True)
-        self.predict = predictor(2 * hidden, dropout)
+        self.predict = predictor(2 * hidden, dropout, head.outputs)
 
     def forward(self, examples: Sequence[Floats]) -> Tensor:
         vectors = self.summarise(_together(examples, self)).split([len(example) for example in examples])
@@ -65,9 +65,8 @@ class SnippetMean(nn.Module):
         self.head = head
 
     def forward(self, examples: Sequence[Floats]) -> Tensor:
-        scores = self.head(_together(examples, self)).double().sigmoid()
-        means = [part.mean() for part in scores.split([len(example) for example in examples])]
-        return torch.stack(means).logit(_SMALLEST_PROBABILITY)
+        logits = self.head(_together(examples, self)).double()
+        return torch.stack(list(map(mean_probability, logits.split([len(example) for example in examples]))))
 
 
 def _together(examples: Sequence[Floats], model: nn.Module) -> Tensor:

@@ -1,6 +1,6 @@
 """The Clinical XLNet paper's methods: pre-finetune a language model on snippets, then read their sequence."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,8 @@ from longnote.encoders.catalog import BERT, XLNET
 from longnote.encoders.segments import Segmenter
 from longnote.schema import Scores
 from longnote.tasks.outcome.methods.base import Method, Training
-from longnote.tasks.outcome.methods.binary import BinaryObjective, LabelledSplit, probabilities
+from longnote.tasks.outcome.methods.objective import OutcomeObjective, network_outputs
+from longnote.tasks.outcome.methods.recurrent import outputs_of
 from longnote.tasks.outcome.methods.snippet_networks import (
     SnippetClassifier,
     SnippetHead,
@@ -20,14 +21,14 @@ from longnote.tasks.outcome.methods.snippet_networks import (
 )
 from longnote.tasks.outcome.saved import FittedWeights
 from longnote.tasks.outcome.settings import TUNING, MethodSettings, SequenceSettings
+from longnote.tasks.outcome.splits import LabelledSplit
+from longnote.training.documents import pieces_of
 from longnote.training.loop import Hooks
-
-_DOCUMENTS_AT_ONCE = 256
 
 
 def tune_on_snippets(
     segmenter: Segmenter,
-    texts: Sequence[str],
+    texts: Iterable[str],
     split: LabelledSplit,
     settings: MethodSettings,
     hooks: Hooks,
@@ -35,18 +36,22 @@ def tune_on_snippets(
 ) -> tuple[SnippetClassifier, list[float]]:
     """Pre-finetune a language model on single snippets, each with its example's label."""
     snippets, owners = [], []
-    for start in range(0, len(texts), _DOCUMENTS_AT_ONCE):
-        cut = segmenter(texts[start : start + _DOCUMENTS_AT_ONCE])
-        for example, own in enumerate(np.split(cut.sequence, cut.starts[1:]), start):
-            for index in own[settings.kept(settings.max_snippets)]:
-                snippets.append(cut.distinct[index])
-                owners.append(example)
+    cuts = map(segmenter, pieces_of(texts))
+    each = (
+        [cut.distinct[index] for index in own]
+        for cut in cuts
+        for own in np.split(cut.sequence, cut.starts[1:])
+    )
+    for example, own in enumerate(each):
+        snippets += (kept := own[settings.kept(settings.max_snippets)])
+        owners += [example] * len(kept)
     torch.manual_seed(split.seed)
-    model = SnippetClassifier(segmenter.recipe.checkpoint.load_model(), segmenter.tokenizer, settings.dropout)
+    backbone = segmenter.recipe.checkpoint.load_model()
+    model = SnippetClassifier(backbone, segmenter.tokenizer, settings.dropout, split.kind.width)
     training = settings.schedule(
         settings.snippet_epochs, settings.snippet_batch_size, settings.snippet_learning_rate
     )
-    return model, BinaryObjective(snippets, np.array(owners), split, training, settings.piece_size).fit(
+    return model, OutcomeObjective(snippets, np.array(owners), split, training, settings.piece_size).fit(
         model.to(device), hooks
     )
 
@@ -58,7 +63,7 @@ class SnippetMethod(Method):
     general_model: str | None = None
     pretrained_by: str | None = None
 
-    reads = "snippets"
+    reads = ("snippets",)
     input_settings = frozenset({"clean_text", "keep", "max_snippets", "snippet_tokens"})
     hyperparameters = frozenset({*TUNING, *SequenceSettings.model_fields})
     is_network = True
@@ -69,7 +74,7 @@ class SnippetMethod(Method):
     def fit(self, training: Training) -> FittedWeights:
         settings, width = training.settings, training.inputs[0].shape[1]
         assert training.head is not None
-        training.head.load_into(head := SnippetHead(width, settings.dropout))
+        training.head.load_into(head := SnippetHead(width, settings.dropout, training.split.kind.width))
         torch.manual_seed(training.split.seed)
         network = SnippetSequence(head, width, settings.lstm_width or width, settings.dropout)
         curve = training.fit_network(network, training.inputs, settings.batch_size, settings.learning_rate)
@@ -79,9 +84,10 @@ class SnippetMethod(Method):
         self, learned: FittedWeights, inputs: Sequence[Any], settings: MethodSettings, device: Any = "cpu"
     ) -> Scores:
         width, dropout = inputs[0].shape[1], settings.dropout
-        network = SnippetSequence(SnippetHead(width, dropout), width, settings.lstm_width or width, dropout)
+        head = SnippetHead(width, dropout, outputs_of(learned))
+        network = SnippetSequence(head, width, settings.lstm_width or width, dropout)
         learned.load_into(network)
-        return probabilities(network.to(device), inputs, settings.batch_size)
+        return network_outputs(network.to(device), inputs, settings.batch_size)
 
 
 class MeanOfSnippets(SnippetMethod):
@@ -89,6 +95,7 @@ class MeanOfSnippets(SnippetMethod):
 
     hyperparameters = frozenset(TUNING)
     is_network = False
+    is_binary_only = True
     ablation_of = "clinical_xlnet"
 
     def fit(self, training: Training) -> FittedWeights:
@@ -99,7 +106,7 @@ class MeanOfSnippets(SnippetMethod):
         self, learned: FittedWeights, inputs: Sequence[Any], settings: MethodSettings, device: Any = "cpu"
     ) -> Scores:
         learned.load_into(head := SnippetHead(inputs[0].shape[1], settings.dropout))
-        return probabilities(SnippetMean(head).to(device), inputs, settings.batch_size)
+        return network_outputs(SnippetMean(head).to(device), inputs, settings.batch_size)
 
 
 GENERAL_BERT, GENERAL_XLNET = SnippetMethod(BERT), SnippetMethod(XLNET)

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from longnote.encoders.sentences import split_sentences
 from longnote.schema import Indices, Scores
 from longnote.tasks.outcome.methods.base import Method, Training
-from longnote.tasks.outcome.methods.binary import probabilities
-from longnote.tasks.outcome.methods.recurrent import all_states, final_states, predictor
+from longnote.tasks.outcome.methods.objective import network_outputs
+from longnote.tasks.outcome.methods.recurrent import all_states, final_states, outputs_of, predictor
 from longnote.tasks.outcome.saved import FittedWeights
 from longnote.tasks.outcome.settings import MethodSettings, WordSettings
 from longnote.training.layers import Pool, RecurrentLevel, dense_tanh, padded
@@ -53,13 +53,15 @@ def numbered(texts: Iterable[str], vocabulary: list[str], language: str, kept: s
 
 
 class WordNetwork(nn.Module):
-    """Word embeddings, a layer that reads them whole or by sentence, and a head that gives a logit."""
+    """Word embeddings, a layer that reads them whole or by sentence, and a head that gives the outputs."""
 
-    def __init__(self, method: "WordMethod", vocabulary: int, width: int, dropout: float) -> None:
+    def __init__(
+        self, method: "WordMethod", vocabulary: int, width: int, dropout: float, outputs: int
+    ) -> None:
         super().__init__()
         self.embed, self.is_by_sentence = nn.Embedding(vocabulary + 1, width), method.is_by_sentence
         self.read = method.reader(width, dropout)
-        self.predict = predictor(2 * width, dropout)
+        self.predict = predictor(2 * width, dropout, outputs)
         if self.is_by_sentence:
             self.read_sentences = RecurrentLevel(2 * width, width, "att", dropout)
 
@@ -113,7 +115,7 @@ class WordMethod(Method):
     def fit(self, training: Training) -> FittedWeights:
         settings, vocabulary = training.settings, learn_vocabulary(training.examples[0])
         torch.manual_seed(training.split.seed)
-        network, documents = self._prepare(vocabulary, training.inputs, settings)
+        network, documents = self._prepare(vocabulary, training.inputs, settings, training.split.kind.width)
         curve = training.fit_network(
             network, documents, settings.word_batch_size, settings.word_learning_rate
         )
@@ -122,14 +124,14 @@ class WordMethod(Method):
     def score(
         self, learned: FittedWeights, inputs: Sequence[Any], settings: MethodSettings, device: Any = "cpu"
     ) -> Scores:
-        network, documents = self._prepare(learned.parts["vocabulary"], inputs, settings)
+        network, documents = self._prepare(learned.parts["vocabulary"], inputs, settings, outputs_of(learned))
         learned.load_into(network)
-        return probabilities(network.to(device), documents, settings.word_batch_size)
+        return network_outputs(network.to(device), documents, settings.word_batch_size)
 
     def _prepare(
-        self, vocabulary: list[str], texts: Sequence[str], settings: MethodSettings
+        self, vocabulary: list[str], texts: Sequence[str], settings: MethodSettings, outputs: int
     ) -> tuple[WordNetwork, list[Sentences]]:
-        network = WordNetwork(self, len(vocabulary), settings.word_width, settings.dropout)
+        network = WordNetwork(self, len(vocabulary), settings.word_width, settings.dropout, outputs)
         return network, numbered(texts, vocabulary, settings.language, settings.kept(settings.max_words))
 
 

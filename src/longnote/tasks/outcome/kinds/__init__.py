@@ -1,0 +1,16 @@
+"""The kinds of outcome. A kind is one class in a file of this folder, and one entry here."""
+
+from typing import Any
+
+from longnote.tasks.outcome.kinds.base import Kind
+from longnote.tasks.outcome.kinds.binary import Binary
+from longnote.tasks.outcome.kinds.multiclass import Multiclass
+from longnote.tasks.outcome.kinds.numeric import Numeric
+from longnote.tasks.outcome.kinds.survival import Survival
+
+KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in (Binary, Multiclass, Numeric, Survival)}
+
+
+def kind_from(name: str = Binary.name, **state: Any) -> Kind:
+    """The kind that `Kind.describe` described."""
+    return KINDS[name](**state)

@@ -1,0 +1,55 @@
+"""A yes-or-no outcome. The output is a logit."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import pandas as pd
+from scipy.special import expit
+from torch import Tensor
+from torch.nn import functional
+
+from longnote.evaluation.bootstrap import weighted_auc
+from longnote.evaluation.metrics import probability_metrics
+from longnote.reports import figures
+from longnote.schema import Indices, Scores
+from longnote.tasks.outcome.kinds.base import Kind, Tested
+
+
+@dataclass(frozen=True)
+class Binary(Kind):
+    name, score_column, evidence = "binary", "probability", "examples of its rarer class"
+    boosting: ClassVar = {"objective": "binary:logistic", "base_score": 0.5}
+
+    @property
+    def metrics(self) -> dict[str, str]:
+        return {"auroc": "AUROC", "auprc": "AUPRC", "brier": "Brier score"}
+
+    def count(self, labels: Scores) -> int:
+        return int(min(labels.sum(), (1 - labels).sum()))
+
+    def sizes(self, labels: Scores) -> dict[str, int]:
+        return {"positives": int(labels.sum())}
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return functional.binary_cross_entropy_with_logits(outputs[:, 0], targets, reduction="none")
+
+    def predictions(self, outputs: Scores) -> dict[str, Any]:
+        return {"score": expit(outputs[:, 0])}
+
+    def measure(self, rows: pd.DataFrame) -> dict[str, float]:
+        return probability_metrics(rows)
+
+    def resampled(self, rows: pd.DataFrame, weights: Indices) -> Scores:
+        return weighted_auc(rows["label"], rows["score"], weights)
+
+    def baseline(self, labels: Scores) -> str:
+        return (
+            f"Chance is an AUROC of 0.5 and an AUPRC of {labels.mean():.3f}. A lower Brier score is better."
+        )
+
+    def plots(self, tested: Tested) -> dict[str, str]:
+        calibration = "Calibration, in bins of equal size. A well calibrated method lies on the diagonal."
+        return {
+            "ROC curves, averaged over seeds.": figures.roc_curves({"": tested}, figures.LARGE),
+            calibration: figures.calibration_curves({"": tested}, lambda rows: rows["label"].mean()),
+        }

@@ -1,0 +1,112 @@
+"""A time to an event, with censoring. The output is a log hazard ratio, as in Cox's model.
+
+For fitting, the baseline hazard is fixed as that of all training examples. This turns the likelihood into a Poisson
+one with a term for each example, whereas Cox's partial likelihood ties every example to all the others.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from longnote.evaluation.survival import kaplan_meier, survival_metrics, weighted_concordance
+from longnote.reports import figures
+from longnote.schema import Indices, Scores
+from longnote.tasks.outcome.kinds.base import Kind, Tested
+
+_KNOTS = 101
+_LEAST_HAZARD, _LEAST_SURVIVAL = 1e-4, 1e-3
+_LARGEST_OUTPUT = 20  # beyond it the loss would overflow in fp32 arithmetic
+
+
+@dataclass(frozen=True)
+class Survival(Kind):
+    horizons: Sequence[float]
+    knots: Sequence[float] = ()
+    cumulative_hazard: Sequence[float] = ()  # at the knots
+
+    name, score_column, evidence = "survival", "risk", "events"
+    boosting: ClassVar = {"objective": "count:poisson", "base_score": 1}
+
+    @property
+    def metrics(self) -> dict[str, str]:
+        at_horizons = {
+            "auroc": "AUROC",
+            "brier": "Brier score",
+            "observed": "Observed",
+            "predicted": "Predicted",
+        }
+        return {"c_index": "C-index", "uno_c_index": "Uno's C-index"} | {
+            f"{name}_{horizon:g}": f"{title} at {horizon:g}"
+            for horizon in self.horizons
+            for name, title in at_horizons.items()
+        }
+
+    def fitted(self, labels: Scores, times: Scores | None) -> Self:
+        assert times is not None
+        knots = np.union1d(np.quantile(times, np.linspace(0, 1, _KNOTS), method="nearest"), self.horizons)
+        hazard = -np.log(kaplan_meier(times, labels, knots).clip(_LEAST_SURVIVAL))
+        return replace(self, knots=knots.tolist(), cumulative_hazard=hazard.clip(_LEAST_HAZARD).tolist())
+
+    def calibrated(self, outputs: Callable[[], Scores], rows: pd.DataFrame) -> Self:
+        """Breslow's baseline hazard, under which the model expects as many events as there were."""
+        by_time = rows.assign(hazard=np.exp(outputs()[:, 0])).groupby("time")[["label", "hazard"]].sum()
+        total = (by_time["label"] / by_time["hazard"][::-1].cumsum()).cumsum()
+        hazard = np.append(0, total)[total.index.searchsorted(self.knots, "right")]
+        return replace(self, cumulative_hazard=hazard.clip(_LEAST_HAZARD).tolist())
+
+    def count(self, labels: Scores) -> int:
+        return int(labels.sum())
+
+    def sizes(self, labels: Scores) -> dict[str, int]:
+        return {"events": self.count(labels)}
+
+    def exposure(self, times: Scores) -> Scores:
+        return np.log(np.interp(times, self.knots, self.cumulative_hazard))
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        bounded = outputs[:, 0].clamp(max=_LARGEST_OUTPUT)
+        return bounded.exp() * (1 + outputs[:, 0] - bounded) - targets * outputs[:, 0]
+
+    def predictions(self, outputs: Scores) -> dict[str, Any]:
+        hazards = np.exp(outputs + self.exposure(np.array(self.horizons)))
+        return {"score": outputs[:, 0]} | dict(
+            zip(self._columns.values(), -np.expm1(-hazards.T), strict=True)
+        )
+
+    def measure(self, rows: pd.DataFrame) -> dict[str, float]:
+        return survival_metrics(rows, self._columns)
+
+    def resampled(self, rows: pd.DataFrame, weights: Indices) -> Scores:
+        return weighted_concordance(rows["time"], rows["label"], rows["score"], weights)
+
+    def baseline(self, labels: Scores) -> str:
+        return (
+            "Chance is 0.5 for the C-indexes and the AUROC, and a lower Brier score is better. Uno's C-index counts "
+            "events before the last horizon. Observed and Predicted are the shares with the event by a horizon."
+        )
+
+    def plots(self, tested: Tested) -> dict[str, str]:
+        by_risk = "Kaplan-Meier curves for the lowest, middle and highest third of predicted risk, in the first seed."
+        plots = {by_risk: figures.survival_curves(tested, _free_of_event)}
+        for horizon, column in self._columns.items():
+            lines = {method: rows.assign(score=rows[column]) for method, rows in tested.items()}
+            caption = f"Calibration at {horizon:g}. The observed share is a Kaplan-Meier estimate."
+            plots[caption] = figures.calibration_curves({"": lines}, partial(_with_event, horizon))
+        return plots
+
+    @property
+    def _columns(self) -> dict[float, str]:
+        return {horizon: f"probability_{horizon:g}" for horizon in self.horizons}
+
+
+def _free_of_event(rows: pd.DataFrame, times: Scores) -> Scores:
+    return kaplan_meier(rows["time"], rows["label"], times)
+
+
+def _with_event(horizon: float, rows: pd.DataFrame) -> float:
+    return float(1 - kaplan_meier(rows["time"], rows["label"], horizon))

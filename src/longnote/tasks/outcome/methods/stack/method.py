@@ -1,0 +1,132 @@
+"""Fit each part of a stack, and score with their weighted sum."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from longnote.matcher.settings import default_model
+from longnote.schema import Scores
+from longnote.tasks.outcome.covariates import CovariateCoding
+from longnote.tasks.outcome.methods.base import Chosen, Method, Source, Training
+from longnote.tasks.outcome.methods.boosting import boosted_outputs, tree_influence
+from longnote.tasks.outcome.methods.linear import linear_influence, linear_outputs
+from longnote.tasks.outcome.methods.stack.parts import InnerFolds, Tuned, blend, tune_linear, tune_trees
+from longnote.tasks.outcome.methods.stack.terms import (
+    count_terms,
+    inverse_document_frequency,
+    learn_terms,
+    presence,
+    weigh,
+)
+from longnote.tasks.outcome.saved import FittedWeights
+from longnote.tasks.outcome.settings import MethodSettings
+from longnote.training.matrices import Matrix, deviations
+
+_TREES, _SPARSE = "covariate_trees", "few_"
+_MOST_FOR_FOLDS = 10_000  # with more examples, the validation patients alone are enough to tune on
+
+
+@dataclass(frozen=True)
+class Stack(Method):
+    """Each input is a dictionary of what it `reads`."""
+
+    reads: tuple[Source, ...] = ()
+
+    input_settings = frozenset({"clean_text", "encoder", "pooling"})
+    tunes_itself = True
+
+    def default_model(self, settings: MethodSettings) -> str | None:
+        return default_model(settings.language) if self.has_model else None
+
+    def fit(self, training: Training) -> FittedWeights:
+        split = training.split
+        inputs = Chosen(training.inputs, split.development)
+        arrays, parts = dict[str, Any](), self._rules(inputs)
+        features = _features(inputs, arrays, parts)
+        folds = InnerFolds.of(split, "text" in self.reads and len(inputs) > _MOST_FOR_FOLDS)
+        tuned: dict[str, Tuned[Any]] = {
+            name: tune_trees(matrix, folds)
+            if name == _TREES
+            else tune_linear(matrix, folds, name.startswith(_SPARSE))
+            for name, matrix in features.items()
+        }
+        weights, arrays["bias"] = blend([part.held_out for part in tuned.values()], folds)
+        held_out, parts["stack"], influences = arrays["bias"], [], dict[str, Any]()
+        for (name, part), weight in zip(tuned.items(), weights, strict=True):
+            held_out = held_out + weight * part.held_out
+            found = {"weight": weight, "setting": part.setting, "score": folds.main_metric(part.held_out)}
+            parts["stack"].append({"part": name} | {key: float(value) for key, value in found.items()})
+            (parts if name == _TREES else arrays)[name] = part.model
+            if name != "vectors":
+                source = "covariates" if name == _TREES else name.removeprefix(_SPARSE)
+                influence = (tree_influence if name == _TREES else linear_influence)(
+                    part.model, features[name]
+                )
+                influences[source] = influences.get(source, 0) + weight * influence
+        if "covariates" in influences:
+            arrays["covariate_influence"] = influences.pop("covariates")
+        if influences:
+            arrays["influence"] = np.vstack(list(influences.values()))
+        parts["stack"].append(
+            {"part": "all", "weight": None, "setting": None, "score": folds.main_metric(held_out)}
+        )
+        return FittedWeights(arrays, parts, held_out=held_out)
+
+    def score(
+        self, learned: FittedWeights, inputs: Sequence[Any], settings: MethodSettings, device: Any = "cpu"
+    ) -> Scores:
+        outputs, weights = (
+            learned.arrays["bias"],
+            {row["part"]: row["weight"] for row in learned.parts["stack"]},
+        )
+        for name, matrix in _features(inputs, dict(learned.arrays), dict(learned.parts)).items():
+            own = (
+                boosted_outputs(learned.parts[name], matrix)
+                if name == _TREES
+                else linear_outputs(matrix, learned.arrays[name])
+            )
+            outputs = outputs + weights[name] * own
+        return outputs
+
+    def _rules(self, inputs: Sequence[Any]) -> dict[str, Any]:
+        rules: dict[str, Any] = {}
+        if "text" in self.reads:
+            shuffled = Chosen(inputs, np.random.default_rng(0).permutation(len(inputs)))
+            rules["vocabulary"] = learn_terms(each["text"] for each in shuffled)
+        if inputs[0]["covariates"]:
+            rules["coding"] = CovariateCoding.learn(_covariates(inputs)).rules
+        return rules
+
+
+def _features(inputs: Sequence[Any], arrays: dict[str, Any], parts: dict[str, Any]) -> dict[str, Matrix]:
+    """Each part's matrix. The first call learns how to scale them, and adds that to `arrays`."""
+    features, is_first = dict[str, Matrix](), not arrays
+    if "vocabulary" in parts:
+        for name, counts in count_terms((each["text"] for each in inputs), parts["vocabulary"]).items():
+            if is_first:
+                arrays[f"{name}_idf"] = inverse_document_frequency(counts)
+            features |= {name: weigh(counts, arrays[f"{name}_idf"]), _SPARSE + name: presence(counts)}
+    if "vectors" in inputs[0]:
+        vectors = np.stack([each["vectors"] for each in inputs])
+        if is_first:
+            # A dimension that hardly varies holds only rounding, which must not be blown up.
+            scale = (spread := deviations(vectors)).clip(spread.mean() / 100 or 1) * vectors.shape[1] ** 0.5
+            arrays |= {"vector_mean": vectors.mean(axis=0), "vector_scale": scale}
+        vectors -= arrays["vector_mean"]
+        features["vectors"] = np.divide(vectors, arrays["vector_scale"], out=vectors)
+    if "coding" in parts:
+        features |= dict.fromkeys(
+            ("covariates", _TREES), CovariateCoding(parts["coding"]).matrix(_covariates(inputs))
+        )
+    return features
+
+
+def _covariates(inputs: Sequence[Any]) -> pd.DataFrame:
+    return pd.DataFrame([each["covariates"] for each in inputs])
+
+
+STACK, STACK_OF_WORDS = Stack(("text", "vectors", "covariates")), Stack(("text", "covariates"))
+COVARIATES_ALONE = Stack(("covariates",))
