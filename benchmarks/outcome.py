@@ -1,6 +1,6 @@
-"""Measure outcome studies: a finished survival study within groups, and the memory of a large one.
+"""Measure outcome studies: more figures of a finished survival study, and the memory of a large one.
 
-python -m benchmarks.outcome within run survival.csv cancer_type
+python -m benchmarks.outcome survival run survival.csv cancer_type 1095
 python -m benchmarks.outcome scale 50000 scratch
 """
 
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import roc_auc_score
 from sksurv.metrics import concordance_index_censored
 
 from benchmarks.generated import PATIENTS_A_DISEASE, generate_notes, write_tiny_model
@@ -18,8 +19,8 @@ from benchmarks.watching import watch_longnote
 NOTES_A_PATIENT = 10
 
 
-def within(run, labels, column):
-    """The C-index over the pairs of patients who share this column, by scikit-survival."""
+def survival(run, labels, column, horizon):
+    """The C-index among patients who share this column, and the plain AUROC of those known at the horizon."""
     predictions = pd.read_parquet(Path(run, "outcome/predictions.parquet"))
     predictions = predictions.merge(pd.read_csv(labels, dtype=str)[["patient_id", column]])
     for method, rows in predictions.groupby("method"):
@@ -27,7 +28,9 @@ def within(run, labels, column):
         right, wrong, tied = np.sum(
             [concordance_index_censored(g["label"] == 1, g["time"], g["risk"])[1:4] for g in groups], axis=0
         )
-        print(f"{method}: {(right + tied / 2) / (right + wrong + tied):.3f}")
+        known = rows[(rows["label"] == 1) | (rows["time"] > float(horizon))]
+        auroc = roc_auc_score(known["time"] <= float(horizon), known["risk"])
+        print(f"{method}: C-index {(right + tied / 2) / (right + wrong + tied):.3f}, AUROC {auroc:.3f}")
 
 
 def scale(patients, out):
@@ -48,7 +51,7 @@ def scale(patients, out):
 
 
 if __name__ == "__main__":
-    measures = {measure.__name__: measure for measure in (within, scale)}
+    measures = {measure.__name__: measure for measure in (survival, scale)}
     parser = ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("measure", choices=measures)
     parser.add_argument("inputs", nargs="+")

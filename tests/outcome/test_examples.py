@@ -131,6 +131,12 @@ def column_of(values):
             Multiclass(["breast", "LUNG", "Skin"]),
             [1, 0, 1, None, 2],
         ),
+        (
+            ["C\u00f4lon", "Co\u0302lon", "a", "b"],
+            "auto",
+            Multiclass(["a", "b", "Co\u0302lon"]),
+            [2, 2, 0, 1],
+        ),
         (["10", "2", "2.0", "3"], "auto", Multiclass(["2", "3", "10"]), [2, 0, 0, 1]),
         (["0", "1", "2"], "multiclass", Multiclass(["0", "1", "2"]), [0, 1, 2]),
         (["0", "1", "2"], "numeric", Numeric(), [0, 1, 2]),

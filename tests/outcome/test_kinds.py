@@ -177,7 +177,9 @@ def test_with_shuffled_labels_the_stack_is_at_chance():
 def test_covariates_are_coded_by_the_training_examples():
     training = pd.DataFrame({"age": ["1", "3", None, "1", "3"], "sex": ["F", "f", "F", "M", None]})
     coding = CovariateCoding.learn(training)
-    new = pd.DataFrame({"age": ["2,5", "900", None], "sex": ["F", "X", None]})
+    new = pd.DataFrame(
+        {"age": ["2,5", "900", None], "sex": ["\N{FULLWIDTH LATIN CAPITAL LETTER F}", "X", None]}
+    )
     assert coding.names == ["age", "age is missing", "sex = f", "sex is missing"]
     assert coding.matrix(new).tolist() == [[0.5, 0, 1, 0], [1, 0, 0, 0], [0, 1, 0, 1]]
     assert coding.complaints(new) == ["1 examples have a value of 'sex' that was rare or absent in training."]

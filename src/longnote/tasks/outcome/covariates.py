@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from longnote.schema import Floats
-from longnote.tasks.outcome.values import as_numbers, is_mostly_numbers, refuse_strays
+from longnote.tasks.outcome.values import as_categories, as_numbers, is_mostly_numbers, refuse_strays
 
 _MOST_LEVELS, _FEWEST_EXAMPLES = 200, 3  # a rarer level is treated as one that was never seen
-_FEWEST_NUMBERS = (
-    13  # fewer distinct values with a word among them, such as grades 1 to 4 and X, are categories
-)
+# Fewer distinct values with a word among them, such as grades 1 to 4 and X, are categories.
+_FEWEST_NUMBERS = 13
 
 
 def check_covariates(table: pd.DataFrame) -> None:
@@ -46,7 +45,7 @@ class CovariateCoding:
         columns = []
         for name, rule in self.rules.items():
             if "levels" in rule:
-                values = _levels(table[name])
+                values = as_categories(table[name])
                 columns += [values.eq(level).fillna(False) for level in rule["levels"]]
             else:
                 values = as_numbers(table[name]).clip(*rule["range"])
@@ -60,15 +59,11 @@ class CovariateCoding:
         for name, rule in self.rules.items():
             if "levels" not in rule:
                 refuse_strays(table[name], as_numbers(table[name]), "a number")
-            elif count := (~_levels(table[name]).dropna().isin(rule["levels"])).sum():
+            elif count := (~as_categories(table[name]).dropna().isin(rule["levels"])).sum():
                 found.append(
                     f"{count:,} examples have a value of '{name}' that was rare or absent in training."
                 )
         return found
-
-
-def _levels(values: pd.Series) -> pd.Series:
-    return values.astype("string").str.casefold()
 
 
 def _rule(values: pd.Series) -> dict[str, Any]:
@@ -79,5 +74,5 @@ def _rule(values: pd.Series) -> dict[str, Any]:
             "deviation": numbers.std(ddof=0) or 1,
             "range": [numbers.min(), numbers.max()],
         }
-    counts = _levels(values).value_counts().sort_index()
+    counts = as_categories(values).value_counts().sort_index()
     return {"levels": sorted(counts[counts >= _FEWEST_EXAMPLES].nlargest(_MOST_LEVELS).index)}

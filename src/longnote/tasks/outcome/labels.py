@@ -15,7 +15,13 @@ from longnote.tasks.outcome.columns import MOST_GROUPS, choose_columns, is_mostl
 from longnote.tasks.outcome.covariates import check_covariates
 from longnote.tasks.outcome.kinds import Binary, Kind, Multiclass, Numeric, Survival
 from longnote.tasks.outcome.settings import LabelSettings, PredictSettings
-from longnote.tasks.outcome.values import as_numbers, as_times, is_mostly_numbers, refuse_strays
+from longnote.tasks.outcome.values import (
+    as_categories,
+    as_numbers,
+    as_times,
+    is_mostly_numbers,
+    refuse_strays,
+)
 
 log = logging.getLogger(__name__)
 
@@ -122,7 +128,7 @@ def _parse(values: pd.Series, asked: str) -> tuple[Kind, pd.Series]:
     numbers = as_numbers(values)
     is_coded = numbers.count() == values.count()
     # 1 and 1.0 are one class, and so are Lung and LUNG.
-    keys, classes = pd.factorize(numbers if is_coded else values.str.casefold(), sort=True)
+    keys, classes = pd.factorize(numbers if is_coded else as_categories(values), sort=True)
     if len(classes) > _MOST_CLASSES:
         raise InputError(
             f"The label '{values.name}' has {len(distinct):,} values, and at most {_MOST_CLASSES} classes are "

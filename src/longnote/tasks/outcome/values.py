@@ -20,6 +20,11 @@ def as_numbers(values: pd.Series) -> pd.Series:
     return numbers.where(np.isfinite(numbers))
 
 
+def as_categories(values: pd.Series) -> pd.Series:
+    """The values in one spelling, whatever their case and however their accents are encoded."""
+    return values.astype("string").str.normalize("NFKC").str.casefold()
+
+
 def as_times(values: pd.Series, date_formats: tuple[str, ...]) -> pd.Series:
     """The values as times, read as the notes' times are, and NaT for anything else."""
     with memory_folder() as folder, open_database(folder) as database:

@@ -35,7 +35,7 @@ def fit_linear(features: Matrix, loss: Loss, l2: float, l1: float = 0, start: Sc
     shape = (features.shape[1] + 1, loss.split.kind.width)
     # The bias has the scale of a weight, and no penalty.
     is_weight = np.append(np.ones(shape[0] - 1), 0)[:, None]
-    size = shape[0] * shape[1]
+    size, penalty = shape[0] * shape[1], np.tile(np.broadcast_to(l1 * is_weight, shape).ravel(), 2)
 
     def smooth(flat: Scores) -> tuple[float, Scores]:
         weights = flat.reshape(shape)
@@ -46,7 +46,6 @@ def fit_linear(features: Matrix, loss: Loss, l2: float, l1: float = 0, start: Sc
     def in_halves(halves: Scores) -> tuple[float, Scores]:
         """|w| is smooth in w's positive and negative parts."""
         value, gradient = smooth(halves[:size] - halves[size:])
-        penalty = np.tile(np.broadcast_to(l1 * is_weight, shape).ravel(), 2)
         return value + penalty @ halves, np.append(gradient, -gradient) + penalty
 
     first = np.zeros(size) if start is None else start.ravel()

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from longnote.matcher.settings import default_model
-from longnote.schema import Scores
+from longnote.schema import Floats, Scores
 from longnote.tasks.outcome.covariates import CovariateCoding
 from longnote.tasks.outcome.methods.base import Chosen, Method, Source, Training
 from longnote.tasks.outcome.methods.boosting import boosted_outputs, tree_influence
@@ -25,7 +26,7 @@ from longnote.tasks.outcome.saved import FittedWeights
 from longnote.tasks.outcome.settings import MethodSettings
 from longnote.training.matrices import Matrix, deviations
 
-_TREES, _SPARSE = "covariate_trees", "few_"
+_TREES, _JOINT, _SPARSE = "covariate_trees", "words_and_covariates", "few_"
 _MOST_FOR_FOLDS = 10_000  # with more examples, the validation patients alone are enough to tune on
 
 
@@ -60,11 +61,7 @@ class Stack(Method):
             found = {"weight": weight, "setting": part.setting, "score": folds.main_metric(part.held_out)}
             parts["stack"].append({"part": name} | {key: float(value) for key, value in found.items()})
             (parts if name == _TREES else arrays)[name] = part.model
-            if name != "vectors":
-                source = "covariates" if name == _TREES else name.removeprefix(_SPARSE)
-                influence = (tree_influence if name == _TREES else linear_influence)(
-                    part.model, features[name]
-                )
+            for source, influence in _influences(name, part.model, features).items():
                 influences[source] = influences.get(source, 0) + weight * influence
         if "covariates" in influences:
             arrays["covariate_influence"] = influences.pop("covariates")
@@ -121,7 +118,22 @@ def _features(inputs: Sequence[Any], arrays: dict[str, Any], parts: dict[str, An
         features |= dict.fromkeys(
             ("covariates", _TREES), CovariateCoding(parts["coding"]).matrix(_covariates(inputs))
         )
+        if "words" in features:
+            features[_JOINT] = sparse.hstack([features["words"], features["covariates"]], "csr")
     return features
+
+
+def _influences(part: str, model: Any, features: dict[str, Matrix]) -> dict[str, Floats]:
+    """A part's influences, by what they are of. A vector's dimensions mean nothing to a reader."""
+    if part == "vectors":
+        return {}
+    if part == _TREES:
+        return {"covariates": tree_influence(model, features[part])}
+    influence = linear_influence(model, features[part])
+    if part == _JOINT:
+        words = features["words"].shape[1]
+        return {"words": influence[:words], "covariates": influence[words:]}
+    return {part.removeprefix(_SPARSE): influence}
 
 
 def _covariates(inputs: Sequence[Any]) -> pd.DataFrame:
