@@ -7,7 +7,10 @@ from longnote.corpus.settings import SourceSettings
 from longnote.io.database import open_database
 from longnote.io.storage import Location
 from longnote.matcher.decisions import DECISIONS, add_decisions, read_decisions
+from longnote.matcher.evidence import FEATURES
 from longnote.tasks.audit.estimates import Estimator
+from longnote.tasks.audit.explanation import _against_chart
+from longnote.tasks.audit.reading import Reading
 
 FILED = pd.DataFrame({"note_id": ["007", "-5", "x"], "patient_id": ["a", "b", "c"]})
 
@@ -88,3 +91,10 @@ def test_recall_is_the_lower_of_the_two_and_counts_only_swaps_that_would_be_sear
     ]
     assert estimator.at(3)["recall_similar"] == 1
     assert estimator.at_usual_budgets(listed=2) == [estimator.at(2)]
+
+
+@pytest.mark.parametrize(("trait", "implied"), [("age", "31-year-old at that time"), ("sex", "male")])
+def test_an_age_that_is_worked_out_from_other_notes_is_not_given_as_a_quote(trait, implied):
+    features = -1.0 * (np.array(FEATURES) == trait)
+    [sentence] = _against_chart(features, Reading(-1, 59, 31, [0, 0], []))
+    assert sentence == f"Says 59-year-old female; the chart's other notes imply {implied}."

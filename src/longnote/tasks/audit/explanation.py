@@ -54,7 +54,8 @@ def _against_chart(features: np.ndarray, reading: Reading) -> Iterator[str]:
     sex, age = (features[FEATURES.index(name)] < _CONTRADICTS for name in ("sex", "age"))
     if sex or age:
         chart = _person(reading.chart_age if age else np.nan, -reading.sex * sex)
-        yield f"Says {_person(reading.age, reading.sex)}; the chart's other notes say {chart}."
+        when = " at that time" if age else ""  # they may state another age, from years before or after
+        yield f"Says {_person(reading.age, reading.sex)}; the chart's other notes imply {chart}{when}."
 
 
 def _shared_text(suggested: np.ndarray, nearest: list[str], reading: Reading) -> Iterator[str]:
