@@ -61,7 +61,11 @@ def accuracy(notes, queries, out):
 
 def scale(count, out):
     """Index generated notes with a random model of the default's width, add a night's notes, and search them."""
+    from sentence_transformers import SentenceTransformer  # here, to keep it out of the memory of `querying`
+
     write_tiny_model(out / "model", width=384, layers=0)
+    # Without layers it would be taken for a decoder, and pooled by its last token, which is always the same.
+    SentenceTransformer(str(out / "model")).save(str(out / "model"))
     notes, rng = generate_notes(int(count)), np.random.default_rng(0)
     is_tonight = rng.random(len(notes)) < NIGHT
     notes[~is_tonight].to_parquet(out / "notes.parquet", row_group_size=10_000)

@@ -4,10 +4,13 @@ from datetime import date
 import lancedb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import longnote
 from longnote.encoders.segments import Segmenter
+from longnote.io.storage import Location
+from longnote.schema import vector_column
 from longnote.tasks.search import passages, tables
 from tests.support import s3
 from tests.support.charts import chart_rows
@@ -256,6 +259,19 @@ def test_the_vector_index_gives_the_hits_of_an_exhaustive_search(out, index, mon
     assert any(each.index_type == "IvfSq" for each in indexed.retriever.passages.list_indices())
     assert patients(indexed.search("quartz", 2)) == patients(index.search("quartz", 2))
     assert len(indexed.search("zebra", 12, category="nursing")) == 12
+
+
+def test_vectors_that_are_too_alike_to_cluster_are_searched_without_an_index(tmp_path, caplog):
+    made, count = tables.IndexTables(Location.parse(tmp_path)), 70_000
+    rows = {
+        "patient": range(count),
+        "words": ["a"] * count,
+        "vector": vector_column(np.ones((count, 8), "f4")),
+    }
+    made.database.create_table(tables.CHARTS, pa.table(rows))
+    made.index(tables.CHARTS, "en")
+    assert "too alike" in caplog.text
+    assert {index.name for index in made.open(tables.CHARTS).list_indices()} == {"patient", "words"}
 
 
 def test_patients_like_one_are_the_nearest_by_their_centred_mean_passage(index, built):

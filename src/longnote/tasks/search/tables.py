@@ -1,6 +1,7 @@
 """The index's two LanceDB tables: passages, and whole charts."""
 
 import json
+import logging
 import math
 import warnings
 from collections.abc import Iterable, Sequence
@@ -23,6 +24,8 @@ from longnote.io.storage import Location
 from longnote.schema import Indices
 from longnote.tasks.search.header import Header
 from longnote.tasks.search.query import WORD_BY_WORD, word_forms
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 PASSAGES, CHARTS = "passages", "charts"
@@ -133,7 +136,14 @@ class IndexTables:
         for index in present - set(wanted):
             table.drop_index(index)
         for index in sorted(set(wanted) - present):
-            table.create_index(index.partition(".")[0], config=wanted[index], name=index)
+            try:
+                table.create_index(index.partition(".")[0], config=wanted[index], name=index)
+            except RuntimeError as error:
+                if "IVF partitions" not in str(error):
+                    raise
+                log.warning(
+                    f"The {name} are too alike to cluster, so a search by meaning will read them all."
+                )
         table.optimize(
             cleanup_older_than=grace,
             delete_unverified=not grace,
