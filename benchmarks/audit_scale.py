@@ -46,6 +46,7 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, required=True)
     arguments, flags = parser.parse_known_args()
     out, run = arguments.out, arguments.out / "run"
+    out.mkdir(exist_ok=True)
     write_tiny_model(out / "model")
     notes = write_notes(arguments.notes, out)
 
