@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import average_precision_score
 
@@ -33,11 +34,14 @@ def write_notes(count, folder):
 
 
 def exhaustive(notes, moved):
-    """The share of these notes whose nearest other chart, by TF-IDF over all charts, is the true one."""
-    charts = notes.drop(moved.index).groupby("patient_id")["text"].agg(" ".join)
-    vectorizer = TfidfVectorizer(sublinear_tf=True, dtype=np.float32)
-    scores = vectorizer.fit_transform(charts) @ vectorizer.transform(moved["text"]).T.toarray()
-    return np.mean(charts.index[scores.argmax(axis=0)] == moved["true"])
+    """The share of these notes whose true chart, of all, has the highest mean TF-IDF cosine with them."""
+    others, vectorizer = notes.drop(moved.index), TfidfVectorizer(sublinear_tf=True, dtype=np.float32)
+    chart, patients = pd.factorize(others["patient_id"])
+    means = sparse.csr_array((1 / np.bincount(chart)[chart], (chart, np.arange(len(chart)))))
+    scores = (
+        means @ vectorizer.fit_transform(others["text"]) @ vectorizer.transform(moved["text"]).T.toarray()
+    )
+    return np.mean(patients[scores.argmax(axis=0)] == moved["true"])
 
 
 if __name__ == "__main__":

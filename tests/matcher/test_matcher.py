@@ -46,6 +46,17 @@ def test_the_moved_notes_come_first_each_with_its_true_patient(fitted):
     assert found == {note: note[:3] for note in MOVES}
 
 
+@pytest.mark.parametrize("patients", [30, 60, 100, 400])
+def test_the_basis_has_seen_the_same_share_of_the_fusions_notes_as_of_all_notes(patients, monkeypatch):
+    monkeypatch.setattr("longnote.matcher.model._TRAINING_NOTES", 160)
+    monkeypatch.setattr("longnote.matcher.note_table.BLOCK_NOTES", 160)
+    note_table, filing = filing_of(rows := chart_rows(patients))
+    _, _, found = MatcherModel.fit(filing, SMALL)
+    for first, second in [(filing.sample(), found.notes), (note_table.sample(), note_table.sample(True))]:
+        assert len(first) == len(second) == min(160, len(rows))
+        assert np.isin(second, first).mean() == pytest.approx(len(first) / len(rows), abs=0.01)
+
+
 def test_a_suspect_note_excuses_its_chart_unless_they_moved_together(fitted):
     # Two charts of two notes, one of three, and a lone note. The second chart's notes point to the same patient.
     owner, pointed = np.array([0, 0, 1, 1, 2, 2, 2, 3]), [7, 8, 9, 9, 7, 8, 9, 7]

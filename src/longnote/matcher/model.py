@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from longnote.errors import InputError
 from longnote.matcher.candidates import CandidateIndex, Signatures
@@ -47,12 +48,12 @@ class FiledNotes:
         """Each chart's notes without repeats, in an order that depends on their text alone."""
         return np.unique(np.column_stack([self.owner, self.notes.text_key]), axis=0, return_index=True)[1]
 
-    def sample(self) -> Indices:
-        """The notes to learn from: chart by chart, and charts of several notes first."""
+    def sample(self, is_second: bool = False) -> Indices:
+        """The notes to learn from: chart by chart, and charts of several notes first. See `sampled`."""
         distinct = self.distinct()
         charts = Charts(distinct, Charts.of_owners(self.owner[distinct]).starts)
-        order = np.lexsort((self.keys, np.diff(charts.starts) < 2))
-        return np.sort(charts.notes_of(order, _TRAINING_NOTES_PER_CHART)[0][:_TRAINING_NOTES])
+        notes = charts.notes_of(np.argsort(self.keys, kind="stable"), _TRAINING_NOTES_PER_CHART)[0]
+        return sampled(notes, np.diff(charts.starts)[self.owner[notes]] < 2, _TRAINING_NOTES, is_second)
 
 
 class TooFewChartsError(InputError):
@@ -85,14 +86,18 @@ class MatcherModel:
         It also returns the feature extractor that it built and the features of its training notes, so that
         scoring the same notes need not compute them again.
         """
-        sample = filing.sample()
-        check_enough(int(np.sum(np.bincount(filing.owner[sample]) > 1)))
-        matcher = cls.without_fusion(filing, settings)
-        extractor = matcher.extractor(filing, settings)
+        check_enough(int(np.sum(np.bincount(filing.owner[filing.sample()]) > 1)))
+        return cls.without_fusion(filing, settings).completed_on(filing, settings, shard_map)
+
+    def completed_on(
+        self, filing: FiledNotes, settings: MatcherParameters, shard_map: ShardMap
+    ) -> tuple[Self, FeatureExtractor, ChartFeatures]:
+        """The rest of `fit`, after `without_fusion`. These may be other notes than that saw."""
+        sample, extractor = filing.sample(is_second=True), self.extractor(filing, settings)
         swaps = swap_charts(extractor.index, sample, filing.notes.text_key[sample])
         work = [(sample[rows], swaps[rows]) for rows in pieces(len(sample), _NOTES_PER_SHARD)]
         found = ChartFeatures.joined(list(shard_map(_with_swaps, extractor, work)))
-        return matcher.with_fusion(found, len(filing.keys)), extractor, found
+        return self.with_fusion(found, len(filing.keys)), extractor, found
 
     @classmethod
     def without_fusion(cls, filing: FiledNotes, settings: MatcherParameters) -> Self:
@@ -172,6 +177,17 @@ class MatcherModel:
             filing.folds,
             settings.candidates // 2,
         )
+
+
+def sampled(notes: Indices, is_alone: NDArray[np.bool_], size: int, is_second: bool) -> Indices:
+    """A run of `notes`, whose charts are in a random order. Those that are alone in their chart come last.
+
+    The first sample is for the basis, and the second for the fusion. They overlap only as much as by chance.
+    Otherwise the fusion would learn that the right chart is the one that the basis has seen.
+    """
+    usable = max(int(np.sum(~is_alone)), size)
+    start = size - size**2 // usable if is_second else 0
+    return np.sort(notes[np.argsort(is_alone, kind="stable")[start : start + size]])
 
 
 def shards(notes: Indices) -> list[Indices]:

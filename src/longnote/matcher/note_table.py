@@ -15,7 +15,7 @@ from longnote.corpus.names import find
 from longnote.corpus.parts import Corpus
 from longnote.corpus.splits import stable_hash
 from longnote.errors import InputError, list_labels
-from longnote.matcher.model import FiledNotes
+from longnote.matcher.model import FiledNotes, sampled
 from longnote.matcher.notes import NO_PEERS, Charts, Notes
 from longnote.schema import Indices
 
@@ -123,13 +123,13 @@ class NoteTable:
         """The notes of these charts that a comparison looks at, in order. A very large chart is sampled."""
         return np.sort(self._charts.notes_of(np.unique(charts[charts >= 0]))[0])
 
-    def sample(self) -> Indices:
+    def sample(self, is_second: bool = False) -> Indices:
         """A block's worth of charts, those of several notes first. The corpus's order of patients is random."""
         owner, sizes = self.owner, np.bincount(self.owner)
         if len(owner) <= BLOCK_NOTES:
             return np.arange(len(owner))
         notes = self.notes_of(np.arange(len(sizes)))
-        return np.sort(notes[np.argsort(sizes[owner[notes]] < 2, kind="stable")[:BLOCK_NOTES]])
+        return sampled(notes, sizes[owner[notes]] < 2, BLOCK_NOTES, is_second)
 
     @cached_property
     def _charts(self) -> Charts:

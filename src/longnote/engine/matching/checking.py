@@ -10,8 +10,8 @@ from longnote.engine.matching.search import CorpusSearch
 from longnote.engine.matching.signatures import StoredSignatures
 from longnote.io.compaction import compact
 from longnote.io.store import Store
-from longnote.matcher.features import RANDOM, SIMILAR
-from longnote.matcher.model import MatcherModel
+from longnote.matcher.features import OWN, RANDOM, SIMILAR
+from longnote.matcher.model import FiledNotes, MatcherModel
 from longnote.matcher.note_table import Block, NoteTable
 from longnote.matcher.scoring import NoteScores, score_notes
 from longnote.matcher.semantic import pieces
@@ -50,25 +50,31 @@ class CorpusCheck:
         """Fit a matcher, and check every note. `suspected` is other evidence on each, as a log likelihood ratio."""
         every, sample = np.arange(len(self.note_table.notes)), self.note_table.sample()
         log.info(f"Fitting the matcher on {len(sample):,} notes.")
-        block, filing = (
-            self.note_table.block(sample),
-            self.reader.read_in_shards(self.note_table, sample, self.shard_map),
+        parameters = MatcherParameters()
+        if len(sample) < len(every):
+            model = MatcherModel.without_fusion(self._read(sample), parameters)
+            model, training = self._with_first_fusion(model)
+            return self.check(model, every, suspected, training)
+        model, extractor, found = MatcherModel.fit(self._read(every), parameters, self.shard_map)
+        signatures, block = StoredSignatures.open(self.store, model), self.note_table.block(every)
+        signatures.put(block, extractor.index.signatures, signatures.missing(self.note_table))
+        return Checked(
+            model, score_notes(extractor, model.fusions, every, self.shard_map, found), 1, signatures.name
         )
-        model, extractor, found = MatcherModel.fit(filing, MatcherParameters(), self.shard_map)
-        if len(sample) == len(every):
-            signatures = StoredSignatures.open(self.store, model)
-            signatures.put(block, extractor.index.signatures, signatures.missing(self.note_table))
-            return Checked(
-                model, score_notes(extractor, model.fusions, every, self.shard_map, found), 1, signatures.name
-            )
-        usable = np.flatnonzero(found.has_support[:, 0])
+
+    def _read(self, notes: Indices) -> FiledNotes:
+        return self.reader.read_in_shards(self.note_table, notes, self.shard_map)
+
+    def _with_first_fusion(self, model: MatcherModel) -> tuple[MatcherModel, tuple[Indices, Indices]]:
+        """Fit the fusion within a sample. Also returns some of its notes and their swaps, for fitting it again."""
+        filing = self._read(sample := self.note_table.sample(is_second=True))
+        model, _, found = model.with_frequencies_of(filing.notes).completed_on(
+            filing, MatcherParameters(), self.shard_map
+        )
+        usable = np.flatnonzero(found.has_support[:, OWN])
         rows = np.sort(np.random.default_rng(0).permutation(usable)[:_TRAINING_NOTES])
-        training = (
-            sample[found.notes[rows]],
-            np.append(block.charts, -1)[found.charts[rows, RANDOM.start : SIMILAR.stop]],
-        )
-        del filing, extractor, found
-        return self.check(model, every, suspected, training)
+        charts = np.append(self.note_table.block(sample).charts, -1)
+        return model, (sample[found.notes[rows]], charts[found.charts[rows, RANDOM.start : SIMILAR.stop]])
 
     def check(
         self,
