@@ -1,7 +1,5 @@
 """Merging a store's parts loses and changes no vector, whatever else goes on."""
 
-from itertools import count
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -15,6 +13,7 @@ from longnote.io.compaction import compact
 from longnote.io.locks import exclusive
 from longnote.io.storage import Location
 from longnote.io.store import Store, VectorSet
+from tests.support.kills import Killed, kill_at
 
 
 @pytest.fixture(autouse=True)
@@ -47,23 +46,12 @@ def test_many_small_parts_become_few_and_a_few_are_left_alone(tmp_path, request,
     assert (len(merged), vector_set.parts(), contents(vector_set)) == (2, merged, before)
 
 
-class Killed(BaseException):
-    pass
-
-
 @pytest.mark.parametrize("step", range(12))
 def test_a_kill_at_any_step_loses_nothing_and_the_next_run_leaves_no_duplicate(tmp_path, monkeypatch, step):
-    vector_set, steps = filled(tmp_path), count()
+    vector_set = filled(tmp_path)
     before = contents(vector_set)
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        for name in ("move_to", "delete"):
-
-            def act(*arguments, real=getattr(Location, name)):  # noqa: B008
-                if next(steps) >= step:
-                    raise Killed
-                real(*arguments)
-
-            patch.setattr(Location, name, act)
+        kill_at(patch, step)
         compact(vector_set)
     assert sorted(set(contents(vector_set))) == before
     compact(vector_set)

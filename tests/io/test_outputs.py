@@ -1,14 +1,10 @@
 from contextlib import suppress
-from itertools import count
 
 import pytest
 
 from longnote.io.outputs import Output, read_summary
 from longnote.io.storage import Location
-
-
-class Killed(BaseException):
-    pass
+from tests.support.kills import Killed, kill_at
 
 
 def publish(output, version, names):
@@ -19,18 +15,6 @@ def publish(output, version, names):
 
 def contents(folder):
     return {name: (folder / name).read_bytes().decode() for name in folder.files(".part")}
-
-
-def kill_at(patch, step):
-    steps = count()
-    for name in ("move_to", "delete"):
-
-        def act(*arguments, real=getattr(Location, name)):  # noqa: B008
-            if next(steps) >= step:
-                raise Killed
-            real(*arguments)
-
-        patch.setattr(Location, name, act)
 
 
 @pytest.mark.parametrize("step", range(12))
