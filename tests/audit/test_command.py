@@ -127,6 +127,17 @@ def test_nights_check_new_notes_and_an_alert_stays_until_it_is_dismissed_or_move
     assert (set(review(out)["note_id"]), summary["alerts_dismissed"]) == ({"040-1", f"'{FORMULA}"}, 1)
 
 
+def test_an_alert_that_stays_below_the_threshold_does_not_raise_the_estimated_recall(audited, tmp_path):
+    _, out = audited
+    tonight = write_csv(tmp_path / "tonight.csv", TONIGHT)
+    night = {"append": True, "fitted": out / "audit/model"}
+    plain = longnote.audit(tonight, out=shutil.copytree(out, tmp_path / "plain"), **night)
+    confirmed = write_csv(tmp_path / "decisions.csv", [{"note_id": "009-0", "decision": "confirmed"}])
+    summary = longnote.audit(tonight, out=out, decisions=confirmed, **night)
+    assert summary["alerts"] == plain["alerts"] + 1
+    assert summary["estimate"] == pytest.approx(plain["estimate"], abs=0.01)
+
+
 def test_a_budget_makes_alerts_wait_and_a_later_copy_is_listed(audited, tmp_path):
     _, out = audited
     night = {"out": out, "append": True, "fitted": out / "audit/model"}
@@ -263,6 +274,7 @@ def test_similar_answers_for_all_for_one_and_for_a_text(audited, tiny_model, tmp
     assert note_of(13, 9) not in (out / "similar/summary.json").read_text()
 
 
+@pytest.mark.slow
 def test_fusion_is_a_system_of_the_study_on_the_same_pairs(audited, tiny_model):
     notes, out = audited
     encoder = {"encoder": "bert_te", "overflow": "slide", "model": tiny_model(), "pooling": "max"}

@@ -166,7 +166,9 @@ def _figures(queue: Queue, alerts: pd.DataFrame, listed: pd.DataFrame, checked: 
     estimator = Estimator(
         ranked, checked.model.swaps, queue.settings.misfile_rate, queue.cut, checked.share_searched
     )
-    count = min(int(listed.index.isin(scored.notes).sum()), len(ranked))
+    # An earlier alert stays listed however well it now fits. A new note that fitted as well would not be.
+    reach = queue.settings.budget or int(np.sum(ranked >= queue.cut))
+    count = min(int(listed.index.isin(scored.notes).sum()), reach, len(ranked))
     return {
         "notes_checked": int(np.sum(~np.isnan(scored.log_ratio))),
         "notes_not_checkable": int(np.sum(np.isnan(scored.log_ratio))),
