@@ -87,6 +87,21 @@ def _readable(path):
     return path.read_bytes().decode(errors="ignore")
 
 
+def test_small_work_lets_no_note_text_out(notes, tiny_model, tmp_path, capfd, caplog):
+    caplog.set_level(logging.DEBUG, "longnote")
+    out, model, query = tmp_path / "out", tiny_model(), f"like {MARKER}"
+    said = [longnote.embed(notes, out=out, model=model, encoder="bert_te")]
+    said += [command(out=out, model=model) for command in (longnote.audit, longnote.index)]
+    said.append(longnote.search(out=out, queries=pd.DataFrame({"query_id": ["1"], "text": [query]})))
+    for file in bad_files(tmp_path):
+        with pytest.raises(longnote.InputError) as failure:
+            longnote.ingest(file, out=out)
+        said.append(str(failure.getrepr(style="native", chain=True)))
+    assert MARKER not in "".join([repr(said), caplog.text, *capfd.readouterr()])
+    assert set() < holding_marker(out) <= {path for pattern in MAY_HOLD_TEXT for path in out.glob(pattern)}
+
+
+@pytest.mark.slow
 def test_no_command_lets_note_text_out(shared_ray, notes, tiny_model, tmp_path, capfd, caplog, monkeypatch):
     caplog.set_level(logging.DEBUG, "longnote")
     out, said, ran = tmp_path / "out", [], set()

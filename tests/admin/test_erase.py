@@ -155,6 +155,7 @@ def test_notes_that_were_set_aside_are_reached(tmp_path):
     assert not list(out.glob("set-aside/*"))
 
 
+@pytest.mark.slow
 def test_after_real_commands_nothing_of_the_patient_is_left_in_any_store_or_result(
     shared_ray, tiny_model, tmp_path
 ):

@@ -156,6 +156,7 @@ def test_one_run_at_a_time_writes_a_folder(cli, notes, out):
         assert "Another run" in cli("ingest", notes, "--out", out).err
 
 
+@pytest.mark.slow
 def test_a_workers_refusal_reaches_the_user_as_one_message(cli, notes, out, tiny_model, tmp_path):
     model = shutil.copytree(tiny_model(), tmp_path / "model")
     weights = load_file(model / "model.safetensors")

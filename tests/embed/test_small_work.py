@@ -68,6 +68,7 @@ def test_a_long_shortage_of_nodes_does_not_end_the_run(shared_ray, tiny_model, t
     assert limits == [-1]
 
 
+@pytest.mark.slow
 def test_a_failed_run_frees_its_workers_even_if_its_error_is_kept(
     shared_ray, tiny_model, tmp_path, monkeypatch
 ):

@@ -28,17 +28,10 @@ def table(out, name):
     return pd.read_csv(Path(out, "identify", f"{name}.csv"))
 
 
-@pytest.fixture(scope="module")
-def slice_of_table_2(shared_ray, tiny_model, tmp_path_factory):
+def run_slice(folder, model, *encoders):
     """The paper's job on a generated NOTEEVENTS, cut down to a few of its rows."""
-    folder = tmp_path_factory.mktemp("table2")
     write_noteevents(Location.parse(folder / "<b>NOTEEVENTS.csv.gz"), patients=30)
-    options = {
-        "encoder": ["bert_te_sliding", "han"],
-        "pooling": ["mean_max"],
-        "seeds": 2,
-        "model": tiny_model(),
-    }
+    options = {"encoder": list(encoders), "pooling": ["mean_max"], "seeds": 2, "model": model}
     options |= {"classifier": ["lr", "rf", "dt", "svm", "xgboost", "cosine"], "han_width": 8, "epochs": 2}
     options |= {
         "train_backbone": False,
@@ -47,6 +40,21 @@ def slice_of_table_2(shared_ray, tiny_model, tmp_path_factory):
         "notes": folder / "<b>NOTEEVENTS.csv.gz",
     }
     return folder / "out", options, longnote.identify(out=folder / "out", **options)
+
+
+@pytest.fixture(scope="module")
+def slice_of_table_2(shared_ray, tiny_model, tmp_path_factory):
+    return run_slice(tmp_path_factory.mktemp("table2"), tiny_model(), "bert_te_sliding")
+
+
+@pytest.fixture(scope="module")
+def slice_with_han(shared_ray, tiny_model, tmp_path_factory):
+    return run_slice(tmp_path_factory.mktemp("han"), tiny_model(), "bert_te_sliding", "han")
+
+
+@pytest.fixture
+def han_study(slice_with_han, tmp_path):
+    return shutil.copytree(slice_with_han[0], tmp_path / "out"), slice_with_han[1]
 
 
 @pytest.fixture
@@ -63,7 +71,7 @@ def test_the_metrics_are_those_of_the_predictions_and_all_systems_share_the_pair
     out, _ = study
     found, predictions = table(out, "metrics"), pd.read_parquet(out / "identify/predictions.parquet")
     assert list(found.columns[:11]) == [*KEYS, "accuracy", "precision", "recall", "f1", "auc"]
-    assert (len(found), set(found["status"])) == (2 * 6 * 2, {"done"})
+    assert (len(found), set(found["status"])) == (6 * 2, {"done"})
     pairs = pd.read_parquet(out / "identify/pairs.parquet").query("split == 'test'")
     for key, rows in predictions.groupby(KEYS):
         row = found.set_index(KEYS).loc[key]
@@ -94,8 +102,10 @@ def test_cosine_scores_follow_from_the_vectors_that_embed_exports(study, tiny_mo
         )
 
 
-def test_one_pass_serves_han_and_the_sliding_encoder(slice_of_table_2):
-    summary = slice_of_table_2[2]
+@pytest.mark.slow
+def test_one_pass_serves_han_and_the_sliding_encoder(slice_with_han):
+    summary = slice_with_han[2]
+    assert (summary["trials"], summary["trials_failed"]) == (2 * 6 * 2, 0)
     assert [(run["kind"], run["notes_encoded"]) for run in summary["encodings"]] == [
         ("segments", summary["notes"]),
         ("notes", 0),
@@ -127,11 +137,11 @@ def test_a_wider_grid_runs_only_what_is_new(study):
     out, options = study
     before = table(out, "metrics")
     wider = options | {"features": ["concat", "interaction"], "classifier": ["lr", "cosine"], "out": out}
-    assert longnote.identify(**wider, dry_run=True)["trials_left"] == 2 * 2
+    assert longnote.identify(**wider, dry_run=True)["trials_left"] == 2
     summary = longnote.identify(**wider)
-    assert (summary["trials"], summary["trials_run"]) == (2 * 3 * 2, 2 * 2)
+    assert (summary["trials"], summary["trials_run"]) == (3 * 2, 2)
     assert not any(run["notes_encoded"] for run in summary["encodings"])
-    assert len(table(out, "metrics").merge(before)) == 2 * 2 * 2
+    assert len(table(out, "metrics").merge(before)) == 2 * 2
 
 
 @pytest.mark.parametrize("change", [{"draws": 2}, {"stride": 100}, {"remove_marks": True}, {"rank": False}])
@@ -144,13 +154,14 @@ def test_a_changed_setting_reuses_no_stale_trial(study, change):
 @pytest.mark.parametrize(
     ("change", "left"), [({"han_width": 9}, 2 * 6), ({"learning_rate": 1}, 2 * 6), ({"htn_layers": 1}, 0)]
 )
-def test_a_setting_of_han_affects_its_trials_alone(study, change, left):
-    assert longnote.identify(out=study[0], dry_run=True, **study[1] | change)["trials_left"] == left
+@pytest.mark.slow
+def test_a_setting_of_han_affects_its_trials_alone(han_study, change, left):
+    assert longnote.identify(out=han_study[0], dry_run=True, **han_study[1] | change)["trials_left"] == left
 
 
 @pytest.mark.slow
-def test_htn_trains_its_backbone_on_two_workers(study):
-    out, options = study
+def test_htn_trains_its_backbone_on_two_workers(han_study):
+    out, options = han_study
     changes = {
         "encoder": "htn",
         "classifier": "cosine",
@@ -164,8 +175,8 @@ def test_htn_trains_its_backbone_on_two_workers(study):
 
 
 @pytest.mark.slow
-def test_two_workers_train_the_same_model_as_one(study):
-    out, options = study
+def test_two_workers_train_the_same_model_as_one(han_study):
+    out, options = han_study
     one = table(out, "training").query("seed == 0")["held_out_loss"].tolist()
     shutil.rmtree(out / "cache")
     longnote.identify(
@@ -175,6 +186,7 @@ def test_two_workers_train_the_same_model_as_one(study):
     assert one[-1] != pytest.approx(one[0], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_search_is_won_on_validation_and_a_failed_trial_is_reported(shared_ray, cli, themed, tmp_path):
     search = {"lr": {"C": [1e-3, 1e3]}, "xgboost": {"max_depth": -1}}
     config = tmp_path / "c.yaml"

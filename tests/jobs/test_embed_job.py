@@ -2,12 +2,14 @@ import json
 import shutil
 from zipfile import ZipFile
 
+import pytest
 from ray._private.runtime_env.packaging import create_package
 
 from tests.support.cluster import CHECKOUT
 from tests.support.files import letter_notes, read_vectors, write_csv
 
 
+@pytest.mark.slow
 def test_a_submitted_job_uses_both_nodes(two_nodes, tiny_model, tmp_path):
     # Enough work that the node whose worker starts later still gets some.
     rows = [row | {"text": row["text"] + f" {i} x" * 300} for i, row in enumerate(letter_notes(151, 50))]
@@ -19,6 +21,7 @@ def test_a_submitted_job_uses_both_nodes(two_nodes, tiny_model, tmp_path):
     assert len(read_vectors(tmp_path / "out")) == 151
 
 
+@pytest.mark.slow
 def test_on_a_cluster_without_gpus_the_wait_for_one_ends(two_nodes, tiny_model, tmp_path):
     notes = write_csv(tmp_path / "n.csv", letter_notes(2, 1))
     flags = ["--out", tmp_path / "out", "--model", tiny_model(), "--device", "gpu", "--wait-seconds", "1"]

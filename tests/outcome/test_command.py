@@ -94,6 +94,7 @@ def test_each_epoch_of_the_stream_has_every_sequence_once_wherever_it_is_cut():
     assert rows_at(2400, 5003, 2500, seed=0).tolist() == stream[2400:5003].tolist()
 
 
+@pytest.mark.slow
 def test_the_study_writes_its_contract(studied, folder):
     out = folder / "out/outcome"
     metrics = pd.read_csv(out / "metrics.csv")
@@ -118,6 +119,7 @@ def test_the_study_writes_its_contract(studied, folder):
     assert "night" not in page
 
 
+@pytest.mark.slow
 def test_a_rerun_runs_only_what_is_new_and_a_dry_run_nothing(studied, folder):
     before = snapshot(folder / "out")
     assert study(folder, dry_run=True, search={"tfidf": {"C": [1, 10, 3]}})["trials_left"] == 1
@@ -128,6 +130,7 @@ def test_a_rerun_runs_only_what_is_new_and_a_dry_run_nothing(studied, folder):
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.slow
 def test_predict_gives_the_studys_probabilities_from_a_copied_model(studied, folder, tmp_path, method):
     [model] = (folder / "out/outcome/models").glob(f"*-{method}-seed0")
     fitted = shutil.copytree(model, tmp_path / "model")
@@ -168,6 +171,7 @@ def test_the_bilstm_gets_the_chosen_snippets_of_each_example(tmp_path, keep):
     assert loaded == [[9], [1, 2] if keep == "first" else [2, 3]]
 
 
+@pytest.mark.slow
 def test_predict_scores_every_patient_by_default_and_names_a_wrong_folder(studied, cli, folder, tmp_path):
     models = folder / "out/outcome/models"
     arguments = ["predict", folder / "notes.csv", "--out", tmp_path, "--fitted"]
@@ -181,6 +185,7 @@ def test_predict_scores_every_patient_by_default_and_names_a_wrong_folder(studie
         assert (result.code, message in result.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_model_that_saw_test_patients_is_refused_unless_allowed(studied, folder, tmp_path):
     with pytest.raises(longnote.InputError, match=r"trained on \d+ of the \d+ test patients"):
         study(folder, test_share=0.5)

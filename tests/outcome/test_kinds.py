@@ -82,7 +82,12 @@ def test_each_method_learns_each_kind(method, kind, tmp_path):
 
 @pytest.mark.parametrize(
     ("method", "kind"),
-    [("tfidf", "binary"), ("xgboost", "multiclass"), ("rcnn", "survival"), ("stack", "numeric")],
+    [
+        ("tfidf", "binary"),
+        ("xgboost", "multiclass"),
+        ("rcnn", "survival"),
+        pytest.param("stack", "numeric", marks=pytest.mark.slow),
+    ],
 )
 def test_covariates_add_to_any_method(method, kind, tmp_path):
     split = split_of(kind)

@@ -93,6 +93,7 @@ def test_unigram_perplexity_by_hand():
 
 
 @pytest.mark.cluster
+@pytest.mark.slow
 def test_two_workers_in_pieces_take_the_steps_of_one_with_the_whole_batch(tiny_model, tmp_path):
     """For pretraining, and for an outcome network."""
     alone = both(Hooks(), tiny_model("xlnet"), 8)

@@ -261,6 +261,7 @@ def test_the_vector_index_gives_the_hits_of_an_exhaustive_search(out, index, mon
     assert len(indexed.search("zebra", 12, category="nursing")) == 12
 
 
+@pytest.mark.slow
 def test_vectors_that_are_too_alike_to_cluster_are_searched_without_an_index(tmp_path, caplog):
     made, count = tables.IndexTables(Location.parse(tmp_path)), 70_000
     rows = {
