@@ -40,6 +40,7 @@ def addresses_of(processes):
     return addresses
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_and_ray_stays_on_loopback_and_ends_with_the_command(tiny_model, tmp_path):
     rows = [row | {"text": row["text"] + f" {i} x" * 300} for i, row in enumerate(letter_notes(60, 30))]
     out, mark = tmp_path / "out", uuid.uuid4().hex

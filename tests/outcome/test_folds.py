@@ -26,6 +26,7 @@ def out(shared_ray, tiny_model, tmp_path_factory):
     return folder / "outcome"
 
 
+@pytest.mark.slow
 def test_each_example_is_predicted_once_and_the_metrics_are_of_those_predictions(out):
     predictions = pd.read_parquet(out / "predictions.parquet")
     metrics = pd.read_csv(out / "metrics.csv").set_index(["outcome", "method"])
@@ -41,6 +42,7 @@ def test_each_example_is_predicted_once_and_the_metrics_are_of_those_predictions
         assert metrics.loc[(outcome, method), name] == pytest.approx(measure(rows))
 
 
+@pytest.mark.slow
 def test_the_report_leads_with_what_the_notes_add_and_names_the_telling_words(out):
     added = pd.read_csv(out / "comparisons.csv").query("method_b == 'covariates'")
     assert len(added) == 6 and (added["ci_low"] > 0).all()
@@ -53,6 +55,7 @@ def test_the_report_leads_with_what_the_notes_add_and_names_the_telling_words(ou
 
 
 @pytest.mark.parametrize(("name", "column"), [("dead-stack", "risk"), ("stay-tfidf", "prediction")])
+@pytest.mark.slow
 def test_the_model_of_everyone_predicts_for_new_patients_and_asks_for_its_covariates(
     out, tmp_path, name, column
 ):
@@ -78,6 +81,7 @@ def test_the_model_of_everyone_predicts_for_new_patients_and_asks_for_its_covari
 
 
 @pytest.mark.parametrize(("name", "column"), [("dead-tfidf", "risk"), ("grade-stack", "probability")])
+@pytest.mark.slow
 def test_removing_the_top_sentences_of_a_long_chart_moves_its_score_more_than_removing_others(
     out, name, column
 ):
