@@ -67,11 +67,16 @@ def themed(tmp_path):
     return write_csv(tmp_path / "themed.csv", themed_notes(60))
 
 
-def test_the_metrics_are_those_of_the_predictions_and_all_systems_share_the_pairs(study):
-    out, _ = study
+@pytest.mark.parametrize(
+    ("name", "trials"), [("study", 6 * 2), pytest.param("han_study", 2 * 6 * 2, marks=pytest.mark.slow)]
+)
+def test_the_metrics_are_those_of_the_predictions_and_all_systems_share_the_pairs(
+    shared_ray, request, name, trials
+):
+    out, _ = request.getfixturevalue(name)
     found, predictions = table(out, "metrics"), pd.read_parquet(out / "identify/predictions.parquet")
     assert list(found.columns[:11]) == [*KEYS, "accuracy", "precision", "recall", "f1", "auc"]
-    assert (len(found), set(found["status"])) == (6 * 2, {"done"})
+    assert (len(found), set(found["status"])) == (trials, {"done"})
     pairs = pd.read_parquet(out / "identify/pairs.parquet").query("split == 'test'")
     for key, rows in predictions.groupby(KEYS):
         row = found.set_index(KEYS).loc[key]
