@@ -53,13 +53,19 @@ class StagedCorpus:
         return Corpus(self.output.folder)
 
 
-def stage_corpus(settings: CorpusSettings, workspace: Workspace) -> StagedCorpus:
-    """Read the notes that the settings name. Without any, take the folder's corpus."""
+def stage_corpus(settings: CorpusSettings, workspace: Workspace, keep: bool = True) -> StagedCorpus:
+    """Read the notes that the settings name. Without any, take the folder's corpus.
+
+    Without `keep`, the notes last for this run only, unless the user asks for more or the folder has no corpus.
+    """
     started = time.perf_counter()
     output = workspace.output("ingest")
     earlier = Corpus.open(output.folder)
     if settings.notes is not None:
         staged = _read(settings.notes, earlier, settings, workspace)
+        if earlier is not None and not keep and not settings.append:
+            digest = (read_summary(earlier.folder) or {})["digest"]
+            staged = StagedCorpus(staged.draft, staged.summary, digest)
     elif earlier is not None:
         staged = _select(earlier, settings, workspace)
     else:
