@@ -3,5 +3,5 @@
 from functools import cache
 from importlib.metadata import version
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 library_version = cache(version)

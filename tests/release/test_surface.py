@@ -7,12 +7,18 @@ import pytest
 
 import longnote
 from tests.release.outputs import FIXTURES, run_cheaply, shape_of
+from tests.release.releases import copy_of
 
 SURFACE = json.loads((FIXTURES / "surface.json").read_text())
 COMMANDS = SURFACE["commands"]
 # `status` takes any command's config, so it refuses no key.
 STRICT = [command for command in COMMANDS if command != "status"]
 UNKNOWN = "no_such_setting"
+
+
+@pytest.fixture
+def given(tmp_path):
+    return copy_of("3d92929", tmp_path / "given")
 
 
 @pytest.fixture(autouse=True)

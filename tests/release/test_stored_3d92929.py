@@ -1,4 +1,4 @@
-"""What the release stored still opens, and gives what it gave. Only the public surface is used."""
+"""What commit 3d92929 stored still opens, and gives what it gave. Only the public surface is used."""
 
 import json
 import shutil
@@ -8,30 +8,23 @@ import pytest
 from scipy.special import logit
 
 import longnote
-from tests.release.outputs import FIXTURES, METHODS
+from tests.release.releases import FIXTURES, assert_holds, copy_of, encoding, notes_of
 from tests.support.files import assert_same_vectors, read_rows, read_vectors, write_csv
 
-RELEASED = FIXTURES / "run"
-RESULTS = json.loads((FIXTURES / "results.json").read_text())
+RELEASED = FIXTURES / "3d92929/run"
+RESULTS = json.loads((FIXTURES / "3d92929/results.json").read_text())
 CORPUS = json.loads((RELEASED / "corpus/summary.json").read_text())
+PAPER = {"encoder": "bert_te_sliding", "pooling": "mean_max"}
 
 
-def notes_of(run):
-    return {row["note_id"]: row for row in read_rows(run / "corpus/notes")}
-
-
-def assert_holds(found, expected):
-    """Later releases may add keys."""
-    assert {key: found[key] for key in expected} == expected
+@pytest.fixture
+def given(tmp_path):
+    return copy_of("3d92929", tmp_path / "given")
 
 
 def assert_released_vectors(run, tolerance):
     for level in ("notes", "patients"):
         assert_same_vectors(read_vectors(run, level), read_vectors(RELEASED, level), tolerance)
-
-
-def encoding(given):
-    return {"model": given / "encoder", "device": "cpu"}
 
 
 def test_the_corpus_keeps_its_digest_when_a_note_is_sent_again(given):
@@ -52,14 +45,14 @@ def test_the_corpus_takes_an_append_and_keeps_its_notes(given):
 def test_embed_finds_every_vector_in_the_store(given):
     """The store's key holds the version of sentencex, so this needs the release's: 1.0.32."""
     shutil.rmtree(given / "run/embed")
-    summary = longnote.embed(given / "notes.csv", out=given / "run", **encoding(given))
+    summary = longnote.embed(given / "notes.csv", out=given / "run", **PAPER, **encoding(given))
     assert (summary["notes_encoded"], summary["notes_reused"]) == (0, CORPUS["notes"])
     assert summary["corpus_digest"] == CORPUS["digest"]
     assert_released_vectors(given / "run", 1e-6)
 
 
 def test_a_fresh_encoding_gives_the_same_vectors(given):
-    summary = longnote.embed(given / "notes.csv", out=given / "fresh", **encoding(given))
+    summary = longnote.embed(given / "notes.csv", out=given / "fresh", **PAPER, **encoding(given))
     assert summary["notes_encoded"] == CORPUS["notes"]
     assert_released_vectors(given / "fresh", 1e-4)
 
@@ -96,14 +89,14 @@ def test_the_matcher_gives_the_same_alerts_and_the_decisions_stand(given):
     assert listed["decision"].dropna().to_dict() == {decided["confirmed"]: "confirmed"}
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ["tfidf", "xgboost", "lstm", "bert"])
 def test_a_saved_model_gives_the_same_probabilities(given, method):
     run = given / "run"
     fitted = run / f"outcome/models/died-{method}-seed0"
     longnote.predict(given / "notes.csv", fitted=fitted, examples=given / "labels.csv", out=run, device="cpu")
     found, expected = (
         pd.read_parquet(path).sort_values("patient_id", ignore_index=True)
-        for path in (run / "predict/predictions.parquet", FIXTURES / f"predictions/{method}.parquet")
+        for path in (run / "predict/predictions.parquet", given / f"predictions/{method}.parquet")
     )
     assert expected["probability"].std() > 5e-4  # far above the tolerance, or a constant would pass
     pd.testing.assert_frame_equal(found[expected.columns], expected, rtol=0, atol=1e-5)

@@ -1,7 +1,7 @@
-"""Write the fixtures. Run it with the released version, never to make a failing test pass.
+"""Write the shared inputs, and the fixtures of commit 3d92929. Never run it to make a failing test pass.
 
-It imports that version's modules, so copy this folder into a checkout of commit 3d92929, and there run
-`python -m tests.release.write_fixtures`. All notes and tables are generated.
+It imports that version's modules, so copy this folder into a checkout of that commit, and there run
+`python -m tests.release.write_3d92929`. All notes and tables are generated.
 """
 
 import json
