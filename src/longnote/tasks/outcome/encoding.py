@@ -8,7 +8,7 @@ from longnote.io.database import open_database
 from longnote.io.workspace import Workspace
 from longnote.tasks.outcome.examples import Examples
 from longnote.tasks.outcome.inputs import Inputs, corpus_to_encode, recipe_of
-from longnote.tasks.outcome.settings import MethodSettings
+from longnote.tasks.outcome.method_settings import MethodSettings
 
 
 def encode_inputs(

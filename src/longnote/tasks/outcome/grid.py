@@ -5,13 +5,10 @@ from dataclasses import dataclass, field
 
 from longnote.errors import InputError
 from longnote.evaluation.trials import NO_MODEL, BaseTrial
-from longnote.tasks.outcome.kinds import Binary
-from longnote.tasks.outcome.labels import Outcome
+from longnote.tasks.outcome.kinds import Binary, Outcome
+from longnote.tasks.outcome.method_settings import MethodSettings
 from longnote.tasks.outcome.methods import method_named
-from longnote.tasks.outcome.settings import (
-    MethodSettings,
-    OutcomeStudySettings,
-)
+from longnote.tasks.outcome.settings import OutcomeStudySettings
 from longnote.tasks.outcome.splits import fold_names
 from longnote.training.classifiers import Parameters, check_parameters
 from longnote.training.search import expand

@@ -19,8 +19,8 @@ from longnote.io.storage import Location
 from longnote.io.store import Kind
 from longnote.schema import Floats
 from longnote.tasks.outcome.examples import Examples, write_texts
+from longnote.tasks.outcome.method_settings import MethodSettings
 from longnote.tasks.outcome.methods import method_named
-from longnote.tasks.outcome.settings import MethodSettings
 from longnote.training.documents import snippet_recipe
 from longnote.training.sequences import StoredSegments
 

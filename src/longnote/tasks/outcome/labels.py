@@ -13,7 +13,7 @@ from longnote.errors import InputError, list_labels
 from longnote.io.database import Database
 from longnote.tasks.outcome.columns import MOST_GROUPS, choose_columns, is_mostly_binary
 from longnote.tasks.outcome.covariates import check_covariates
-from longnote.tasks.outcome.kinds import Binary, Kind, Multiclass, Numeric, Survival
+from longnote.tasks.outcome.kinds import Binary, Kind, Multiclass, Numeric, Outcome, Survival
 from longnote.tasks.outcome.settings import LabelSettings, PredictSettings
 from longnote.tasks.outcome.values import (
     as_categories,
@@ -28,15 +28,6 @@ log = logging.getLogger(__name__)
 KNOWN_LABEL = "(label)"
 _MOST_CLASSES, _LONGEST_CLASS = 100, 60
 _BINARY = "Use 1 or 0, true or false, yes or no, or nothing for an unknown label"
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What to predict. Its label lies in the column of its name."""
-
-    name: str
-    kind: Kind
-    time_column: str | None = None
 
 
 @dataclass(frozen=True)

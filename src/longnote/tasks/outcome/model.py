@@ -29,11 +29,12 @@ from longnote.tasks.outcome.examples import Examples, select_examples, with_keys
 from longnote.tasks.outcome.inputs import Inputs, corpus_to_encode, recipe_of
 from longnote.tasks.outcome.kinds import kind_from
 from longnote.tasks.outcome.labels import rows_to_score
+from longnote.tasks.outcome.method_settings import MethodSettings
 from longnote.tasks.outcome.methods import COVARIATES, METHODS, method_named
 from longnote.tasks.outcome.offsets import whole_outputs
 from longnote.tasks.outcome.saved import CARD, SavedModel
 from longnote.tasks.outcome.sentences import Chart, telling_sentences
-from longnote.tasks.outcome.settings import MethodSettings, PredictSettings
+from longnote.tasks.outcome.settings import PredictSettings
 
 log = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ import pandas as pd
 
 from longnote.schema import Scores
 from longnote.tasks.outcome.inputs import covariate_inputs
+from longnote.tasks.outcome.method_settings import MethodSettings
 from longnote.tasks.outcome.methods import COVARIATES, method_named
 from longnote.tasks.outcome.methods.base import Method, Training
 from longnote.tasks.outcome.saved import FittedWeights
-from longnote.tasks.outcome.settings import MethodSettings
 from longnote.tasks.outcome.splits import LabelledSplit
 
 

@@ -13,8 +13,7 @@ from torch import Tensor
 from longnote.corpus.splits import Holdout, shuffled, split_patients
 from longnote.errors import InputError
 from longnote.schema import Indices, Scores
-from longnote.tasks.outcome.kinds import Binary, Kind
-from longnote.tasks.outcome.labels import Outcome
+from longnote.tasks.outcome.kinds import Binary, Kind, Outcome
 
 EVERYONE = -1  # in place of a fold, for the model that no patient is kept from
 _VALIDATION_SHARE = 1 / 9

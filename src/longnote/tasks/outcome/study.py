@@ -18,9 +18,10 @@ from longnote.io.storage import Location
 from longnote.tasks.outcome.examples import Examples
 from longnote.tasks.outcome.grid import Trial
 from longnote.tasks.outcome.inputs import recipe_of
+from longnote.tasks.outcome.method_settings import TUNING
 from longnote.tasks.outcome.methods import method_named
 from longnote.tasks.outcome.saved import SavedModel
-from longnote.tasks.outcome.settings import TUNING, OutcomeSettings
+from longnote.tasks.outcome.settings import OutcomeSettings
 from longnote.tasks.outcome.splits import LabelledSplit
 from longnote.training import tfidf
 

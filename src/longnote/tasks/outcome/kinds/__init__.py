@@ -1,5 +1,6 @@
 """The kinds of outcome. A kind is one class in a file of this folder, and one entry here."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from longnote.tasks.outcome.kinds.base import Kind
@@ -9,6 +10,15 @@ from longnote.tasks.outcome.kinds.numeric import Numeric
 from longnote.tasks.outcome.kinds.survival import Survival
 
 KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in (Binary, Multiclass, Numeric, Survival)}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What to predict. Its label lies in the column of its name."""
+
+    name: str
+    kind: Kind
+    time_column: str | None = None
 
 
 def kind_from(name: str = Binary.name, **state: Any) -> Kind:

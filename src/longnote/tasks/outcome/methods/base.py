@@ -8,9 +8,9 @@ import numpy as np
 from torch import nn
 
 from longnote.schema import Indices, Scores
+from longnote.tasks.outcome.method_settings import MethodSettings
 from longnote.tasks.outcome.methods.objective import OutcomeObjective
 from longnote.tasks.outcome.saved import FittedWeights
-from longnote.tasks.outcome.settings import MethodSettings
 from longnote.tasks.outcome.splits import LabelledSplit
 from longnote.training.classifiers import Parameters
 from longnote.training.loop import Hooks

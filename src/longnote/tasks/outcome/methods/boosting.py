@@ -11,9 +11,9 @@ from sklearn.preprocessing import StandardScaler
 
 from longnote.encoders.catalog import ENCODERS
 from longnote.schema import Floats, Indices, Scores
+from longnote.tasks.outcome.method_settings import MethodSettings
 from longnote.tasks.outcome.methods.base import Method, Training
 from longnote.tasks.outcome.saved import FittedWeights
-from longnote.tasks.outcome.settings import MethodSettings
 from longnote.tasks.outcome.splits import LabelledSplit
 from longnote.training.classifiers import Parameters, boost_here, fit_booster
 from longnote.training.matrices import Matrix

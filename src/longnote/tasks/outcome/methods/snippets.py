@@ -10,6 +10,7 @@ import torch
 from longnote.encoders.catalog import BERT, XLNET
 from longnote.encoders.segments import Segmenter
 from longnote.schema import Scores
+from longnote.tasks.outcome.method_settings import TUNING, MethodSettings, SequenceSettings
 from longnote.tasks.outcome.methods.base import Method, Training
 from longnote.tasks.outcome.methods.objective import OutcomeObjective, network_outputs
 from longnote.tasks.outcome.methods.recurrent import outputs_of
@@ -20,7 +21,6 @@ from longnote.tasks.outcome.methods.snippet_networks import (
     SnippetSequence,
 )
 from longnote.tasks.outcome.saved import FittedWeights
-from longnote.tasks.outcome.settings import TUNING, MethodSettings, SequenceSettings
 from longnote.tasks.outcome.splits import LabelledSplit
 from longnote.training.documents import pieces_of
 from longnote.training.loop import Hooks

@@ -10,10 +10,10 @@ from sklearn.linear_model import LogisticRegression
 from longnote.errors import InputError
 from longnote.schema import Scores
 from longnote.tasks.outcome.kinds import Binary
+from longnote.tasks.outcome.method_settings import MethodSettings
 from longnote.tasks.outcome.methods.base import Method, Training
 from longnote.tasks.outcome.methods.linear import Loss, fit_linear, linear_influence
 from longnote.tasks.outcome.saved import FittedWeights
-from longnote.tasks.outcome.settings import MethodSettings
 from longnote.training.documents import pieces_of
 from longnote.training.tfidf import OPTIONS
 

@@ -12,11 +12,11 @@ from torch import Tensor, nn
 
 from longnote.encoders.sentences import split_sentences
 from longnote.schema import Indices, Scores
+from longnote.tasks.outcome.method_settings import MethodSettings, WordSettings
 from longnote.tasks.outcome.methods.base import Method, Training
 from longnote.tasks.outcome.methods.objective import network_outputs
 from longnote.tasks.outcome.methods.recurrent import all_states, final_states, outputs_of, predictor
 from longnote.tasks.outcome.saved import FittedWeights
-from longnote.tasks.outcome.settings import MethodSettings, WordSettings
 from longnote.training.layers import Pool, RecurrentLevel, dense_tanh, padded
 from longnote.training.steps import device_of
 

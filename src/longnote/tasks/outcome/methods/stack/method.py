@@ -11,6 +11,7 @@ from scipy import sparse
 from longnote.matcher.settings import default_model
 from longnote.schema import Floats, Scores
 from longnote.tasks.outcome.covariates import CovariateCoding
+from longnote.tasks.outcome.method_settings import MethodSettings
 from longnote.tasks.outcome.methods.base import Chosen, Method, Source, Training
 from longnote.tasks.outcome.methods.boosting import boosted_outputs, tree_influence
 from longnote.tasks.outcome.methods.linear import linear_influence, linear_outputs
@@ -23,7 +24,6 @@ from longnote.tasks.outcome.methods.stack.terms import (
     weigh,
 )
 from longnote.tasks.outcome.saved import FittedWeights
-from longnote.tasks.outcome.settings import MethodSettings
 from longnote.training.matrices import Matrix, deviations
 
 _TREES, _JOINT, _SPARSE = "covariate_trees", "words_and_covariates", "few_"
