@@ -23,6 +23,9 @@ settings.load_profile("seeded")
 # Tiny models gain nothing from threads, and lose much while Ray's workers hold the cores.
 torch.set_num_threads(1)
 
+# Ray's workers give way to other processes, and would starve beside the other tests.
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
+
 # The tests must never reach a developer's own cluster.
 os.environ.pop("RAY_ADDRESS", None)
 

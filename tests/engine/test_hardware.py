@@ -47,7 +47,9 @@ def test_under_kuberay_the_autoscalers_own_limits_size_a_sweep_before_any_gpu_is
     monkeypatch.setattr(ray_internals.state.state, "get_cluster_config", lambda: config)
     monkeypatch.setattr(cluster, "is_embedded", bool)
     monkeypatch.setattr(cluster.ray, "nodes", lambda: [{"Alive": True, "Resources": HEAD}])
-    assert WorkerGroup.choose(ClusterSettings(), 1) == WorkerGroup(1, {"CPU": 1, "GPU": 1}, at_once=5)
+    assert WorkerGroup.choose(ClusterSettings(), cluster.cluster_capacity(), 1) == WorkerGroup(
+        1, {"CPU": 1, "GPU": 1}, at_once=5
+    )
 
 
 BERT_BASE = SimpleNamespace(flops_per_token=170e6, vocabulary=30_522, width=768)

@@ -3,8 +3,8 @@
 import logging
 import os
 
-from longnote.engine.runtime import ray_runtime
-from longnote.engine.sweep import run_on_tune
+from longnote.engine.on_demand import Runtime
+from longnote.engine.sweep import attempt_trials
 from longnote.errors import SHOW_ERRORS
 from longnote.io.storage import Location
 from tests.support.host import state
@@ -20,9 +20,9 @@ def test_a_sweep_leaves_the_host_as_it_was_and_logs_a_shown_message_without_retu
     for name in ("ray", "ray.data", "ray.train", "ray.tune", "transformers"):
         caplog.set_level(logging.INFO, name)
     before = state()
-    with ray_runtime():
+    with Runtime() as runtime:
         assert not logging.getLogger("ray.tune").isEnabledFor(logging.ERROR)
-        failures = run_on_tune(quote, ["confided"], [{"CPU": 1}], 1, Location.parse(tmp_path))
+        failures = attempt_trials(runtime, quote, ["confided"], [{"CPU": 1}], 1, Location.parse(tmp_path))
     assert state() == before
     assert "ValueError" in failures["confided"] and "confided" not in failures["confided"]
     assert "confided" in caplog.text

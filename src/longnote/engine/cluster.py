@@ -11,8 +11,8 @@ import yaml
 from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from longnote.engine.hardware import Capacity
-from longnote.engine.ray_internals import autoscaler_node_types, is_embedded
+from longnote.engine.hardware import Capacity, advice_for, in_words
+from longnote.engine.ray_internals import autoscaler_node_types, cpus_of_machine, is_embedded
 from longnote.errors import InputError, reason_of
 from longnote.io.storage import Location
 
@@ -31,6 +31,13 @@ def cluster_capacity() -> Capacity:
     )
 
 
+def machine_capacity(cpus: int | None) -> Capacity:
+    """What an embedded Ray would have, given --cpus."""
+    import torch
+
+    return Capacity([{"CPU": cpus or cpus_of_machine(), "GPU": torch.cuda.device_count()}], {})
+
+
 def node_types_in(cluster_file: Path) -> list[tuple[dict[str, float], int]]:
     """Each node type's resources and most nodes, from the file that `ray up` leaves on the head.
 
@@ -45,14 +52,8 @@ def node_types_in(cluster_file: Path) -> list[tuple[dict[str, float], int]]:
 
 def wait_for(resources: dict[str, float], seconds: float, count: int = 1) -> None:
     """Return once the cluster can schedule `count` such workers. Asking is what makes an autoscaler add a node."""
-    capacity = cluster_capacity()
-    request = " and ".join(f"{amount:g} {name}" for name, amount in resources.items())
-    fits_now = any(all(node.get(name, 0) >= n for name, n in resources.items()) for node in capacity.nodes)
-    limits = capacity.autoscaled
-    may_fit_later = limits is None or all(limits.get(name, 0) >= n for name, n in resources.items())
-    advice = "Add such a node, or use --device cpu." if "GPU" in resources else "Add such a node."
-    if not fits_now and not may_fit_later:
-        raise InputError(f"No node has {request} for a worker, and none can be started. {advice}")
+    cluster_capacity().check_fits(resources)
+    request = in_words(resources)
     wanted = f"a node with {request}" if count == 1 else f"{count} workers' room, {request} each,"
     group = placement_group([resources] * count)
     try:
@@ -60,7 +61,8 @@ def wait_for(resources: dict[str, float], seconds: float, count: int = 1) -> Non
             log.info("Waiting up to %g s for %s to be free.", seconds, wanted)
             if not group.wait(max(seconds - 5, 0.1)):
                 raise InputError(
-                    f"The cluster did not have {wanted} free within {seconds:g} s. {advice} Or raise --wait-seconds."
+                    f"The cluster did not have {wanted} free within {seconds:g} s. "
+                    f"{advice_for(resources)} Or raise --wait-seconds."
                 )
     finally:
         remove_placement_group(group)

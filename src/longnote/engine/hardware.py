@@ -36,6 +36,17 @@ class Capacity:
         nodes = [node for node in [*self.nodes, *self.node_types] if node.get("GPU")]
         return max(min((int(node.get("CPU", 0) // node["GPU"]) for node in nodes), default=1), 1)
 
+    def check_fits(self, resources: dict[str, float]) -> None:
+        """Refuse a worker that no node has room for, if no such node can be started either."""
+        if self.autoscaled is None:
+            return
+        for available in [*self.nodes, self.autoscaled]:
+            if all(available.get(name, 0) >= amount for name, amount in resources.items()):
+                return
+        raise InputError(
+            f"No node has {in_words(resources)} for a worker, and none can be started. {advice_for(resources)}"
+        )
+
     def now(self, resource: str, each: int = 1) -> int:
         """How many workers that need `each` of this resource fit on the running nodes."""
         return sum(int(node.get(resource, 0) // each) for node in self.nodes)
@@ -89,6 +100,15 @@ class Workers:
 
 def uses_gpus(settings: ClusterSettings, capacity: Capacity) -> bool:
     return settings.device == "gpu" or (settings.device == "auto" and capacity.at_most("GPU") > 0)
+
+
+def in_words(resources: dict[str, float]) -> str:
+    return " and ".join(f"{amount:g} {name}" for name, amount in resources.items())
+
+
+def advice_for(resources: dict[str, float]) -> str:
+    """What to do about a worker that finds no node."""
+    return "Add such a node, or use --device cpu." if "GPU" in resources else "Add such a node."
 
 
 def _counts(

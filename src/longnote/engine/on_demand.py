@@ -1,4 +1,4 @@
-"""Start Ray only once there is enough work to repay its start. Until then, nothing here imports it."""
+"""Start Ray only once there is enough work to repay its start. Importing this module does not import it."""
 
 import os
 import sys
@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any, Self, TypeVar
 
+from longnote.engine.hardware import Capacity
 from longnote.sharding import in_process
 
 T = TypeVar("T")
@@ -26,7 +27,9 @@ class Runtime(ExitStack):
 
     def __init__(self, cpus: int | None = None, is_started: bool = False) -> None:
         super().__init__()
-        self.cpus, self.is_started, self.seconds_to_start = cpus, is_started, 0.0
+        self.cpus = cpus
+        self.is_started = is_started
+        self.seconds_to_start = 0.0
 
     def __enter__(self) -> Self:
         if has_cluster():
@@ -35,12 +38,22 @@ class Runtime(ExitStack):
 
     def start(self) -> None:
         """Have Ray until the end of the `with` block."""
-        started, excepthook = time.perf_counter(), sys.excepthook
+        if self.is_started:
+            return
+        started = time.perf_counter()
+        excepthook = sys.excepthook
         from longnote.engine.runtime import ray_runtime
 
         sys.excepthook = excepthook  # importing Ray replaces it
         self.enter_context(ray_runtime(self.cpus))
-        self.is_started, self.seconds_to_start = True, time.perf_counter() - started
+        self.is_started = True
+        self.seconds_to_start = time.perf_counter() - started
+
+    def capacity(self) -> Capacity:
+        """What the cluster has, or what the embedded Ray would have. Asking does not start it."""
+        from longnote.engine.cluster import cluster_capacity, machine_capacity
+
+        return cluster_capacity() if self.is_started else machine_capacity(self.cpus)
 
     def map(self, work: Callable[[Any, Any], T], shared: Any, shards: Sequence[Any]) -> Iterator[T]:
         """Yield `work(shared, shard)` for each shard, in order: in this process if they are few, else on Ray."""

@@ -1,27 +1,26 @@
-"""Run a list of trials with Ray Tune.
+"""Run a list of trials: in this process if they are few and small, and else with Ray Tune.
 
 A trial saves its own result under a hash of all that decides it, and the caller passes only those that
 have none. So Tune's own state is never needed: a killed sweep resumes, and a wider grid runs what is new.
 """
 
-import io
 import logging
 import time
-import warnings
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import redirect_stdout
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from itertools import count
+from typing import Generic, TypeVar
 
 import pandas as pd
-from ray import tune
 
-from longnote.engine.host import quiet_libraries
-from longnote.engine.ray_internals import ending_interrupted_trials
-from longnote.engine.runtime import environment
-from longnote.errors import InputError, RedactedError, redacted, without_shown
+from longnote.corpus.parts import Corpus
+from longnote.engine.cluster import check_shared, wait_for
+from longnote.engine.on_demand import Runtime
+from longnote.engine.trials import run_in_process
+from longnote.errors import without_shown
 from longnote.evaluation.trials import BaseTrial
 from longnote.io.storage import Location
+from longnote.io.workspace import Workspace
 from longnote.progress import progress
 
 log = logging.getLogger(__name__)
@@ -31,8 +30,24 @@ T = TypeVar("T", bound=BaseTrial)
 # What a trial reserves if Ray Train does its work: holding a CPU could leave the workers without one.
 WAITING_TRIAL = [{"memory": 1.0}]
 _LOST_RESULT = "Its result was damaged after it was written."
-_RETRIES_AFTER_A_CRASH = 2
 _SECONDS_OF_NFS_CACHE = 65
+_MOST_TRIALS_HERE = 100
+_MOST_TEXT_BYTES_HERE = 50_000_000  # summed over the trials
+
+
+def prepare_for_trials(
+    runtime: Runtime, workspace: Workspace, trials: int, notes: Corpus, cpus_each: int, wait_seconds: float
+) -> None:
+    """Start Ray if this many trials on these notes repay it, and refuse what could not run them."""
+    resources: dict[str, float] = {"CPU": cpus_each}
+    runtime.capacity().check_fits(resources)
+    is_large = trials > _MOST_TRIALS_HERE or trials * notes.text_bytes() > _MOST_TEXT_BYTES_HERE
+    # A trial may be what killed the last run. On Tune, it takes only its own worker with it.
+    if is_large or (trials and workspace.follows_a_kill):
+        runtime.start()
+    if runtime.is_started:
+        wait_for(resources, wait_seconds)
+        check_shared(workspace.scratch)  # after the wait, since an autoscaler may have had no worker up
 
 
 @dataclass
@@ -41,6 +56,7 @@ class Sweep(Generic[T]):
 
     result_file: Callable[[T], Location]  # a table, which a trial writes last
     scratch: Location
+    runtime: Runtime = field(default_factory=Runtime)
     failures: dict[T, str] = field(default_factory=dict)
     trials_run: int = 0
     _results: dict[T, pd.DataFrame] = field(default_factory=dict)
@@ -64,7 +80,7 @@ class Sweep(Generic[T]):
         left = [trial for trial in self.unfinished(trials) if trial not in self.failures]
         if trials:
             log.info("%d trials were done before; %d are left to run.", len(trials) - len(left), len(left))
-        failures = run_on_tune(work, left, bundles, at_once, self.scratch)
+        failures = attempt_trials(self.runtime, work, left, bundles, at_once, self.scratch)
         wait_until_visible([self.result_file(trial) for trial in left if trial not in failures])
         self.failures |= {trial: failures.get(trial, _LOST_RESULT) for trial in self.unfinished(left)}
         self.trials_run += len(left)
@@ -83,8 +99,9 @@ class Sweep(Generic[T]):
 
     def log_ending(self, folder: Location) -> None:
         """Say where the report is, and whether trials failed."""
-        if count := len(self.failures):
-            log.warning("%d trials failed; see %s. A rerun tries them again.", count, folder / "failures.csv")
+        if self.failures:
+            table = folder / "failures.csv"
+            log.warning("%d trials failed; see %s. A rerun tries them again.", len(self.failures), table)
         log.info("The report is %s.", folder / "report.html")
 
 
@@ -95,63 +112,33 @@ def wait_until_visible(files: list[Location]) -> None:
         time.sleep(0.5)
 
 
-def run_on_tune(
-    run: Callable[[T], None],
+def attempt_trials(
+    runtime: Runtime,
+    work: Callable[[T], None],
     trials: Sequence[T],
     bundles: list[dict[str, float]],
     at_once: int | None,
     scratch: Location,
 ) -> dict[T, str]:
-    """Run each trial, and return why any failed. `bundles` holds a trial's own resources, then its workers'."""
+    """Run each trial, on Tune if Ray has been started, and return why any failed.
+
+    `bundles` holds a trial's own resources, then its workers'.
+    """
     if not trials:
         return {}
-    trainable = tune.with_parameters(_run_one, run=run, trials=trials)
-    quiet = {"TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "TUNE_DISABLE_SIGINT_HANDLER": "1"}
-    with (
-        progress("Trials", len(trials)) as advance,
-        environment(quiet),
-        warnings.catch_warnings(action="ignore"),
-        redirect_stdout(io.StringIO()),
-        ending_interrupted_trials(),
-    ):
-        results = tune.Tuner(
-            tune.with_resources(trainable, tune.PlacementGroupFactory(bundles)),
-            param_space={"position": tune.grid_search(list(range(len(trials))))},
-            tune_config=tune.TuneConfig(reuse_actors=True, max_concurrent_trials=at_once),
-            run_config=tune.RunConfig(
-                storage_path=scratch.path,
-                storage_filesystem=scratch.filesystem,
-                failure_config=tune.FailureConfig(max_failures=_RETRIES_AFTER_A_CRASH),
-                callbacks=[_Counting(advance, len(trials))],
-                verbose=0,
-            ),
-        ).fit()
-    failures = dict.fromkeys(range(len(trials)), "Its worker died each time, perhaps for lack of memory.")
-    for result in results:
-        if result.error is None and "failure" in result.metrics:
-            failures[result.metrics["position"]] = result.metrics["failure"]
-    for reason in dict.fromkeys(failures.values()):
+    finished = count(1)
+    with progress("Trials", len(trials)) as advance:
+
+        def count_one() -> None:
+            advance(1, f"{next(finished)} of {len(trials)}")
+
+        if runtime.is_started:
+            from longnote.engine.tuning import run_on_tune  # slow to import
+
+            reasons = run_on_tune(work, trials, bundles, at_once, scratch, count_one)
+        else:
+            reasons = run_in_process(work, trials, int(bundles[0]["CPU"]), count_one)
+    for reason in dict.fromkeys(reasons):
         if reason != without_shown(reason):  # the caller writes the reasons to files
             log.warning("A trial failed: %s", reason)
-    return {trials[position]: without_shown(reason) for position, reason in failures.items() if reason}
-
-
-def _run_one(config: dict[str, int], run: Callable[[T], None], trials: Sequence[T]) -> dict[str, Any]:
-    """An exception is a result, since running again would not cure it. Tune retries crashes alone."""
-    try:
-        with redacted(), quiet_libraries():
-            run(trials[config["position"]])
-    except (InputError, RedactedError, MemoryError, OSError) as error:
-        return {"position": config["position"], "failure": str(error) or type(error).__name__}
-    return {"position": config["position"], "failure": ""}
-
-
-class _Counting(tune.Callback):
-    def __init__(self, advance: Callable[[int, str], None], total: int) -> None:
-        self.advance, self.remarks = advance, (f"{done} of {total}" for done in range(1, total + 1))
-
-    def on_trial_complete(self, **info: Any) -> None:
-        self.advance(1, next(self.remarks))
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return tune.Callback, ()  # Tune saves its callbacks, and a progress bar cannot be saved
+    return {trial: without_shown(reason) for trial, reason in zip(trials, reasons, strict=True) if reason}

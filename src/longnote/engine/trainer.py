@@ -15,8 +15,7 @@ from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import TorchTrainer, get_device, prepare_model
 
 from longnote.encoders.gpu import prepare_gpu
-from longnote.engine.cluster import cluster_capacity
-from longnote.engine.hardware import uses_gpus
+from longnote.engine.hardware import Capacity, uses_gpus
 from longnote.engine.host import quiet_libraries
 from longnote.engine.ray_internals import fit_interruptibly
 from longnote.engine.settings import ClusterSettings
@@ -47,13 +46,13 @@ class WorkerGroup:
     def choose(
         cls,
         settings: ClusterSettings,
+        capacity: Capacity,
         count: int | None,
         *,
         every_gpu: bool = False,
         threads: int | None = None,
     ) -> Self:
         """Size a training's workers: by default one, with as many threads as the cluster can spare."""
-        capacity = cluster_capacity()
         on_gpus = uses_gpus(settings, capacity)
         count = count or (max(capacity.now("GPU"), 1) if on_gpus and every_gpu else 1)
         threads = threads or max(

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from longnote.commands import FOLDERS, run_command
-from longnote.engine.runtime import ray_runtime
+from longnote.engine.on_demand import Runtime
 from longnote.errors import InputError
 from longnote.io.outputs import SUMMARY, Summary, read_summary
 from longnote.io.storage import Location
@@ -74,7 +74,7 @@ def demo(settings: DemoSettings) -> Summary:
         "predict": cluster | {"fitted": fitted.path, "examples": labels.path},
     } | ({"pretrain": cluster | _PRETRAINING} if settings.pretrain else {})
     summary: Summary = {"out": str(root), "synthetic": True}
-    with ray_runtime(settings.cpus):
+    with Runtime(settings.cpus):  # a cluster is joined once for all steps
         for number, (name, options) in enumerate(steps.items(), 1):
             log.info("[%d/%d] longnote %s", number, len(steps), name)
             with _only_warnings():

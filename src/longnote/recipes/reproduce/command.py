@@ -5,7 +5,8 @@ from typing import Any
 
 from longnote.commands import run_command
 from longnote.encoders.checkpoint import Checkpoint
-from longnote.engine.runtime import ray_runtime
+from longnote.engine.hardware import Capacity
+from longnote.engine.on_demand import Runtime
 from longnote.engine.trainer import WorkerGroup
 from longnote.errors import InputError
 from longnote.io.outputs import Summary
@@ -27,23 +28,23 @@ def reproduce(settings: ReproduceSettings) -> Summary:
     left = [stage for stage in preparing if not stage.is_done]
     for model in dict.fromkeys(model for stage in (*left, study) for model in stage.given_models):
         Checkpoint.resolve(model)  # or a misspelt one would show only after days of pretraining
-    with ray_runtime(settings.cpus):
+    with Runtime(settings.cpus) as runtime:
         for stage in preparing:
             if stage in left:
                 _run(stage)
             else:
                 log.info("Stage %s was done before.", stage.name)
             if stage.command == "cohort" and left:
-                _check_study(study)
+                _check_study(study, runtime.capacity())
         return _run(study)  # which keeps its own finished trials
 
 
-def _check_study(study: Stage) -> None:
+def _check_study(study: Stage, capacity: Capacity) -> None:
     """Raise now what the study would raise after pretraining: faults of its labels, splits and workers."""
     options: dict[str, Any] = study.options | {"method": "tfidf", "dry_run": True}
     run_command("outcome", **options)
     settings = OutcomeSettings.load(**study.options)
-    WorkerGroup.choose(settings, settings.train_workers, threads=settings.trial_cpus)
+    WorkerGroup.choose(settings, capacity, settings.train_workers, threads=settings.trial_cpus)
 
 
 def _run(stage: Stage) -> Summary:

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from longnote.encoders.embedding import Embedding
-from longnote.engine.cluster import cluster_capacity
 from longnote.engine.encoding.checks import ready_workers
 from longnote.engine.encoding.placement import encoding_workers
 from longnote.engine.encoding.precision import choose_precision
 from longnote.engine.hardware import Workers
-from longnote.engine.runtime import ray_runtime
+from longnote.engine.on_demand import Runtime
 from longnote.engine.settings import EncodingRunSettings
 from longnote.errors import InputError, StartError
 from longnote.io.outputs import Summary
@@ -42,11 +41,12 @@ def doctor(settings: DoctorSettings) -> Summary:
             store = store_of(Location.parse(settings.out), settings.store)
         with checking("model"):
             recipe = Embedding.of(settings).recipe
-        with checking("cluster"), ray_runtime(settings.cpus):
+        with checking("cluster"), Runtime(settings.cpus) as runtime:
+            runtime.start()
             run = EncodingRunSettings.load(
                 **settings.model_dump(include=set(EncodingRunSettings.model_fields))
             )
-            workers = encoding_workers(run, cluster_capacity())
+            workers = encoding_workers(run, runtime.capacity())
             precision = choose_precision(settings, store, workers.device)
             runnable = None
             with checking("workers"):

@@ -6,10 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from longnote.corpus.staging import StagedCorpus, stage_corpus
-from longnote.engine.cluster import cluster_capacity
 from longnote.engine.encoding.placement import encoding_workers
 from longnote.engine.encoding.precision import likely_device, study_precision
-from longnote.engine.runtime import ray_runtime
+from longnote.engine.on_demand import Runtime
 from longnote.engine.sweep import Sweep
 from longnote.io.database import open_database
 from longnote.io.outputs import Summary
@@ -49,15 +48,14 @@ def identify(settings: IdentifySettings) -> Summary:
         if settings.dry_run:
             left = unfinished_cells(Sweep(study.predictions_file, workspace.scratch), grid)
             return {"dry_run": True, **_plan(study, flow, grid), "trials_left": _count(left)}
-        with ray_runtime(settings.cpus):
-            device = encoding_workers(settings, cluster_capacity()).device
+        with Runtime(settings.cpus) as runtime:
+            device = encoding_workers(settings, runtime.capacity()).device
             study = replace(study, precision=study_precision(settings, workspace, device))
-            sweep, maker = (
-                Sweep(study.predictions_file, workspace.new_scratch()),
-                VectorMaker(study, workspace),
-            )
-            needed = list(dict.fromkeys(cell[0].system for cell in unfinished_cells(sweep, grid)))
-            check_resources(settings, workspace.scratch)
+            sweep = Sweep(study.predictions_file, workspace.new_scratch(), runtime)
+            maker = VectorMaker(study, workspace, runtime)
+            left = unfinished_cells(sweep, grid)
+            needed = list(dict.fromkeys(cell[0].system for cell in left))
+            check_resources(study, left, workspace, runtime)
             maker.check(needed)
             staged.publish()
             sources = maker.sources(needed)

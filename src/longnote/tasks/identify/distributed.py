@@ -58,7 +58,7 @@ class Boosting:
 
         Ray Train's workers lie outside a trial's reservation, so Tune has to be told how many fit.
         """
-        return room // self.workers if self.engine == "ray_train" else None
+        return max(room // self.workers, 1) if self.engine == "ray_train" else None
 
     def __call__(
         self, parameters: Parameters, trees: int, features: Matrix, labels: Indices

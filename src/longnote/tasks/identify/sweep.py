@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import pandas as pd
 
-from longnote.engine.cluster import check_shared, cluster_capacity, wait_for
-from longnote.engine.sweep import Sweep
+from longnote.engine.on_demand import Runtime
+from longnote.engine.sweep import Sweep, prepare_for_trials
 from longnote.errors import InputError
 from longnote.io.storage import Location
+from longnote.io.workspace import Workspace
 from longnote.tasks.identify.distributed import Boosting
 from longnote.tasks.identify.grid import final_trial
 from longnote.tasks.identify.results import validation_auc
@@ -15,7 +16,7 @@ from longnote.tasks.identify.settings import IdentifySettings
 from longnote.tasks.identify.sources import Source
 from longnote.tasks.identify.study import IdentificationStudy
 from longnote.tasks.identify.trial import System, Trial
-from longnote.tasks.identify.worker import TrialRunner
+from longnote.tasks.identify.worker import TrialRunner, forget_vectors
 
 Grid = list[list[Trial]]
 
@@ -26,17 +27,23 @@ def unfinished_cells(sweep: Sweep[Trial], grid: Grid) -> Grid:
     return [cell for cell, final in pairs if final is None or sweep.unfinished([*cell, final])]
 
 
-def check_resources(settings: IdentifySettings, scratch: Location) -> None:
-    """Refuse what could never be scheduled, before any time is spent on encoding."""
-    check_shared(scratch)
-    wait_for({"CPU": settings.trial_cpus}, settings.wait_seconds)
-    if any(map(settings.distributes, settings.classifier)):
-        _boosting(settings, scratch, distributed=True).check()
-        if settings.xgboost_workers > (most := cluster_capacity().at_most("CPU", settings.trial_cpus)):
+def check_resources(study: IdentificationStudy, left: Grid, workspace: Workspace, runtime: Runtime) -> None:
+    """Start Ray if these trials need it, and refuse what could never be scheduled before any encoding."""
+    settings = study.settings
+    if any(settings.distributes(cell[0].classifier) for cell in left):
+        _boosting(settings, workspace.scratch, distributed=True).check()
+        capacity = runtime.capacity()
+        most = capacity.at_most("CPU", settings.trial_cpus)
+        if settings.xgboost_workers > most and capacity.autoscaled is not None:
             raise InputError(
                 f"--xgboost-workers {settings.xgboost_workers} can never be scheduled: the cluster has room "
                 f"for {most}. Lower it or --trial-cpus."
             )
+        runtime.start()
+    trials = sum(map(len, left))
+    prepare_for_trials(
+        runtime, workspace, trials, study.cohort.corpus, settings.trial_cpus, settings.wait_seconds
+    )
 
 
 def run_grid(
@@ -65,8 +72,11 @@ def _run(
         boosting = _boosting(settings, sweep.scratch, distributed)
         files = {trial: study.predictions_file(trial) for trial in batch}
         runner = TrialRunner(study.pairs, sources, files, settings.rank, boosting)
-        at_once = boosting.trials_at_once(cluster_capacity().at_most("CPU", settings.trial_cpus))
-        sweep.run(runner, batch, boosting.bundles, at_once)
+        at_once = boosting.trials_at_once(sweep.runtime.capacity().at_most("CPU", settings.trial_cpus))
+        try:
+            sweep.run(runner, batch, boosting.bundles, at_once)
+        finally:
+            forget_vectors()
 
 
 def _boosting(settings: IdentifySettings, scratch: Location, distributed: bool) -> Boosting:

@@ -9,11 +9,14 @@ from longnote.encoders.pooling import note_statistics
 from longnote.engine.cluster import wait_for
 from longnote.engine.encoding.job import EncodingJob
 from longnote.engine.encoding.plan import StoredCorpus
+from longnote.engine.on_demand import Runtime
 from longnote.engine.trainer import WorkerGroup, run_training
 from longnote.errors import InputError, RedactedError
+from longnote.io.storage import Location
 from longnote.io.store import Kind, fingerprint
 from longnote.io.workspace import Workspace
 from longnote.tasks.identify.networks.worker import HierarchyFits, uses_stored_sentences
+from longnote.tasks.identify.pairs import Pairs
 from longnote.tasks.identify.settings import HIERARCHIES
 from longnote.tasks.identify.sources import FromStore, FromTfidf, FromTraining, Source
 from longnote.tasks.identify.study import IdentificationStudy
@@ -28,14 +31,16 @@ class VectorMaker:
 
     study: IdentificationStudy
     workspace: Workspace
+    runtime: Runtime
     encodings: list[dict[str, Any]] = field(default_factory=list)  # the summary of each pass
     _checked: dict[tuple[Kind, str], EncodingJob] = field(default_factory=dict)
     _stored: dict[tuple[Kind, str], StoredCorpus] = field(default_factory=dict)
 
     def check(self, systems: list[System]) -> None:
         """Refuse what the cluster cannot serve, before any earlier result is replaced."""
-        if any(system.encoder in HIERARCHIES for system in systems):
+        if any(system.encoder in HIERARCHIES and self._untrained(system) for system in systems):
             self._worker_group()
+            self.runtime.start()
         # The plan that shows a refusal is the one that is run first, so it is made once.
         if first := next((s for s in _han_first(systems) if s.encoder in self.study.recipes), None):
             kind: Kind = "segments" if first.encoder in HIERARCHIES else "notes"
@@ -47,7 +52,9 @@ class VectorMaker:
 
     def _worker_group(self) -> WorkerGroup:
         settings = self.study.settings
-        return WorkerGroup.choose(settings, settings.train_workers, every_gpu=settings.train_backbone)
+        return WorkerGroup.choose(
+            settings, self.runtime.capacity(), settings.train_workers, every_gpu=settings.train_backbone
+        )
 
     def _source(self, system: System) -> Source:
         if system.encoder == "tfidf":
@@ -60,7 +67,12 @@ class VectorMaker:
     def _prepare(self, encoder: str, kind: Kind) -> EncodingJob:
         study = self.study
         return EncodingJob.prepare(
-            study.cohort.corpus, study.recipes[encoder], study.settings, self.workspace, kind
+            study.cohort.corpus,
+            study.recipes[encoder],
+            study.settings,
+            self.workspace,
+            kind,
+            runtime=self.runtime,
         )
 
     def _encode(self, encoder: str, kind: Kind) -> StoredCorpus:
@@ -73,12 +85,17 @@ class VectorMaker:
             self.encodings.append({"encoder": encoder, "kind": kind, **summary})
         return self._stored[key]
 
+    def _untrained(self, system: System) -> list[tuple[Pairs, Location]]:
+        """The pairs of each seed whose network has left no vectors yet, and the file that they belong in."""
+        fits = [(pairs, self.study.vectors_file(system, pairs.seed)) for pairs in self.study.pairs]
+        return [(pairs, file) for pairs, file in fits if not file.holds_table()]
+
     def _train(self, system: System) -> FromTraining:
-        study, settings = self.study, self.study.settings
+        study = self.study
+        settings = study.settings
         files = {pairs.seed: study.vectors_file(system, pairs.seed) for pairs in study.pairs}
-        if not (
-            fits := [(study.pairs[seed], file) for seed, file in files.items() if not file.holds_table()]
-        ):
+        fits = self._untrained(system)
+        if not fits:
             return FromTraining(files)
         stored = (
             self._encode(system.encoder, "segments")

@@ -1,4 +1,4 @@
-"""What a Ray Tune worker does with a trial."""
+"""What a Ray Tune worker, or for a small study the driver, does with a trial."""
 
 from dataclasses import dataclass
 
@@ -15,9 +15,14 @@ from longnote.tasks.identify.trial import System, Trial, run_trial
 _last_vectors: dict[tuple[str, System, int], PairVectors] = {}
 
 
+def forget_vectors() -> None:
+    """Free the vectors of the last trial that ran in this process."""
+    _last_vectors.clear()
+
+
 @dataclass(frozen=True)
 class TrialRunner:
-    """Runs a trial on a Tune worker, and writes its scored pairs to the cache."""
+    """Runs a trial, and writes its scored pairs to the cache."""
 
     pairs: list[Pairs]
     sources: dict[System, Source]
@@ -26,9 +31,10 @@ class TrialRunner:
     boosting: Boosting
 
     def __call__(self, trial: Trial) -> None:
-        pairs, key = self.pairs[trial.seed], (self.boosting.scratch.path, trial.system, trial.seed)
+        pairs = self.pairs[trial.seed]
+        key = (self.boosting.scratch.path, trial.system, trial.seed)
         if key not in _last_vectors:
-            _last_vectors.clear()
+            forget_vectors()
             _last_vectors[key] = self.sources[trial.system].vectors(pairs)
         predictions = run_trial(trial, pairs, _last_vectors[key], self.rank, self.boosting)
         self.files[trial].write_table(pa.Table.from_pandas(predictions, preserve_index=False))

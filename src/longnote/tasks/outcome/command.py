@@ -13,7 +13,7 @@ from longnote.corpus.labels import read_examples
 from longnote.corpus.splits import load_holdout
 from longnote.corpus.staging import StagedCorpus, stage_corpus
 from longnote.engine.encoding.precision import likely_device, study_precision
-from longnote.engine.runtime import ray_runtime
+from longnote.engine.on_demand import Runtime
 from longnote.engine.sweep import Sweep
 from longnote.engine.trainer import WorkerGroup
 from longnote.errors import InputError, list_labels
@@ -71,13 +71,15 @@ def outcome(settings: OutcomeSettings) -> Summary:
                 **planned,
                 "trials_left": len(Sweep(study.scores_file, workspace.scratch).unfinished(trials)),
             }
-        with ray_runtime(settings.cpus):
-            group = WorkerGroup.choose(settings, settings.train_workers, threads=settings.trial_cpus)
+        with Runtime(settings.cpus) as runtime:
+            group = WorkerGroup.choose(
+                settings, runtime.capacity(), settings.train_workers, threads=settings.trial_cpus
+            )
             device = "cuda" if "GPU" in group.resources else "cpu"
             study = replace(study, precision=study_precision(settings, workspace, device))
-            sweep = Sweep(study.scores_file, workspace.new_scratch())
+            sweep = Sweep(study.scores_file, workspace.new_scratch(), runtime)
             left = sweep.unfinished(trials)
-            check_resources(study, left, group, workspace)
+            check_resources(study, left, group, workspace, runtime)
             run_trials(sweep, study, left, group, workspace)
         staged.publish()
         rows = study.examples.rows

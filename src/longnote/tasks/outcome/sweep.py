@@ -10,7 +10,8 @@ from dataclasses import replace
 from longnote.encoders.checkpoint import Checkpoint
 from longnote.engine.cluster import check_shared, wait_for
 from longnote.engine.encoding.checks import ready_workers
-from longnote.engine.sweep import WAITING_TRIAL, Sweep, run_on_tune, wait_until_visible
+from longnote.engine.on_demand import Runtime
+from longnote.engine.sweep import WAITING_TRIAL, Sweep, attempt_trials, prepare_for_trials, wait_until_visible
 from longnote.engine.trainer import WorkerGroup
 from longnote.io.storage import Location
 from longnote.io.workspace import Workspace
@@ -26,14 +27,17 @@ log = logging.getLogger(__name__)
 
 
 def check_resources(
-    study: OutcomeStudy, trials: Sequence[Trial], group: WorkerGroup, workspace: Workspace
+    study: OutcomeStudy, trials: Sequence[Trial], group: WorkerGroup, workspace: Workspace, runtime: Runtime
 ) -> None:
-    """Refuse what the cluster cannot serve, before anything is replaced or any time is spent on training."""
-    settings, methods = study.settings, {trial.method: method_named(trial.method) for trial in trials}
-    check_shared(workspace.scratch)
-    wait_for({"CPU": settings.trial_cpus}, settings.wait_seconds)
+    """Start Ray if the trials need it, and refuse what it cannot serve before anything is replaced or trained."""
+    settings = study.settings
+    methods = {trial.method: method_named(trial.method) for trial in trials}
     if any(method.is_network or "snippets" in method.reads for method in methods.values()):
+        runtime.start()
         wait_for(group.resources, settings.wait_seconds, group.count)
+    prepare_for_trials(
+        runtime, workspace, len(trials), study.examples.notes, settings.trial_cpus, settings.wait_seconds
+    )
     for name in (name for name, method in methods.items() if "snippets" in method.reads):
         ready_workers(study.checkpoints[name], study.precision, settings)
         check_shared(workspace.store(settings.store).folder)
@@ -58,30 +62,34 @@ def run_trials(
         if key not in encoded:
             checkpoint = Checkpoint.resolve(key) if is_tuned else study.checkpoints[key]
             encoded[key] = encode_inputs(
-                trial.method, checkpoint, settings, study.examples, study.settings, workspace
+                trial.method, checkpoint, settings, study.examples, study.settings, workspace, sweep.runtime
             )
         return encoded[key]
 
     tuned = [trial for trial in trials if "snippets" in method_named(trial.method).reads]
-    inputs = {
-        trial: inputs_of(trial) for trial in trials if trial not in tuned
-    }  # so that a refusal comes early
+    # Before pre-finetuning, so that a refusal comes early.
+    inputs = {trial: inputs_of(trial) for trial in trials if trial not in tuned}
     fitter = Fitter(study, group, workspace.scratch)
-    sweep.failures |= _pre_finetune(fitter, tuned, workspace.new_scratch())
+    sweep.failures |= _pre_finetune(sweep.runtime, fitter, tuned, workspace.new_scratch())
     inputs |= {trial: inputs_of(trial) for trial in tuned if trial not in sweep.failures}
     networks = [trial for trial in inputs if method_named(trial.method).is_network]
-    fit, others = replace(fitter, inputs=inputs).fit, [trial for trial in inputs if trial not in networks]
+    others = [trial for trial in inputs if trial not in networks]
+    fit = replace(fitter, inputs=inputs).fit
     sweep.run(fit, others, [{"CPU": float(study.settings.trial_cpus)}], None)
     sweep.run(fit, networks, WAITING_TRIAL, group.at_once)
 
 
-def _pre_finetune(fitter: Fitter, trials: list[Trial], scratch: Location) -> dict[Trial, str]:
+def _pre_finetune(
+    runtime: Runtime, fitter: Fitter, trials: list[Trial], scratch: Location
+) -> dict[Trial, str]:
     """Tune each model that these trials start from once, and return the trials that are left without one."""
     folders = {trial: fitter.study.tuning_folder(trial) for trial in trials}
     left = {folder.name: trial for trial, folder in folders.items() if not SavedModel(folder).is_whole}
     if left:
         log.info("Pre-finetuning %d models, each on Ray Train.", len(left))
-    failures = run_on_tune(fitter.tune, list(left.values()), WAITING_TRIAL, fitter.group.at_once, scratch)
+    failures = attempt_trials(
+        runtime, fitter.tune, list(left.values()), WAITING_TRIAL, fitter.group.at_once, scratch
+    )
     wait_until_visible([folders[trial] / CARD for trial in left.values() if trial not in failures])
     return {
         trial: f"Pre-finetuning failed. {failures.get(left[folder.name], '')}"

@@ -9,7 +9,7 @@ from longnote.corpus.staging import stage_corpus
 from longnote.encoders.catalog import XLNET
 from longnote.encoders.checkpoint import RECORD, Checkpoint
 from longnote.engine.cluster import check_shared, wait_for
-from longnote.engine.runtime import ray_runtime
+from longnote.engine.on_demand import Runtime
 from longnote.engine.trainer import WorkerGroup, run_training
 from longnote.errors import InputError
 from longnote.io.database import open_database
@@ -118,8 +118,9 @@ def _train(
     folder: Location,
 ) -> None:
     recipe = snippet_recipe(start, settings.length)
-    with ray_runtime(settings.cpus):
-        group = WorkerGroup.choose(settings, settings.train_workers, every_gpu=True)
+    with Runtime(settings.cpus) as runtime:
+        group = WorkerGroup.choose(settings, runtime.capacity(), settings.train_workers, every_gpu=True)
+        runtime.start()
         wait_for(group.resources, settings.wait_seconds, group.count)
         check_shared(workspace.scratch)
         sequences = Tokenising(charts, recipe, workspace.new_scratch()).run(settings.memory_gb)
