@@ -145,3 +145,12 @@ def test_a_ray_dataset_gives_the_same_vectors_through_embed_and_through_map_batc
     )
     rows = sorted(mapped.take_all(), key=lambda row: row["note_id"])
     np.testing.assert_allclose([row["vector"] for row in rows], encoder.encode(TEXTS), atol=1e-5)
+
+
+def test_half_a_character_is_replaced_and_an_invisible_note_is_left_out(encoder):
+    expected = encoder.encode([TEXTS[0] + "\ufffd"])
+    np.testing.assert_allclose(encoder.encode([TEXTS[0] + "\ud83d"]), expected, atol=1e-6)
+
+    ids, vectors = encoder.encode_patients(["\u200b\ufeff", TEXTS[0], "\u2060\0 "], ["a", "b", "b"])
+    assert ids == ["b"]
+    np.testing.assert_allclose(vectors, encoder.encode_patients([TEXTS[0]], ["b"])[1], atol=1e-6)

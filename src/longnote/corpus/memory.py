@@ -7,6 +7,7 @@ import pyarrow as pa
 from pydantic import PlainSerializer, SerializationInfo, ValidatorFunctionWrapHandler, WrapValidator
 
 from longnote.errors import without_credentials
+from longnote.io.characters import without_surrogates
 from longnote.settings import InputPath
 
 _ROWS_AT_ONCE = 16_384
@@ -27,7 +28,7 @@ class MemoryTable:
             return cls("the Ray Dataset", value)
         if hasattr(value, "reset_index") and hasattr(value, "columns"):
             ids = [name for name in value.index.names if name is not None and name not in value.columns]
-            return cls("the DataFrame", value.reset_index(ids).rename(columns=str))
+            return cls("the DataFrame", _without_surrogates(value.reset_index(ids).rename(columns=str)))
         if hasattr(value, "__arrow_c_stream__") and hasattr(value, "schema"):
             return cls("the Arrow table", pa.table(value))
         return None
@@ -48,6 +49,18 @@ class MemoryTable:
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return MemoryTable, (self.name,)  # settings travel to workers, and the rows must not
+
+
+def _without_surrogates(frame: Any) -> Any:
+    """Mend a copy of the caller's DataFrame. Only a column of Python's own strings can hold half a character."""
+    for position, kind in enumerate(frame.dtypes):
+        if kind.kind != "O" or getattr(kind, "storage", "python") != "python":
+            continue
+        values = frame.iloc[:, position]
+        if any(isinstance(value, str) and without_surrogates(value) != value for value in values):
+            mended = [without_surrogates(value) if isinstance(value, str) else value for value in values]
+            frame.isetitem(position, mended)
+    return frame
 
 
 def _is_dataset(value: object) -> bool:

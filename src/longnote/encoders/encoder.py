@@ -19,6 +19,7 @@ from longnote.encoders.pooling import Pooling, Totals
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.settings import EncodingSettings, VectorSettings
 from longnote.errors import InputError, list_labels
+from longnote.io.characters import is_blank
 from longnote.schema import Floats, statistics_of, vector_column
 from longnote.settings import PathLike
 
@@ -58,12 +59,11 @@ class Encoder(TransformerMixin, BaseEstimator):
     def encode(self, texts: Iterable[str]) -> Floats:
         """Return a float32 array with one row for each text."""
         checked = _as_list(texts, "texts")
-        if (
-            wrong := next((i for i, text in enumerate(checked) if not isinstance(text, str)), None)
-        ) is not None:
-            raise InputError(
-                f"The text at position {wrong} is missing or not a string. Drop it, or make it ''."
-            )
+        for position, text in enumerate(checked):
+            if not isinstance(text, str):
+                raise InputError(
+                    f"The text at position {position} is missing or not a string. Drop it, or make it ''."
+                )
         wanted = [statistics_of(self.recipe.views).index(name) for name in self._embedding.statistics]
         vectors, start = np.empty((len(checked), self.width), np.float32), 0
         for notes in self._local(checked):
@@ -79,15 +79,13 @@ class Encoder(TransformerMixin, BaseEstimator):
 
         As in `embed`, a note without text is left out, and so is a patient who has no other.
         """
-        notes, owners = (
-            pd.Series(_as_list(texts, "texts"), dtype=object),
-            _as_list(patient_ids, "patient ids"),
-        )
+        notes = pd.Series(_as_list(texts, "texts"), dtype=object)
+        owners = _as_list(patient_ids, "patient ids")
         if len(notes) != len(owners):
             raise InputError(
                 f"There are {len(notes):,} texts and {len(owners):,} patient ids. Give one for each."
             )
-        has_text = notes.notna() & notes.map(lambda text: not isinstance(text, str) or bool(text.strip()))
+        has_text = notes.notna() & notes.map(lambda text: not isinstance(text, str) or not is_blank(text))
         charts, ids = pd.factorize(pd.Series(owners, dtype=object)[has_text])
         if (charts < 0).any():
             raise InputError("A patient id is missing. Fill it in, or drop the note.")

@@ -18,6 +18,7 @@ from longnote.encoders.quiet import quiet_transformers
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.settings import EncodingSettings
 from longnote.errors import InputError, redacted
+from longnote.io.characters import without_surrogates
 from longnote.progress import progress
 
 log = logging.getLogger(__name__)
@@ -54,19 +55,21 @@ class LocalEncoder:
         """Calibrate int8 on a sample of these texts, unless that is done or not needed."""
         if self.precision == "int8" and self.calibration is None and texts:
             sample = random.Random(0).sample(texts, min(len(texts), SAMPLE_NOTES))
+            sample = [without_surrogates(text) for text in sample]
             self.calibration = calibrate(self.recipe, sample, self.settings.least_cosine)
         return self.calibration
 
     def __call__(self, texts: Sequence[str]) -> Iterator[EncodedNotes]:
         """Encode the texts in order, a chunk at a time."""
-        ends, start = np.cumsum([len(text) for text in texts]), 0
+        ends = np.cumsum([len(text) for text in texts])
+        start = 0
         self.calibrate(texts)
         with progress("Encoding", len(texts), delay=1) as advance:
             while start < len(texts):
                 fitting = np.searchsorted(ends, ends[start] + _CHARACTERS_AT_ONCE[self.device])
                 stop = min(int(fitting), start + _NOTES_AT_ONCE)
                 with redacted(), quiet_transformers():
-                    encoded = self._encoder(texts[start:stop])
+                    encoded = self._encoder([without_surrogates(text) for text in texts[start:stop]])
                 yield encoded
                 advance(stop - start, f"{stop:,} of {len(texts):,} notes")
                 start = stop
