@@ -9,7 +9,8 @@ from pathlib import Path
 
 from longnote.corpus.fhir.resources import Resource, id_in, read_resources
 from longnote.corpus.files import codec_of
-from longnote.corpus.markup import text_of_html, text_of_rtf
+from longnote.corpus.markup.html import text_of_html
+from longnote.corpus.markup.rtf import text_of_rtf
 from longnote.corpus.settings import SourceSettings
 
 # By preference, since attachments of several types are one note in several forms.
