@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import brier_score_loss, roc_auc_score
 from sksurv import metrics
 from sksurv.util import Surv
 
@@ -23,14 +24,26 @@ def test_metrics(seed, digits):
     rows = cohort(seed, digits)
     rows.loc[rows["time"].idxmax(), "label"] = False
     known, risk = Surv.from_dataframe("label", "time", rows), rows["score"]
+    # scikit-survival takes follow-up that ends at the horizon for unknown, so it gets it a little longer.
+    longer = rows["time"].mask(~rows["label"] & (rows["time"] == 5), 5.001)
+    past_5 = Surv.from_arrays(rows["label"], longer)
     expected = {
         "c_index": metrics.concordance_index_censored(rows["label"], rows["time"], risk)[0],
         "uno_c_index": metrics.concordance_index_ipcw(known, known, risk, tau=5)[0],
-        "auroc_5": metrics.cumulative_dynamic_auc(known, known, risk, 5)[0][0],
-        "brier_5": metrics.brier_score(known, known, 1 - rows["chance"], 5)[1][0],
+        "auroc_5": metrics.cumulative_dynamic_auc(past_5, past_5, risk, 5)[0][0],
+        "brier_5": metrics.brier_score(past_5, past_5, 1 - rows["chance"], 5)[1][0],
     }
     found = survival_metrics(rows, {5: "chance"})
     assert {name: found[name] for name in expected} == pytest.approx(expected)
+
+
+def test_follow_up_that_ends_at_the_horizon_gives_the_plain_metrics():
+    rows = cohort(0, 0)
+    rows = rows.assign(label=rows["time"] <= 5, time=rows["time"].clip(upper=5))
+    found = survival_metrics(rows, {5: "chance"})
+    assert found["auroc_5"] == pytest.approx(roc_auc_score(rows["label"], rows["score"]))
+    assert found["brier_5"] == pytest.approx(brier_score_loss(rows["label"], rows["chance"]))
+    assert found["observed_5"] == pytest.approx(rows["label"].mean())
 
 
 def test_a_weight_counts_as_that_many_copies():

@@ -16,8 +16,8 @@ from longnote.io.database import open_database
 from longnote.io.storage import Location
 from longnote.tasks.outcome.columns import groups_of
 from longnote.tasks.outcome.examples import Examples, select_examples
-from longnote.tasks.outcome.kinds import Binary, Multiclass, Numeric, Survival
-from longnote.tasks.outcome.labels import Labels, Outcome
+from longnote.tasks.outcome.kinds import Binary, Multiclass, Numeric, Outcome, Survival
+from longnote.tasks.outcome.labels import Labels
 from longnote.tasks.outcome.meds import fits_meds
 from longnote.tasks.outcome.settings import LabelSettings
 from longnote.tasks.outcome.splits import EVERYONE, draw_folds, draw_split
@@ -186,6 +186,7 @@ def test_bad_labels_of_other_kinds_are_named(read, content, settings, message):
     "times", [["10", "2.5", "-1", ""], ["2020-01-11", "2020-01-03 12:00", "2019-12-31", ""]]
 )
 def test_follow_up_counts_from_the_prediction_time(read, caplog, times):
+    caplog.set_level("INFO", "longnote")
     rows = [f"{i},2020-01-01,{int(i != 1)},{time}" for i, time in enumerate(times)]
     labels = labels_of(read("\n".join(["patient_id,prediction_time,dead,days", *rows])), **FOLLOW_UP)
     assert labels.outcomes == [Outcome("dead", Survival([10]), "days")]
@@ -193,19 +194,6 @@ def test_follow_up_counts_from_the_prediction_time(read, caplog, times):
         labels.table[["dead", "days"]].T, [[1, 0, np.nan, np.nan], [10, 2.5, np.nan, np.nan]]
     )
     assert "1 examples are left out" in caplog.text
-
-
-@pytest.mark.parametrize(
-    ("header", "time"),
-    [
-        ("os_event,pfi_days,os_days", "os_days"),
-        ("died,age_years,followup", "followup"),
-        ("sepsis,age,days", None),
-    ],
-)
-def test_an_event_that_has_a_time_beside_it_draws_a_warning(read, header, time):
-    warnings = labels_of(read(f"patient_id,{header}\n1,0,20,30\n2,1,40,50")).warnings
-    assert [warning.rpartition(" ")[2] for warning in warnings] == ([f"{time}."] if time else [])
 
 
 def test_meds_labels_in_shards_and_splits(read, tmp_path):
@@ -253,14 +241,14 @@ def test_outcomes_are_told_from_subgroups_and_prose_is_neither(read):
     }
 
 
-def test_ids_and_dates_are_no_subgroups_unasked_and_the_log_says_so(read, caplog):
+def test_ids_and_dates_are_no_subgroups_unasked(read):
     rows = [
         f"{i},{i % 2},{114_000 + i},{i},2020-01-0{1 + i % 2},{['<65', '65+'][i % 2]},{['None', 'Daily'][i % 2]}"
         for i in range(20)
     ]
     labels = labels_of(read("\n".join(["patient_id,y,record,mrn,cutoff,band,smoking", *rows])))
     assert labels.subgroups == ["band", "smoking"]
-    assert "not used: record, mrn, cutoff" in caplog.text
+    assert labels.unused == ["record", "mrn", "cutoff"]
     assert len(set(groups_of(pd.Series(range(20_200_101, 20_200_121)).astype(str)))) == 4
 
 
@@ -328,6 +316,12 @@ def test_without_a_prediction_time_undated_notes_count(select):
 def test_labels_that_match_nothing_are_explained(select, labels, message):
     with pytest.raises(InputError, match=message):
         select([note("text", charted="")], labels)
+
+
+def test_ids_that_only_partly_lost_their_zeros_are_refused(select):
+    notes = [note("text", patient=patient) for patient in ("007", "107")]
+    with pytest.raises(InputError, match="such as 7, and the notes have 007"):
+        select(notes, "patient_id,y\n7,1\n107,0")
 
 
 def test_the_test_set_is_fixed_and_no_patient_is_on_two_sides():

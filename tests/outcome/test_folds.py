@@ -110,13 +110,6 @@ def test_a_model_that_was_pretrained_on_any_folds_patients_is_refused(tmp_path):
         longnote.outcome(NOTES, out=tmp_path / "out", method="stack", model=model, dry_run=True, **STUDY)
 
 
-def test_a_dry_run_warns_of_a_small_test_set_and_advises_folds(tmp_path, caplog):
-    options = STUDY | {"out": tmp_path, "method": "tfidf", "dry_run": True}
-    assert longnote.outcome(NOTES, **options)["warnings"] == []
-    [warning] = longnote.outcome(NOTES, **options | {"folds": None})["warnings"]
-    assert "--folds" in warning and warning in caplog.text
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [

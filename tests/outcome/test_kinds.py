@@ -13,9 +13,11 @@ from sksurv.util import Surv
 from longnote.corpus.splits import Holdout
 from longnote.errors import InputError
 from longnote.io.storage import Location
+from longnote.tasks.outcome.calibration import calibrated_kind
 from longnote.tasks.outcome.covariates import CovariateCoding
 from longnote.tasks.outcome.inputs import covariate_inputs
 from longnote.tasks.outcome.labels import Labels
+from longnote.tasks.outcome.method_settings import MethodSettings
 from longnote.tasks.outcome.methods import method_named
 from longnote.tasks.outcome.methods.base import Chosen, Training
 from longnote.tasks.outcome.methods.linear import Loss, fit_linear, linear_outputs
@@ -23,7 +25,7 @@ from longnote.tasks.outcome.methods.snippet_networks import SnippetHead
 from longnote.tasks.outcome.methods.stack import method as stack
 from longnote.tasks.outcome.offsets import whole_outputs, with_offsets
 from longnote.tasks.outcome.saved import FittedWeights, SavedModel
-from longnote.tasks.outcome.settings import LabelSettings, MethodSettings
+from longnote.tasks.outcome.settings import LabelSettings
 from longnote.tasks.outcome.splits import draw_split
 from tests.support.outcomes import cohort
 
@@ -124,9 +126,53 @@ def test_the_chance_of_the_event_by_a_horizon_is_breslows():
     split = split_of("survival")
     cox = CoxPHSurvivalAnalysis().fit(FEATURES, Surv.from_arrays(split.labels == 1, split.times))
     outputs = cox.predict(FEATURES)[:, None]
-    kind = split.kind.calibrated(lambda: outputs, split.label_rows(np.arange(400)))
+    kind = split.kind.with_baseline(outputs, split.label_rows(np.arange(400)))
     expected = [1 - curve(50) for curve in cox.predict_survival_function(FEATURES)]
     assert kind.predictions(outputs)["probability_50"] == pytest.approx(expected)
+
+
+def survival_model(name, texts, split):
+    """The kind that would be saved, and the model's outputs for the test examples."""
+    method = method_named(name)
+    inputs = covariate_inputs(pd.DataFrame(index=range(len(texts))), text=texts) if "stack" in name else texts
+    training = Training(inputs, split, SETTINGS)
+    learned = method.fit(training)
+
+    def outputs(examples):
+        return method.score(learned, Chosen(inputs, examples), SETTINGS)
+
+    return calibrated_kind(method, training, learned, outputs(split.validation), outputs), outputs(split.test)
+
+
+@pytest.mark.parametrize(
+    ("name", "most_for_folds"), [("tfidf", 0), ("stack_words", 9999), ("stack_words", 9)]
+)
+def test_a_strong_effect_is_as_large_as_in_coxs_model(monkeypatch, name, most_for_folds):
+    monkeypatch.setattr(stack, "_MOST_FOR_FOLDS", most_for_folds)
+    rng = np.random.default_rng(0)
+    is_ill = rng.integers(2, size=1200)
+    event, lost = rng.exponential(500 * np.exp(-2.5 * is_ill)), rng.exponential(2000, 1200)
+    table = pd.DataFrame({"patient_id": range(1200), "dead": event < lost, "days": np.minimum(event, lost)})
+    table = table.astype("str").assign(patient_id=[f"{i:04}" for i in range(1200)])
+    split = split_of("survival", table.assign(encounter_id=None, prediction_time=None))
+    kind, outputs = survival_model(name, [["resting well", "more oxygen"][ill] for ill in is_ill], split)
+    found = pd.DataFrame(kind.predictions(outputs)).groupby(is_ill[split.test]).mean()
+
+    known = split.development if name == "tfidf" or most_for_folds > 9 else split.validation
+    cox = CoxPHSurvivalAnalysis().fit(
+        is_ill[known, None], Surv.from_arrays(split.labels[known] == 1, split.times[known])
+    )
+    assert found["score"][1] - found["score"][0] == pytest.approx(cox.coef_[0], rel=0.04)
+    expected = [1 - curve(50) for curve in cox.predict_survival_function([[0], [1]])]
+    if len(known) == len(split.development):
+        assert found["probability_50"].tolist() == pytest.approx(expected, rel=0.06)
+
+
+def test_the_slope_does_not_blow_up_what_a_model_has_learned_by_heart():
+    rng = np.random.default_rng(0)
+    noise = [" ".join(f"w{word}" for word in rng.integers(3000, size=30)) for _ in range(400)]
+    kind, outputs = survival_model("tfidf", noise, split_of("survival"))
+    assert kind.predictions(outputs)["score"].std() < 0.15
 
 
 @pytest.mark.parametrize("most_for_folds", [10_000, 10])
@@ -187,6 +233,5 @@ def test_covariates_are_coded_by_the_training_examples():
     )
     assert coding.names == ["age", "age is missing", "sex = f", "sex is missing"]
     assert coding.matrix(new).tolist() == [[0.5, 0, 1, 0], [1, 0, 0, 0], [0, 1, 0, 1]]
-    assert coding.complaints(new) == ["1 examples have a value of 'sex' that was rare or absent in training."]
     with pytest.raises(InputError, match="'age' is not a number"):
-        coding.complaints(new.assign(age="old"))
+        coding.read_new(pd.Series(["old"], name="age"))

@@ -30,30 +30,43 @@ def survival_metrics(rows: pd.DataFrame, probabilities: dict[float, str]) -> dic
 
     `probabilities` names the column that holds the chance of the event by each horizon.
     """
-    times, events, risks = rows["time"].to_numpy(), rows["label"].to_numpy(bool), rows["score"].to_numpy()
-    ones, followed = np.ones((len(rows), 1)), _share_followed(times, events, times)
-    # An event stands for the patients like it who were lost before their own.
-    weights = np.divide(events, followed, np.zeros(len(rows)), where=followed > 0)
-    early = (weights**2 * (times < max(probabilities)))[:, None]
+    times = rows["time"].to_numpy(float)
+    events = rows["label"].to_numpy(bool)
+    risks = rows["score"].to_numpy()
+    ones = np.ones((len(rows), 1))
+    early = (_event_weights(times, events) ** 2 * (times < max(probabilities)))[:, None]
     found = {
         "c_index": _concordance(times, events, risks, ones, ones)[0],
         "uno_c_index": _concordance(times, events, risks, early, ones)[0],
     }
     for horizon, column in probabilities.items():
-        is_early, chance = times <= horizon, rows[column].to_numpy()
-        if is_early.all():  # nobody is known to be free of the event then
-            continue
-        weight = np.where(is_early, weights, 1 / _share_followed(times, events, horizon))
-        has_both = (weight * is_early).any()
-        found |= {
-            f"auroc_{horizon:g}": roc_auc_score(is_early, risks, sample_weight=weight)
-            if has_both
-            else np.nan,
-            f"brier_{horizon:g}": np.mean(weight * (is_early - chance) ** 2),
-            f"observed_{horizon:g}": 1 - kaplan_meier(times, events, horizon),
-            f"predicted_{horizon:g}": chance.mean(),
-        }
+        figures = _at_horizon(times, events, risks, rows[column].to_numpy(), horizon)
+        found |= {f"{name}_{horizon:g}": value for name, value in figures.items()}
     return {name: float(value) for name, value in found.items()}
+
+
+def _at_horizon(
+    times: Scores, events: NDArray[np.bool_], risks: Scores, chances: Scores, horizon: float
+) -> dict[str, float]:
+    # Whoever was followed right up to the horizon is known to be free of the event then.
+    times = np.where(~events & (times == horizon), np.nextafter(horizon, np.inf), times)
+    is_early = times <= horizon
+    if is_early.all():
+        return {}
+    weights = np.where(is_early, _event_weights(times, events), 1 / _share_followed(times, events, horizon))
+    has_events = (weights * is_early).any()
+    return {
+        "auroc": roc_auc_score(is_early, risks, sample_weight=weights) if has_events else np.nan,
+        "brier": float(np.mean(weights * (is_early - chances) ** 2)),
+        "observed": float(1 - kaplan_meier(times, events, horizon)),
+        "predicted": chances.mean(),
+    }
+
+
+def _event_weights(times: Scores, events: NDArray[np.bool_]) -> Scores:
+    """An event stands for the patients like it who were lost before their own."""
+    followed = _share_followed(times, events, times)
+    return np.divide(events, followed, np.zeros(len(times)), where=followed > 0)
 
 
 def _moments(times: ArrayLike, events: ArrayLike) -> NDArray[np.int64]:

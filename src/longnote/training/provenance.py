@@ -9,6 +9,7 @@ from typing import Any
 from longnote.encoders.checkpoint import RECORD, Checkpoint
 from longnote.encoders.quiet import quiet_transformers
 from longnote.errors import InputError, check_format
+from longnote.io.outputs import read_summary
 from longnote.io.storage import Location
 
 log = logging.getLogger(__name__)
@@ -23,7 +24,22 @@ def hashed(patient_ids: Iterable[str]) -> set[str]:
 
 def patients_seen(checkpoint: Checkpoint) -> set[str]:
     """The hashed ids of the patients that a model was trained on. Empty if longnote did not train it."""
-    return seen_by(checkpoint.location or Location.parse(checkpoint.folder()))
+    return seen_by(_folder_of(checkpoint))
+
+
+def read_clean_text(checkpoint: Checkpoint) -> bool | None:
+    """Whether a model was trained on text under --clean-text. None if that is not known."""
+    folder = _folder_of(checkpoint)
+    if not (folder / RECORD).exists():
+        return None
+    recorded: bool | None = (folder / RECORD).read_json().get("clean_text")
+    if recorded is None and folder.parent.name == "pretrain":  # an older record, still beside its summary
+        recorded = (read_summary(folder.parent) or {}).get("settings", {}).get("clean_text")
+    return recorded
+
+
+def _folder_of(checkpoint: Checkpoint) -> Location:
+    return checkpoint.location or Location.parse(checkpoint.folder())
 
 
 def seen_by(folder: Location) -> set[str]:
@@ -37,8 +53,10 @@ def seen_by(folder: Location) -> set[str]:
 
 
 @quiet_transformers()
-def save_encoder(model: Any, tokenizer: Any, seen: set[str], folder: Location) -> None:
-    """Save a model, its tokenizer and the record of the patients that it saw.
+def save_encoder(
+    model: Any, tokenizer: Any, seen: set[str], folder: Location, clean_text: bool | None = None
+) -> None:
+    """Save a model, its tokenizer and the record of the patients that it saw, and of whether their text was cleaned.
 
     The record comes last, so a folder that has one is whole.
     """
@@ -48,7 +66,12 @@ def save_encoder(model: Any, tokenizer: Any, seen: set[str], folder: Location) -
         Location.parse(draft).copy_folder_to(folder)
     token_types = "token_type_ids" in tokenizer.model_input_names
     (folder / RECORD).write_json(
-        {"format": FORMAT, "patients_seen": sorted(seen), "token_types": token_types}
+        {
+            "format": FORMAT,
+            "patients_seen": sorted(seen),
+            "token_types": token_types,
+            "clean_text": clean_text,
+        }
     )
 
 

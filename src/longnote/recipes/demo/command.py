@@ -29,6 +29,7 @@ _SWEEP: dict[str, Any] = {
 _PATIENTS_PER_MISFILE = 20
 _OUTCOME: dict[str, Any] = {
     "outcome": "prolonged_ventilation",
+    "method": ("tfidf", "xgboost"),
     "test_share": 0.4,
     "seeds": 1,
     "pooling": "avg",

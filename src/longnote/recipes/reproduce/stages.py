@@ -22,6 +22,8 @@ from longnote.tasks.ventilation.tables import TABLE_NAMES, is_needed
 Options = dict[str, Any]
 
 _OUTCOMES = ("prolonged_ventilation", "mortality_90d")
+# The paper has a fixed test set, however small the cohort is.
+_STUDY_DEFAULTS: Options = {"method": ("tfidf", "xgboost"), "test_share": 0.1}
 # Each method that is pretrained on notes, and the one whose model it starts from.
 _PRETRAINED = {method: method.removeprefix("clinical_") for method in PRETRAINING_RUNS}
 
@@ -73,7 +75,7 @@ def plan_stages(settings: ReproduceSettings) -> list[Stage]:
     options: Options = (
         _cluster(settings)
         | {"outcome": _OUTCOMES, "published": True}
-        | _merged("outcome", settings.outcome, fixed)
+        | _merged("outcome", _STUDY_DEFAULTS | settings.outcome, fixed)
     )
     study = OutcomeSettings.load(**options)
     if isinstance(study.splits, MemoryTable):

@@ -3,15 +3,16 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby, product
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from longnote.corpus.labels import read_examples
-from longnote.corpus.splits import load_holdout
+from longnote.corpus.splits import Holdout, load_holdout
 from longnote.corpus.staging import StagedCorpus, stage_corpus
+from longnote.encoders.checkpoint import Checkpoint
 from longnote.engine.encoding.precision import likely_device, study_precision
 from longnote.engine.on_demand import Runtime
 from longnote.engine.sweep import Sweep
@@ -23,22 +24,21 @@ from longnote.io.workspace import Workspace, dry_running, writing
 from longnote.reports.tables import as_records
 from longnote.reports.terminal import joined_figures, text_records, text_table
 from longnote.tasks.outcome.columns import groups_of
-from longnote.tasks.outcome.examples import example_counts, select_examples
+from longnote.tasks.outcome.earlier import keep_other_models, refuse_another_study
+from longnote.tasks.outcome.examples import Examples, example_counts, select_examples
 from longnote.tasks.outcome.grid import check_methods, plan_grid
-from longnote.tasks.outcome.kinds import Binary, kind_from
+from longnote.tasks.outcome.kinds import kind_from
 from longnote.tasks.outcome.labels import Labels
 from longnote.tasks.outcome.methods import method_named
 from longnote.tasks.outcome.outputs import split_sizes, write_outputs
 from longnote.tasks.outcome.results import Results
 from longnote.tasks.outcome.settings import OutcomeSettings
-from longnote.tasks.outcome.splits import LabelledSplit, draw_folds, draw_split
-from longnote.tasks.outcome.study import OutcomeStudy, resolve_models
+from longnote.tasks.outcome.splits import FEWEST_TO_TELL, draw_splits, folds_if_needed
+from longnote.tasks.outcome.study import OutcomeStudy, resolve_models, with_cleaning_of
 from longnote.tasks.outcome.sweep import check_resources, run_trials
-from longnote.training.provenance import check_unseen
+from longnote.training.provenance import check_unseen, hashed, patients_seen
 
 log = logging.getLogger(__name__)
-
-_FEWEST_TO_TELL = 50  # with 50 positives, an AUROC's interval is still about 0.15 wide
 
 
 def outcome(settings: OutcomeSettings) -> Summary:
@@ -54,8 +54,12 @@ def outcome(settings: OutcomeSettings) -> Summary:
                 read_examples(database, settings.labels, settings), settings, settings.date_format
             )
         check_methods(labels.outcomes, settings)
+        output = workspace.output("outcome")
+        if not settings.replace_study:
+            refuse_another_study(output, labels)
         staged = stage_corpus(settings, workspace)
         study, flow = _prepare_study(staged, labels, settings, workspace)
+        settings = study.settings
         grid = plan_grid(
             list(labels.kinds), {name: model.name for name, model in study.checkpoints.items()}, settings
         )
@@ -85,8 +89,9 @@ def outcome(settings: OutcomeSettings) -> Summary:
         rows = study.examples.rows
         groups = pd.DataFrame({name: groups_of(rows[name]) for name in labels.subgroups})
         results = Results(grid, sweep.results(trials), rows, groups, labels.kinds)
-        output = workspace.output("outcome")
         write_outputs(study, results, planned, sweep.failure_table(), leaks, output.draft)
+        if not settings.replace_study:
+            keep_other_models(output)
         facts = {
             **planned,
             "trials_run": len(left),
@@ -104,37 +109,65 @@ def outcome(settings: OutcomeSettings) -> Summary:
 def _prepare_study(
     staged: StagedCorpus, labels: Labels, settings: OutcomeSettings, workspace: Workspace
 ) -> tuple[OutcomeStudy, list[dict[str, Any]]]:
+    """The study, whose settings hold what was left to choose, and its flow table."""
     with open_database(workspace.scratch, settings.memory_gb) as database:
         examples, flow = select_examples(
-            database, staged.draft, labels.table, settings.category, workspace.new_scratch()
+            database,
+            staged.draft,
+            labels.table,
+            settings.category,
+            workspace.new_scratch(),
+            list(labels.kinds),
         )
         holdout = load_holdout(database, settings, settings)
-    named = (
-        name if isinstance(kind, Binary) else f"{name} ({kind.name})" for name, kind in labels.kinds.items()
-    )
-    log.info(
-        f"Predicting {', '.join(named)} for {flow[-1]['examples']:,} examples of {flow[-1]['patients']:,} "
-        f"patients. {flow[0]['examples'] - flow[-1]['examples']:,} examples have no notes to use, and are left out."
-    )
-    log.info(
-        f"Subgroups: {list_labels(labels.subgroups) or 'none'}. Each example uses {_limits(examples.rows)}."
-    )
-    reads_in_order = any(
-        method_named(name).is_network or method_named(name).ablation_of for name in settings.method
-    )
-    if reads_in_order and (undated := examples.undated_notes()):
-        log.warning(f"{undated:,} notes have no time, so they come last, in the order of their ids as text.")
-    splits: dict[tuple[str, int, int | None], LabelledSplit] = {}
-    for each, seed in product(labels.outcomes, range(settings.seeds)):
-        if settings.folds:
-            folds = draw_folds(examples.rows, each, settings.folds, seed)
-            splits |= {(each.name, seed, fold): split for fold, split in folds.items()}
-        else:
-            splits[each.name, seed, None] = draw_split(examples.rows, each, holdout, seed)
+    _log_examples(examples, labels, example_counts(flow)["examples_without_notes"], settings)
     checkpoints = resolve_models(settings, workspace.output("pretrain").folder)
+    settings = with_cleaning_of(checkpoints, settings)
+    settings = _with_folds_if_needed(examples.rows, labels, holdout, checkpoints, settings)
+    splits = draw_splits(examples.rows, labels.outcomes, holdout, settings.seeds, settings.folds)
     precision = study_precision(settings, workspace, likely_device(settings))
     covariates = examples.rows[labels.covariates]
     return OutcomeStudy(settings, examples, covariates, splits, checkpoints, precision, workspace.cache), flow
+
+
+def _with_folds_if_needed(
+    rows: pd.DataFrame,
+    labels: Labels,
+    holdout: Holdout,
+    checkpoints: dict[str, Checkpoint],
+    settings: OutcomeSettings,
+) -> OutcomeSettings:
+    folds = folds_if_needed(rows, labels.outcomes, holdout) if settings.leaves_the_test_set_open else None
+    if folds is None:
+        return settings
+    # A model that was pretrained on these patients can be tested only on those whom it left out.
+    patients = hashed(rows["patient_id"])
+    if any(patients_seen(checkpoint) & patients for checkpoint in checkpoints.values()):
+        return settings
+    log.info(f"A fixed test set would be too small, so every patient is tested, in {folds} folds.")
+    seeds = settings.seeds if "seeds" in settings.model_fields_set else 1
+    return settings.model_copy(update={"folds": folds, "seeds": seeds})
+
+
+def _log_examples(examples: Examples, labels: Labels, without_notes: int, settings: OutcomeSettings) -> None:
+    for name, kind in labels.kinds.items():
+        rows = examples.rows[examples.rows[name].notna()]
+        sizes = kind.sizes(rows[name].to_numpy(float))
+        log.info(
+            f"Predicting {name} ({kind.name}) for {len(rows):,} examples of {rows['patient_id'].nunique():,} patients"
+            + "".join(f", with {count:,} {what}" for what, count in sizes.items())
+            + "."
+        )
+    log.info(f"Each example uses {_limits(examples.rows)}. {without_notes:,} have none, and are left out.")
+    log.info(
+        f"Subgroups: {list_labels(labels.subgroups) or 'none'}. "
+        f"Columns that are not used: {list_labels(labels.unused) or 'none'}."
+    )
+    methods = [method_named(name) for name in settings.method]
+    reads_in_order = any(method.is_network or method.ablation_of for method in methods)
+    undated = examples.undated_notes() if reads_in_order else 0
+    if undated:
+        log.info(f"{undated:,} notes have no time, so they come last, in the order of their ids as text.")
 
 
 def _limits(rows: pd.DataFrame) -> str:
@@ -145,13 +178,15 @@ def _limits(rows: pd.DataFrame) -> str:
 
 
 def _plan(study: OutcomeStudy, labels: Labels, flow: list[dict[str, Any]]) -> Summary:
+    counts = example_counts(flow)
+    with_notes = flow[0]["examples"] - counts["examples_without_notes"]
     return {
-        **example_counts(flow),
+        **counts,
         "repeated_rows": labels.repeated_rows,
-        "unlabelled": {name: int(study.examples.rows[name].isna().sum()) for name in labels.kinds},
+        "unlabelled": {name: with_notes - int(study.examples.rows[name].count()) for name in labels.kinds},
         "kinds": {name: kind.describe() for name, kind in labels.kinds.items()},
         "covariates": labels.covariates,
-        "warnings": [*labels.warnings, *_small_test_sets(study, labels)],
+        "warnings": list(_small_test_sets(study, labels)),
         "subgroups": labels.subgroups,
         "flow": flow,
         "splits": split_sizes(study),
@@ -162,7 +197,7 @@ def _small_test_sets(study: OutcomeStudy, labels: Labels) -> Iterator[str]:
     for name, kind in labels.kinds.items():
         splits = [split for (own, seed, _), split in study.splits.items() if (own, seed) == (name, 0)]
         tested = np.concatenate([split.labels[split.test] for split in splits])
-        if (count := kind.count(tested)) < _FEWEST_TO_TELL:
+        if (count := kind.count(tested)) < FEWEST_TO_TELL:
             advice = "Add patients." if study.settings.folds else "Give --folds 5 to test on every patient."
             yield (
                 f"For '{name}', only {len(tested):,} examples are tested, with {count:,} {kind.evidence}. That is too "

@@ -1,29 +1,59 @@
 """Turn the covariates of a labels table into a matrix, by rules that are learned from the training examples."""
 
+import logging
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from longnote.errors import InputError
 from longnote.schema import Floats
-from longnote.tasks.outcome.values import as_categories, as_numbers, is_mostly_numbers, refuse_strays
+from longnote.tasks.outcome.column_names import suggests_codes
+from longnote.tasks.outcome.numerals import as_numbers, is_mostly_numbers, with_decimal_points, without_bounds
+from longnote.tasks.outcome.values import (
+    as_categories,
+    checked_numbers,
+    null_flags,
+    refuse_codes,
+    shown,
+    without_placeholders,
+)
+
+log = logging.getLogger(__name__)
 
 _MOST_LEVELS, _FEWEST_EXAMPLES = 200, 3  # a rarer level is treated as one that was never seen
 # Fewer distinct values with a word among them, such as grades 1 to 4 and X, are categories.
 _FEWEST_NUMBERS = 13
+# New examples may have this much larger a share of unknown levels than the training examples had.
+_MORE_UNKNOWN, _FEWEST_UNKNOWN = 0.25, 5
 
 
-def check_covariates(table: pd.DataFrame) -> None:
-    """Refuse a column of numbers with words among them, which would otherwise become a category for each."""
-    for _, values in table.items():
-        if is_mostly_numbers(values) and values.nunique() >= _FEWEST_NUMBERS:
-            refuse_strays(values, as_numbers(values), "a number")
+def read_covariate(values: pd.Series) -> pd.Series:
+    """A study's covariate, with its numbers written plainly and its placeholders missing."""
+    known = without_placeholders(values)
+    if suggests_codes(str(values.name)) or not _is_quantity(known):
+        return known
+    # Covariates are standardised, so it does no harm if every 1,826 was meant a thousand times larger.
+    plain = with_decimal_points(without_bounds(values), mark_if_unclear=",")
+    if known.nunique() >= _FEWEST_NUMBERS:
+        checked_numbers(plain)  # or a stray word would turn each number into a category
+    elif as_numbers(plain).count() < known.count():
+        return known
+    refuse_codes(values, as_numbers(plain))
+    return plain.where(known.notna())
+
+
+def _is_quantity(values: pd.Series) -> bool:
+    """Bands such as <65 and 65+ are categories, but bounds beside plain numbers are numbers."""
+    bare = without_bounds(values)
+    plain = values[bare.eq(values).fillna(False)]
+    return plain.nunique() >= min(3, values.nunique()) and is_mostly_numbers(bare)
 
 
 @dataclass(frozen=True)
 class CovariateCoding:
-    """Each covariate's `levels`, or its `mean`, `deviation` and `range`. It is plain JSON."""
+    """Each covariate's `levels` and `rare_share`, or its `mean`, `deviation` and `range`. It is plain JSON."""
 
     rules: dict[str, dict[str, Any]]
 
@@ -53,26 +83,48 @@ class CovariateCoding:
             columns.append(values.isna())
         return np.stack([column.to_numpy(np.float32) for column in columns], axis=1)
 
-    def complaints(self, table: pd.DataFrame) -> list[str]:
-        """For new examples: refuse words in place of numbers, and say where categories are unknown."""
-        found = []
-        for name, rule in self.rules.items():
-            if "levels" not in rule:
-                refuse_strays(table[name], as_numbers(table[name]), "a number")
-            elif count := (~as_categories(table[name]).dropna().isin(rule["levels"])).sum():
-                found.append(
-                    f"{count:,} examples have a value of '{name}' that was rare or absent in training."
-                )
-        return found
+    def read_new(self, values: pd.Series) -> pd.Series:
+        """A covariate of new examples, read as the study's was. It refuses what the model would misread."""
+        rule = self.rules[str(values.name)]
+        if "levels" in rule:
+            return _known_levels(values, rule)
+        largest = max(map(abs, rule["range"]))
+        known = without_bounds(without_placeholders(values))
+        plain = with_decimal_points(known, mark_if_unclear="." if largest >= 1000 else ",")
+        refuse_codes(values, checked_numbers(plain), largest)
+        return plain
 
 
 def _rule(values: pd.Series) -> dict[str, Any]:
     numbers = as_numbers(values)
-    if 0 < numbers.count() == values.count():
+    if 0 < numbers.count() == values.count() and not suggests_codes(str(values.name)):
         return {
             "mean": numbers.mean(),
             "deviation": numbers.std(ddof=0) or 1,
             "range": [numbers.min(), numbers.max()],
         }
     counts = as_categories(values).value_counts().sort_index()
-    return {"levels": sorted(counts[counts >= _FEWEST_EXAMPLES].nlargest(_MOST_LEVELS).index)}
+    common = counts[counts >= _FEWEST_EXAMPLES].nlargest(_MOST_LEVELS)
+    return {"levels": sorted(common.index), "rare_share": float(counts.sum() - common.sum()) / len(values)}
+
+
+def _known_levels(values: pd.Series, rule: dict[str, Any]) -> pd.Series:
+    # A model of format 2 has no `rare_share`, and was fitted with placeholders as levels.
+    rare_share = rule.get("rare_share")
+    if rare_share is not None:
+        values = without_placeholders(values)
+    unknown = values[values.notna() & ~as_categories(values).isin(rule["levels"])]
+    if unknown.empty:
+        return values
+    is_enough = rare_share == 0 or len(unknown) >= _FEWEST_UNKNOWN
+    if is_enough and rare_share is not None and len(unknown) / len(values) > rare_share + _MORE_UNKNOWN:
+        raise InputError(
+            f"{len(unknown):,} of {len(values):,} examples have a value of '{values.name}' that the model does not "
+            f"know, such as {shown(unknown)}. Write them as in the study, which had "
+            f"{shown(pd.Series(rule['levels']))}, or give {null_flags(unknown)} to score them as missing."
+        )
+    log.warning(
+        f"{len(unknown):,} examples have a value of '{values.name}' that was rare or absent in training. "
+        "They are scored as the rare values were."
+    )
+    return values

@@ -73,14 +73,22 @@ class Examples:
 
 
 def select_examples(
-    database: Database, corpus: Corpus, table: pd.DataFrame, categories: Sequence[str], folder: Location
+    database: Database,
+    corpus: Corpus,
+    table: pd.DataFrame,
+    categories: Sequence[str],
+    folder: Location,
+    outcomes: Sequence[str] = (),
 ) -> tuple[Examples, list[dict[str, Any]]]:
     """Find the notes that each row may use, by patient, encounter and prediction time.
 
-    Also returns the flow table, which counts the rows and patients that are left without notes.
+    Also returns the flow table, which counts the rows and patients that are left without notes,
+    or without a label in any of the `outcomes`.
     """
     usable = f"is_error IS NOT true AND {in_categories(categories)}"
     keys = pa.Table.from_pandas(table[KEYS.names], KEYS, preserve_index=False)
+    is_unlabelled = table[list(outcomes)].isna().all(axis=1) & bool(outcomes)
+    keys = keys.append_column("is_unlabelled", pa.array(is_unlabelled))
     database.from_arrow(keys.append_column("example", pa.array(np.arange(len(table))))).create("examples")
     database.from_arrow(corpus.scan()).filter(usable).create("notes")
     if categories and not scalar(database, "SELECT count(*) FROM notes"):
@@ -88,6 +96,7 @@ def select_examples(
             f"The model reads notes of the category {list_labels(categories)}, and these have "
             f"{list_labels(corpus.categories()) or 'no category'}. Name their equivalents with --category."
         )
+    _refuse_respelt_ids(database)
     flow = Flow(
         database, "examples", {"examples": "count(*)", "patients": "count(DISTINCT patient_id)"}, "Rows"
     )
@@ -98,6 +107,12 @@ def select_examples(
         flow.remove(rule, f"example NOT IN (SELECT example FROM {joined})")
         if not flow.steps[-1]["examples"]:
             raise InputError(_why_none(database, table, len(conditions)))
+    if scalar(database, "SELECT bool_or(is_unlabelled) FROM examples"):
+        flow.remove("No label", "is_unlabelled")
+        if not flow.steps[-1]["examples"]:
+            raise InputError(
+                "No row that has a label has notes to use. Check that the labels are of these notes."
+            )
     database.execute(f"""
         CREATE TABLE uses AS SELECT example, note_id FROM {joined};
         CREATE VIEW used AS FROM notes SEMI JOIN uses USING (note_id)
@@ -139,9 +154,27 @@ def write_texts(database: Database, texts: Iterable[tuple[str, str, str]], folde
 
 
 def example_counts(flow: list[dict[str, Any]]) -> dict[str, int]:
-    """From the flow table, how many examples and patients have notes to use, and how many have none."""
-    left = {name: flow[-1][name] for name in ("examples", "patients")}
-    return left | {f"{name}_without_notes": flow[0][name] - count for name, count in left.items()}
+    """From the flow table, how many examples and patients are left, and how many have no notes to use."""
+    rows, with_notes, left = flow[0], flow[len(_RULES)], flow[-1]
+    names = ("examples", "patients")
+    without_notes = {f"{name}_without_notes": rows[name] - with_notes[name] for name in names}
+    return {name: left[name] for name in names} | without_notes
+
+
+def _refuse_respelt_ids(database: Database) -> None:
+    """A spreadsheet drops the zeros of 007 and leaves 107 alone, so only some of the rows would lose their notes."""
+    pair = database.execute("""
+        WITH without_notes AS (SELECT patient_id FROM examples EXCEPT SELECT patient_id FROM notes),
+            without_rows AS (SELECT patient_id FROM notes EXCEPT SELECT patient_id FROM examples)
+        SELECT without_notes.patient_id, without_rows.patient_id FROM without_notes JOIN without_rows
+        ON ltrim(lower(without_notes.patient_id), '0') = ltrim(lower(without_rows.patient_id), '0')
+        ORDER BY ALL LIMIT 1
+    """).fetchone()
+    if pair:
+        raise InputError(
+            f"A row finds no note by its patient_id. The rows have ids such as {list_labels(pair[:1])}, "
+            f"and the notes have {list_labels(pair[1:])}. Write them alike."
+        )
 
 
 def _why_none(database: Database, table: pd.DataFrame, rules_applied: int) -> str:

@@ -12,6 +12,7 @@ from longnote.encoders.segments import Segmenter
 from longnote.engine.trainer import WorkerGroup, checkpointing, run_training, worker_device
 from longnote.io.storage import Location
 from longnote.schema import Indices, Scores
+from longnote.tasks.outcome.calibration import calibrated_kind
 from longnote.tasks.outcome.grid import Trial
 from longnote.tasks.outcome.inputs import Inputs, recipe_of, snippet_documents
 from longnote.tasks.outcome.kinds import Kind
@@ -60,7 +61,7 @@ class Fitter:
         model, curve = tune_on_snippets(segmenter, texts, split, settings, hooks, worker_device())
         if rank_and_workers()[0] == 0:
             seen = patients_seen(checkpoint) | hashed(study.patients(split.train, split.validation))
-            save_encoder(model.backbone, segmenter.tokenizer, seen, folder / "encoder")
+            save_encoder(model.backbone, segmenter.tokenizer, seen, folder / "encoder", settings.clean_text)
             (folder / CURVE).write_json(curve)
             SavedModel(folder).write({}, FittedWeights.of(model.head))
 
@@ -85,16 +86,13 @@ class Fitter:
         # The validation patients have served, and a small cohort needs them too.
         if trial.fold is not None and not method.is_network and not method.tunes_itself:
             learned = method.fit(replace(training, split=split.training_on_all()))
-        learned, out_of_fold = learned.including(COVARIATES, of_covariates), learned.held_out
+        learned = learned.including(COVARIATES, of_covariates)
 
         def outputs(weights: FittedWeights, examples: Indices) -> Scores:
             covariates = study.covariates.iloc[examples]
             return whole_outputs(method, weights, Chosen(loaded, examples), covariates, settings, device)
 
-        kind = split.kind.calibrated(
-            lambda: outputs(learned, split.development) if out_of_fold is None else out_of_fold,
-            split.label_rows(split.development),
-        )
+        kind = calibrated_kind(method, training, learned, held_out, partial(outputs, learned))
         saved = self._save(trial, learned, kind)
         if len(split.test):
             # With the model as it was saved, so that `predict` cannot differ.

@@ -103,11 +103,10 @@ class OutcomeModel:
         self, database: Database, corpus: Corpus, settings: PredictSettings, folder: Location
     ) -> tuple[pd.DataFrame, Examples, list[dict[str, Any]]]:
         """Return the rows that were asked for, those of them that have notes, and the flow table."""
-        wanted = rows_to_score(database, corpus, settings, self.outcome, self.covariates)
+        rules = {}
         if self.covariates:
-            coding = (self._learned.without(COVARIATES)[1] or self._learned).parts["coding"]
-            for complaint in CovariateCoding(coding).complaints(wanted):
-                log.warning(complaint)
+            rules = (self._learned.without(COVARIATES)[1] or self._learned).parts["coding"]
+        wanted = rows_to_score(database, corpus, settings, self.outcome, CovariateCoding(rules))
         return wanted, *select_examples(
             database, corpus, wanted, settings.category or self.card["category"], folder
         )

@@ -23,7 +23,7 @@ from longnote.tasks.outcome.report import outcome_report
 from longnote.tasks.outcome.results import Results
 from longnote.tasks.outcome.splits import EVERYONE, LabelledSplit
 from longnote.tasks.outcome.study import OutcomeStudy
-from longnote.training.provenance import patients_seen, save_encoder
+from longnote.training.provenance import patients_seen, read_clean_text, save_encoder
 
 _SPLITS = ("train", "validation", "test")
 
@@ -120,6 +120,7 @@ def _write_model(study: OutcomeStudy, trial: Trial, folder: Location) -> None:
             checkpoint.load_tokenizer(),
             patients_seen(checkpoint),
             folder / "encoder",
+            read_clean_text(checkpoint),
         )
 
 

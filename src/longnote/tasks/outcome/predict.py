@@ -34,7 +34,8 @@ def predict(settings: PredictSettings) -> Summary:
         raise InputError("The setting 'fitted' is required: give --fitted a folder of outcome/models.")
     model = OutcomeModel.load(settings.fitted, device="cpu")  # any GPU is for the workers that encode
     with writing(settings.out, "predict") as workspace:
-        staged, output = stage_corpus(settings, workspace), workspace.output("predict")
+        staged = stage_corpus(settings, workspace, keep=False)
+        output = workspace.output("predict")
         with open_database(workspace.scratch, settings.memory_gb) as database:
             table, examples, flow = model.select(database, staged.draft, settings, workspace.new_scratch())
         scored = model.score(examples, _inputs(model, examples, settings, workspace), workspace.scratch)

@@ -15,7 +15,8 @@ from longnote.errors import InputError, check_format
 from longnote.io.storage import Location
 from longnote.schema import Scores
 
-FORMAT = 2  # 1 is the same, but knows only binary outcomes without covariates
+# Earlier formats lack only keys that have defaults: 1 has no kind or covariates, and 2 no slope or `rare_share`.
+FORMAT = 3
 CARD = "model.json"
 _WEIGHTS = "weights.safetensors"
 
@@ -28,7 +29,7 @@ class FittedWeights:
     parts: Mapping[str, Any] = field(default_factory=dict)  # each a JSON file: a vocabulary, or trees
     # These two are not saved with the model.
     curve: Sequence[float] = ()  # the validation metric by epoch
-    held_out: Scores | None = None  # out-of-fold outputs for the training and validation examples
+    held_out: Scores | None = None  # out-of-fold outputs for the training and validation examples, or NaN
 
     @classmethod
     def of(cls, network: nn.Module, curve: Sequence[float] = (), **parts: Any) -> Self:
@@ -81,7 +82,7 @@ class SavedModel:
             card: dict[str, Any] = (self.folder / CARD).read_json()
         except ValueError:
             raise self._damaged() from None
-        if card.get("format") != 1:
+        if card.get("format") not in (1, 2):
             check_format(f"The model {self.folder}", card.get("format"), FORMAT)
         return card
 

@@ -1,8 +1,8 @@
 """The settings of `outcome` and `predict`. They import nothing heavy."""
 
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from longnote.corpus.memory import TableInput
 from longnote.corpus.settings import CorpusSettings, HoldoutSettings
@@ -36,6 +36,10 @@ class LabelSettings(Settings):
     """For a time-to-event outcome: the column that is 1 if the event happened, and 0 if follow-up ended first."""
     time_column: str | None = None
     """The time from the prediction to that event or end, in any unit; or its date."""
+    event_value: Several[Annotated[str, BeforeValidator(str)]] = ()
+    """A value of --event-column that means the event, such as 0 in a censoring flag. Repeatable."""
+    censor_time_column: str | None = None
+    """The time at which follow-up ended, if --time-column holds only the times of the events."""
     horizon: Several[PositiveFloat] = ()
     """A time at which to report AUROC and calibration. Repeatable. By default, about the median time of the events."""
     covariate: Several[str] = ()
@@ -45,9 +49,8 @@ class LabelSettings(Settings):
 
     @model_validator(mode="after")
     def _is_whole_follow_up(self) -> Self:
-        if (self.event_column is None) != (self.time_column is None) or (
-            self.horizon and not self.event_column
-        ):
+        is_asked = self.event_column or self.time_column or self.horizon or self.event_value
+        if (is_asked or self.censor_time_column) and not (self.event_column and self.time_column):
             raise ValueError("A time-to-event outcome needs both --event-column and --time-column")
         return self
 
@@ -55,14 +58,17 @@ class LabelSettings(Settings):
 class OutcomeStudySettings(LabelSettings, MethodSettings, HoldoutSettings, ProvenanceSettings):
     panel = "The sweep"
 
-    method: Several[MethodName] = Field(("tfidf", "xgboost"), min_length=1)
-    """Repeatable. Try stack first."""
+    method: Several[MethodName] = Field(("tfidf", "stack"), min_length=1)
+    """Repeatable."""
     models: dict[MethodName, PathOrUri] = {}  # type: ignore[assignment]  # noqa: RUF012
     """A model for each method by name, which `model` overrides."""
     seeds: PositiveInt = 3
     """How many times to draw the training and validation patients, or the folds."""
     folds: int | None = Field(None, ge=2)
-    """Cross-validate by patient in this many folds, in place of the fixed test set."""
+    """Cross-validate by patient in this many folds, in place of the fixed test set.
+
+    By default, 5 folds and one seed if the fixed test set would be too small.
+    """
     search: dict[MethodName, Space] = {}  # noqa: RUF012
     """For each method, its hyperparameters: a value, a list to try, or a range to sample."""
     search_samples: PositiveInt = 10
@@ -79,6 +85,11 @@ class OutcomeStudySettings(LabelSettings, MethodSettings, HoldoutSettings, Prove
         if COVARIATES in self.method and not self.covariate:
             raise ValueError(f"The method {COVARIATES} needs --covariate")
         return self
+
+    @property
+    def leaves_the_test_set_open(self) -> bool:
+        """Whether the user has said nothing of who is to be tested."""
+        return not self.folds and self.splits is None and "test_share" not in self.model_fields_set
 
     @property
     def methods(self) -> tuple[str, ...]:
@@ -99,6 +110,8 @@ class OutcomeSettings(OutcomeStudySettings, EncodingRunSettings):
     """Ray Train workers for each trial. As many trials run at once as the cluster holds."""
     checkpoint_seconds: NonNegativeFloat = 60
     """An epoch ends with a checkpoint if the last one is at least this old."""
+    replace_study: bool = False
+    """Delete the study in --out, with its models, even though it had other labels."""
     dry_run: bool = False
     """Report the examples, the splits and the planned trials, and change nothing."""
 

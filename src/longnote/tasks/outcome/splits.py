@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -13,11 +14,13 @@ from torch import Tensor
 from longnote.corpus.splits import Holdout, shuffled, split_patients
 from longnote.errors import InputError
 from longnote.schema import Indices, Scores
-from longnote.tasks.outcome.kinds import Binary, Kind, Outcome
+from longnote.tasks.outcome.kinds import Binary, Kind, Outcome, Survival
 
 EVERYONE = -1  # in place of a fold, for the model that no patient is kept from
 _VALIDATION_SHARE = 1 / 9
 _INNER_FOLDS = 5
+_USUAL_FOLDS = 5
+FEWEST_TO_TELL = 50  # with 50 positives, an AUROC's interval is still about 0.15 wide
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,50 @@ class LabelledSplit:
 
     def main_metric(self, outputs: Scores, examples: Indices) -> float:
         return float(self.kind.resampled(self.rows(outputs, examples), np.ones((1, len(examples)), int))[0])
+
+
+Splits = dict[tuple[str, int, int | None], LabelledSplit]  # by outcome, seed and fold
+
+
+def draw_splits(
+    rows: pd.DataFrame, outcomes: Sequence[Outcome], holdout: Holdout, seeds: int, folds: int | None
+) -> Splits:
+    """Every split of a study."""
+    splits: Splits = {}
+    for outcome, seed in product(outcomes, range(seeds)):
+        if folds:
+            for fold, split in draw_folds(rows, outcome, folds, seed).items():
+                splits[outcome.name, seed, fold] = split
+        else:
+            splits[outcome.name, seed, None] = draw_split(rows, outcome, holdout, seed)
+    _refuse_late_horizons(list(splits.values()))
+    return splits
+
+
+def folds_if_needed(rows: pd.DataFrame, outcomes: Sequence[Outcome], holdout: Holdout) -> int | None:
+    """How many folds to use if the fixed test set is too small to tell anything of some outcome."""
+    is_test = rows["patient_id"].map(holdout.is_test)
+
+    def least_evidence(chosen: pd.DataFrame) -> int:
+        return min(each.kind.count(chosen[each.name].dropna().to_numpy(float)) for each in outcomes)
+
+    if least_evidence(rows[is_test]) >= FEWEST_TO_TELL:
+        return None
+    return max(2, min(_USUAL_FOLDS, least_evidence(rows)))
+
+
+def _refuse_late_horizons(splits: list[LabelledSplit]) -> None:
+    """No model can know what happens after the last of its training patients was seen."""
+    horizons, last_times = [], []
+    for split in splits:
+        if isinstance(split.kind, Survival) and split.times is not None:
+            horizons.append(max(split.kind.horizons))
+            last_times.append(split.times[split.development].max())
+    if horizons and max(horizons) > min(last_times):
+        raise InputError(
+            f"The horizon {max(horizons):g} lies past the last follow-up of the training patients. "
+            f"Give a --horizon of at most {min(last_times):g}, in the unit of --time-column."
+        )
 
 
 def draw_split(rows: pd.DataFrame, outcome: Outcome, holdout: Holdout, seed: int) -> LabelledSplit:

@@ -22,11 +22,12 @@ from longnote.tasks.outcome.method_settings import TUNING
 from longnote.tasks.outcome.methods import method_named
 from longnote.tasks.outcome.saved import SavedModel
 from longnote.tasks.outcome.settings import OutcomeSettings
-from longnote.tasks.outcome.splits import LabelledSplit
+from longnote.tasks.outcome.splits import LabelledSplit, Splits
 from longnote.training import tfidf
+from longnote.training.provenance import read_clean_text
 
 # Part of every name. Raise it when a change alters what a trial or a training gives.
-_METHOD = 2
+_METHOD = 3
 
 
 def resolve_models(settings: OutcomeSettings, pretrained: Location) -> dict[str, Checkpoint]:
@@ -54,6 +55,23 @@ def resolve_models(settings: OutcomeSettings, pretrained: Location) -> dict[str,
     return checkpoints
 
 
+def with_cleaning_of(checkpoints: dict[str, Checkpoint], settings: OutcomeSettings) -> OutcomeSettings:
+    """The settings, cleaning text as it was cleaned for the language models that are to be fine-tuned on it."""
+    for method, checkpoint in checkpoints.items():
+        was_cleaned = read_clean_text(checkpoint) if "snippets" in method_named(method).reads else None
+        if was_cleaned is None:
+            continue
+        if "clean_text" not in settings.model_fields_set:
+            settings = settings.model_copy(update={"clean_text": was_cleaned})
+        if was_cleaned != settings.clean_text:
+            raise InputError(
+                f"The model {checkpoint.name} was trained {'with' if was_cleaned else 'without'} --clean-text, so it "
+                f"would misread this study's text. Give {'--clean-text' if was_cleaned else '--no-clean-text'}, or "
+                "pretrain all of the study's models alike."
+            )
+    return settings
+
+
 @dataclass(frozen=True)
 class OutcomeStudy:
     """All that decides the study's trials: its settings, examples, splits, models and precision."""
@@ -61,7 +79,7 @@ class OutcomeStudy:
     settings: OutcomeSettings
     examples: Examples
     covariates: pd.DataFrame  # of each example; without columns if there are none
-    splits: dict[tuple[str, int, int | None], LabelledSplit]  # by outcome, seed and fold
+    splits: Splits
     checkpoints: dict[str, Checkpoint]  # by method
     precision: str
     cache: Cache

@@ -1,23 +1,29 @@
-"""Read the values of a labels table's column, which arrive as text."""
+"""Read the values of a labels table's column, which arrive as text, and refuse those that do not belong."""
+
+import re
+import shlex
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from longnote.corpus.values import define_macros
-from longnote.errors import InputError, list_labels
+from longnote.errors import InputError, is_label
 from longnote.io.database import open_database
 from longnote.io.storage import memory_folder
+from longnote.tasks.outcome.numerals import as_numbers, without_bounds
 
-_DECIMAL_COMMA = r"^(-?\d+),(\d{1,2}|\d{4,})$"  # with three digits it may as well mark thousands
-_UNKNOWN = "If these mean that it is unknown, empty them or name them with --null."
-
-
-def as_numbers(values: pd.Series) -> pd.Series:
-    """The values as finite numbers, and NaN for anything else."""
-    text = values.astype("string").str.replace(_DECIMAL_COMMA, r"\1.\2", regex=True)
-    numbers = pd.to_numeric(text, errors="coerce").astype(float)
-    return numbers.where(np.isfinite(numbers))
+# How registries, SAS and Excel say that a value is not known. TCGA puts any such remark in square brackets.
+_PLACEHOLDER = re.compile(
+    r"\[[a-z]+( [a-z]+){0,3}\]|'?--+|[.?]+|#[a-z/0]+[!?]"
+    r"|[(<]?(unknown|unk|missing|blank|blank\(s\)|pending|unavailable|undetermined|no data|na|n\.a\."
+    r"|not[ _](available|applicable|reported|recorded|known|stated|evaluated|assessed|documented|collected|done))"
+    r"[)>]?",
+    re.IGNORECASE,
+)
+_SYMBOLS = re.compile(r"[][()<>≤≥=+,'%]")
+_LONGEST_SHOWN, _MOST_SHOWN = 40, 5
+_CODES_FOR_UNKNOWN = (999, 9999, 99999)
 
 
 def as_categories(values: pd.Series) -> pd.Series:
@@ -34,17 +40,77 @@ def as_times(values: pd.Series, date_formats: tuple[str, ...]) -> pd.Series:
     return times.to_pandas().set_axis(values.index)
 
 
-def is_mostly_numbers(values: pd.Series) -> bool:
-    """By distinct values, so that one word for "unknown" does not count for much, however often it comes."""
-    distinct = values.dropna().drop_duplicates().astype("string")
-    return bool(distinct.str.fullmatch(r"[-+]?[\d,]*\.?\d+([eE][-+]?\d+)?").sum() >= 0.75 * len(distinct))
+def is_placeholder(values: pd.Series) -> pd.Series:
+    """Whether each value only says that it is not known, as [Not Available] does."""
+    return values.isin([value for value in values.dropna().unique() if _PLACEHOLDER.fullmatch(value)])
 
 
-def refuse_strays(values: pd.Series, parsed: pd.Series, expected: str, advice: str = _UNKNOWN) -> pd.Series:
+def without_placeholders(values: pd.Series) -> pd.Series:
+    return values.mask(is_placeholder(values))
+
+
+def refuse_placeholders(values: pd.Series) -> None:
+    """A label must not be learned from, or lost to, a word that means "unknown" unless the user says so."""
+    found = values[is_placeholder(values)]
+    if len(found):
+        raise InputError(
+            f"In the column '{values.name}', {len(found):,} rows hold {shown(found)}, which is no value. "
+            f"To count them as missing, give {null_flags(found)}."
+        )
+
+
+def refuse_strays(values: pd.Series, parsed: pd.Series, expected: str, advice: str) -> pd.Series:
     """Return `parsed`, unless it lacks a value that was written."""
-    if len(strays := values[values.notna() & parsed.isna()]):
+    strays = values[values.notna() & parsed.isna()]
+    if len(strays):
         raise InputError(
             f"The column '{values.name}' is not {expected}: {len(strays):,} rows hold values such as "
-            f"{list_labels(strays.unique()[:3])}. {advice}"
+            f"{shown(strays)}. {advice}"
         )
     return parsed
+
+
+def checked_numbers(values: pd.Series) -> pd.Series:
+    """The values as numbers. Anything else is refused, with advice that loses no value which is known."""
+    refuse_placeholders(values)
+    numbers = as_numbers(values)
+    strays = values[numbers.isna()].dropna()
+    if as_numbers(without_bounds(strays).str.replace(r"[.,]", "", regex=True)).notna().any():
+        advice = "Write each as one number, with a decimal point and nothing between the thousands."
+    else:
+        advice = f"If these mean that it is unknown, give {null_flags(strays)}."
+    return refuse_strays(values, numbers, "a number", advice)
+
+
+def refuse_codes(values: pd.Series, numbers: pd.Series, largest_known: float = 0) -> None:
+    """Refuse a 999 or the like that lies far from all other numbers, since registries mean "unknown" by it."""
+    is_code = numbers.abs().isin(_CODES_FOR_UNKNOWN)
+    largest = np.fmax(numbers[~is_code].abs().max(), largest_known)
+    is_far = numbers.abs() > 3 * largest
+    codes = values[is_code & is_far]
+    if len(codes):
+        raise InputError(
+            f"In the column '{values.name}', {len(codes):,} rows hold {shown(codes)}, far from every other value. "
+            f"If that is a code for unknown, give {null_flags(codes)}."
+        )
+
+
+def shown(values: pd.Series) -> str:
+    """The first few different values, hiding any that could be prose."""
+    return ", ".join(value if _may_be_shown(value) else "(not shown)" for value in _first_few(values))
+
+
+def null_flags(values: pd.Series) -> str:
+    """The flags that make these values missing, ready for a shell."""
+    words = [shlex.quote(value) for value in _first_few(values) if _may_be_shown(value)]
+    flags = [f"--null={word}" if word.startswith("-") else f"--null {word}" for word in words]
+    return " ".join(flags) or "--null for each"
+
+
+def _first_few(values: pd.Series) -> list[str]:
+    return list(values.dropna().unique()[:_MOST_SHOWN])
+
+
+def _may_be_shown(value: str) -> bool:
+    is_plain = is_label(_SYMBOLS.sub("", value).strip()) or bool(_PLACEHOLDER.fullmatch(value))
+    return is_plain and len(value) <= _LONGEST_SHOWN

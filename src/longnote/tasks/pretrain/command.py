@@ -131,6 +131,7 @@ def _train(
             f"Pretraining on {sequences.count:,} sequences of {len(charts.training):,} patients, {epochs:,.1f} times "
             f"over. {charts.test_patients:,} test patients are left out."
         )
-        work = Pretraining(start, sequences, settings, patients_seen(start) | hashed(charts.training), folder)
+        seen = patients_seen(start) | hashed(charts.training)
+        work = Pretraining(start, sequences, settings, seen, settings.clean_text, folder)
         with showing_perplexity(folder / PROGRESS, settings.steps):
             run_training(work, group, folder / "checkpoints")

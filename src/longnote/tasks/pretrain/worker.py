@@ -25,6 +25,7 @@ class Pretraining:
     sequences: Sequences
     settings: PretrainingSettings
     patients_seen: set[str]
+    clean_text: bool
     folder: Location
 
     def __call__(self) -> None:
@@ -54,4 +55,5 @@ class Pretraining:
         curve = pretrain_model(model, batches, held_out, settings, replace(hooks, after_epoch=checkpoint))
         record({"curve": curve})
         if is_first:
-            save_encoder(model.model, self.start.load_tokenizer(), self.patients_seen, self.folder / "model")
+            tokenizer = self.start.load_tokenizer()
+            save_encoder(model.model, tokenizer, self.patients_seen, self.folder / "model", self.clean_text)

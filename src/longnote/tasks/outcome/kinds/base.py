@@ -1,6 +1,6 @@
 """What a kind of outcome defines: its loss, its predictions, its metrics and its plots."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Self
 
@@ -44,10 +44,6 @@ class Kind:
 
     def fitted(self, labels: Scores, times: Scores | None) -> Self:
         """The kind with whatever it must learn from the training examples' labels."""
-        return self
-
-    def calibrated(self, outputs: Callable[[], Scores], rows: pd.DataFrame) -> Self:
-        """The kind with whatever it must learn from a fitted model's outputs for these training rows."""
         return self
 
     def strata(self, labels: pd.Series) -> pd.Series:

@@ -2,15 +2,17 @@
 
 For fitting, the baseline hazard is fixed as that of all training examples. This turns the likelihood into a Poisson
 one with a term for each example, whereas Cox's partial likelihood ties every example to all the others.
+It also shrinks strong effects, so a fitted model's outputs get one slope by Cox's likelihood, and then a new baseline.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from scipy import optimize
 from torch import Tensor
 
 from longnote.evaluation.survival import kaplan_meier, survival_metrics, weighted_concordance
@@ -21,6 +23,7 @@ from longnote.tasks.outcome.kinds.base import Kind, Tested
 _KNOTS = 101
 _LEAST_HAZARD, _LEAST_SURVIVAL = 1e-4, 1e-3
 _LARGEST_OUTPUT = 20  # beyond it the loss would overflow in fp32 arithmetic
+_SLOPES = (0.01, 20)  # positive, so that the order of the patients is that of the fitted model
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Survival(Kind):
     horizons: Sequence[float]
     knots: Sequence[float] = ()
     cumulative_hazard: Sequence[float] = ()  # at the knots
+    slope: float = 1  # from an output to a log hazard ratio
 
     name, score_column, evidence = "survival", "risk", "events"
     boosting: ClassVar = {"objective": "count:poisson", "base_score": 1}
@@ -52,12 +56,26 @@ class Survival(Kind):
         hazard = -np.log(kaplan_meier(times, labels, knots).clip(_LEAST_SURVIVAL))
         return replace(self, knots=knots.tolist(), cumulative_hazard=hazard.clip(_LEAST_HAZARD).tolist())
 
-    def calibrated(self, outputs: Callable[[], Scores], rows: pd.DataFrame) -> Self:
+    def with_slope(self, outputs: Scores, rows: pd.DataFrame) -> Self:
+        """Cox's coefficient of outputs that a model gave for rows which it was not fitted on.
+
+        A normal prior about 1, with a deviation of 1, keeps it sensible where the events are few.
+        """
+        output = outputs[:, 0].astype(float)
+
+        def penalised_loss(slope: float) -> float:
+            events, log_at_risk = _risk_sets(slope * output, rows)
+            log_likelihood = slope * output @ rows["label"].to_numpy() - events @ log_at_risk
+            return float((slope - 1) ** 2 / 2 - log_likelihood)
+
+        return replace(self, slope=float(optimize.minimize_scalar(penalised_loss, bounds=_SLOPES).x))
+
+    def with_baseline(self, outputs: Scores, rows: pd.DataFrame) -> Self:
         """Breslow's baseline hazard, under which the model expects as many events as there were."""
-        by_time = rows.assign(hazard=np.exp(outputs()[:, 0])).groupby("time")[["label", "hazard"]].sum()
-        total = (by_time["label"] / by_time["hazard"][::-1].cumsum()).cumsum()
+        events, log_at_risk = _risk_sets(self.slope * outputs[:, 0].astype(float), rows)
+        total = (events * np.exp(-log_at_risk)).cumsum()
         hazard = np.append(0, total)[total.index.searchsorted(self.knots, "right")]
-        return replace(self, cumulative_hazard=hazard.clip(_LEAST_HAZARD).tolist())
+        return replace(self, cumulative_hazard=hazard.clip(np.finfo(float).tiny).tolist())
 
     def count(self, labels: Scores) -> int:
         return int(labels.sum())
@@ -73,10 +91,13 @@ class Survival(Kind):
         return bounded.exp() * (1 + outputs[:, 0] - bounded) - targets * outputs[:, 0]
 
     def predictions(self, outputs: Scores) -> dict[str, Any]:
-        hazards = np.exp(outputs + self.exposure(np.array(self.horizons)))
-        return {"score": outputs[:, 0]} | dict(
-            zip(self._columns.values(), -np.expm1(-hazards.T), strict=True)
-        )
+        risks = self.slope * outputs
+        hazards = np.exp(risks + self.exposure(np.array(self.horizons)))
+        probabilities = dict(zip(self._columns.values(), -np.expm1(-hazards.T), strict=True))
+        return {"score": risks[:, 0]} | probabilities
+
+    def tendency(self, outputs: Scores, own: Scores) -> Scores:
+        return self.slope * outputs[:, 0]
 
     def measure(self, rows: pd.DataFrame) -> dict[str, float]:
         return survival_metrics(rows, self._columns)
@@ -102,6 +123,15 @@ class Survival(Kind):
     @property
     def _columns(self) -> dict[float, str]:
         return {horizon: f"probability_{horizon:g}" for horizon in self.horizons}
+
+
+def _risk_sets(risks: Scores, rows: pd.DataFrame) -> tuple[pd.Series, Scores]:
+    """At each time, in order: the number of events, and the log of the summed hazards of all who are still followed."""
+    times = rows["time"].to_numpy()
+    events = rows.groupby("time")["label"].sum()
+    order = np.argsort(times)
+    from_each_on = np.logaddexp.accumulate(risks[order][::-1])[::-1]
+    return events, from_each_on[np.searchsorted(times[order], events.index)]
 
 
 def _free_of_event(rows: pd.DataFrame, times: Scores) -> Scores:

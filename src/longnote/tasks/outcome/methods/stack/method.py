@@ -70,6 +70,7 @@ class Stack(Method):
         parts["stack"].append(
             {"part": "all", "weight": None, "setting": None, "score": folds.main_metric(held_out)}
         )
+        held_out[~np.any(folds.held_out, axis=0)] = np.nan
         return FittedWeights(arrays, parts, held_out=held_out)
 
     def score(

@@ -1,0 +1,147 @@
+"""Read a time to an event: whether it happened, and when it did or follow-up ended."""
+
+import logging
+
+import pandas as pd
+
+from longnote.corpus.labels import as_binary
+from longnote.errors import InputError
+from longnote.tasks.outcome.column_names import suggests_no_event
+from longnote.tasks.outcome.numerals import (
+    as_numbers,
+    is_mostly_numbers,
+    with_decimal_points,
+    without_bounds,
+)
+from longnote.tasks.outcome.values import (
+    as_categories,
+    as_times,
+    checked_numbers,
+    refuse_codes,
+    refuse_placeholders,
+    refuse_strays,
+    shown,
+)
+
+log = logging.getLogger(__name__)
+
+_VITAL_STATUS = {"dead": 1, "deceased": 1, "died": 1, "death": 1, "expired": 1}
+_VITAL_STATUS |= {"alive": 0, "living": 0, "survived": 0}
+_EVENT_STATUS = _VITAL_STATUS | {"event": 1, "no event": 0, "censored": 0, "censor": 0}
+_EVENT_STATUS |= {"lost to follow-up": 0, "lost to follow up": 0}
+_CODE_AND_WORDS = r"^(?:(?P<code>\d+) *[-:=.)] *(?=[^\d ]))?(?P<words>.*)$"  # such as 1:DECEASED
+# Examples without a time are left out. That biases a study if it befalls one side much more than the other.
+_LARGEST_GAP, _FEWEST_FOR_A_GAP = 0.25, 5
+
+
+def as_status(values: pd.Series, meanings: dict[str, int] = _VITAL_STATUS) -> pd.Series:
+    """As `as_binary`, and also 1 for Dead or 1:DECEASED, and 0 for Alive or 0:LIVING."""
+    codes, words = _codes_and_words(values)
+    by_code = as_binary(codes)
+    by_words = words.map(meanings).astype(float).fillna(as_binary(words))
+    if codes.nunique() > 2:  # then the words alone cannot say which of them count
+        return by_code
+    if (by_code - by_words).abs().eq(1).any():
+        return by_words
+    return by_words.fillna(by_code)
+
+
+def read_events(values: pd.Series, event_values: tuple[str, ...]) -> pd.Series:
+    """1 where the event happened, and 0 where follow-up ended first."""
+    if event_values:
+        return _named_events(values, event_values)
+    refuse_placeholders(values)
+    advice = "Use 1 for an event and 0 for none, or name each value that means the event with --event-value."
+    events = refuse_strays(values, as_status(values, _EVENT_STATUS), "binary", advice)
+    is_in_words = _codes_and_words(values.dropna())[1].isin(_EVENT_STATUS).all()
+    if suggests_no_event(str(values.name)) and not is_in_words:
+        raise InputError(
+            f"The name '{values.name}' suggests that it marks those who were censored, and not the events. "
+            f"Name the value that means the event ({shown(values.sort_values())}) with --event-value."
+        )
+    return events
+
+
+def read_times(values: pd.Series, starts: pd.Series, date_formats: tuple[str, ...]) -> pd.Series:
+    """Durations as they are, and dates as days after the `starts`."""
+    refuse_placeholders(values)
+    if is_mostly_numbers(without_bounds(values)) and not _are_compact_dates(values):
+        # No study follows everyone for thousands of units and writes them all as 1,826.
+        times = checked_numbers(with_decimal_points(values, mark_if_unclear=","))
+        refuse_codes(values, times)
+        return times
+    dates = as_times(values, date_formats)
+    refuse_strays(values, dates, "a number or a date", "For other dates, give --date-format.")
+    if starts.isna().any():
+        raise InputError(
+            f"'{values.name}' holds dates, so the labels need a prediction_time to count the days from."
+        )
+    return (dates - starts) / pd.Timedelta(days=1)
+
+
+def known_follow_up(events: pd.Series, times: pd.Series) -> pd.Series:
+    """Which rows have both an event's status and a time. It refuses gaps that would bias the study."""
+    is_known = events.notna() & (times >= 0)
+    if not events[is_known].any():
+        raise InputError(f"No row has both an event in '{events.name}' and its time in '{times.name}'.")
+    _refuse_one_sided_gaps(events, times)
+    if not (events == 0).any() and (events.isna() & times.notna()).any():
+        raise InputError(
+            f"'{events.name}' is 1 or empty, so only those with the event would be studied. "
+            "Write 0 where follow-up ended without it."
+        )
+    ended_before = (times < 0).sum()
+    if ended_before:
+        log.info(f"{ended_before:,} examples are left out of '{events.name}', as their time is negative.")
+    return is_known
+
+
+def usual_horizon(events: pd.Series, times: pd.Series) -> float:
+    """About the median time of the events, leaving out those at time 0."""
+    later = times[(events == 1) & (times > 0)]
+    if later.empty:
+        raise InputError(f"Every event has a time of 0 in '{times.name}'. Give another --time-column.")
+    rounded = float(f"{later.median():.2g}")
+    return rounded if rounded <= later.max() else float(later.median())
+
+
+def _codes_and_words(values: pd.Series) -> tuple[pd.Series, pd.Series]:
+    parts = as_categories(values).str.extract(_CODE_AND_WORDS)
+    return parts["code"], parts["words"].rename(values.name)
+
+
+def _named_events(values: pd.Series, event_values: tuple[str, ...]) -> pd.Series:
+    is_event = pd.Series(False, values.index)
+    for wanted in event_values:
+        one = pd.Series([wanted])
+        matches = as_categories(values).isin(as_categories(one))
+        matches |= as_numbers(values).isin(as_numbers(one).dropna())
+        matches |= as_binary(values).isin(as_binary(one).dropna())
+        if not matches.any():
+            raise InputError(
+                f"No row has {shown(one)} in '{values.name}'. Give --event-value one of: {shown(values)}."
+            )
+        is_event |= matches
+    refuse_placeholders(values)
+    return is_event.astype(float).where(values.notna()).rename(values.name)
+
+
+def _are_compact_dates(values: pd.Series) -> bool:
+    written = values.dropna().astype("string")
+    return len(written) > 0 and bool(written.str.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d").all())
+
+
+def _refuse_one_sided_gaps(events: pd.Series, times: pd.Series) -> None:
+    censored = times[events == 0]
+    is_filled_in = not (censored > 0).any()  # an export may write 0 or -1 for an empty cell
+    censored_gaps = censored.isna() | is_filled_in
+    event_gaps = times[events == 1].isna()
+    sides = {"without": (censored_gaps, event_gaps), "with": (event_gaps, censored_gaps)}
+    for side, (own, other) in sides.items():
+        is_many = own.all() or own.sum() >= _FEWEST_FOR_A_GAP
+        if is_many and own.mean() - other.mean() > _LARGEST_GAP:
+            raise InputError(
+                f"'{times.name}' gives no time for {own.sum():,} of the {len(own):,} rows {side} the event, and "
+                "leaving them out would bias the study. Give the time of the event as --time-column, and the "
+                "time at which the others were last seen as --censor-time-column."
+            )
