@@ -29,6 +29,18 @@ NOTES = pa.schema(
 
 SKIPPED = pa.schema([("note_id", pa.string()), ("reason", pa.string())])
 
+# A corpus's record of a note, or of a row that it skipped, which is one with a `reason`.
+HISTORY = pa.schema(
+    [
+        ("note_id", pa.string()),
+        ("patient_id", pa.string()),
+        ("resource", pa.string()),  # the FHIR type
+        ("version", pa.float64()),
+        ("earlier_patient_ids", pa.list_(pa.string())),  # from whom it was moved; '' if they are erased
+        ("reason", pa.string()),
+    ]
+)
+
 # What one forward pass yields for a segment, each as wide as the model.
 SEGMENT_VIEWS = ("token_mean", "token_max", "cls")
 

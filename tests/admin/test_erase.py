@@ -7,10 +7,13 @@ import pyarrow.parquet as pq
 import pytest
 
 import longnote
+from longnote.corpus.settings import CorpusSettings
+from longnote.corpus.staging import stage_corpus
 from longnote.io.storage import Location
 from longnote.io.store import Store
 from longnote.io.workspace import writing
 from longnote.training.provenance import hashed
+from tests.admin.traces import found_in
 from tests.support.files import read_rows, snapshot, write_csv
 from tests.support.studies import themed_notes
 
@@ -93,7 +96,10 @@ def test_the_last_patients_can_go_and_the_folder_still_takes_notes(tmp_path):
     out = fill(tmp_path / "out")
     assert longnote.erase(patient=["007", "7", "8"], out=out, confirm=True)["notes"] == 5
     assert not list(out.glob("corpus/notes/*")) + list(out.glob("store/**/*.parquet"))
-    assert longnote.ingest(tmp_path / "n.csv", out=out, append=True)["notes"] == 5
+    with pytest.raises(longnote.InputError, match=r"erased patients.*--undo"):
+        longnote.ingest(tmp_path / "n.csv", out=out, append=True)
+    longnote.erase(patient="7", out=out, undo=True, confirm=True)
+    assert longnote.ingest(tmp_path / "n.csv", out=out, append=True)["notes"] == 2
 
 
 def test_another_run_that_lies_in_the_folder_is_left_alone(tmp_path):
@@ -142,17 +148,51 @@ def test_a_folder_from_the_first_release_remembers_the_store_of_its_summaries(tm
         longnote.erase(patient="007", out=out)
 
 
-def test_notes_that_were_set_aside_are_reached(tmp_path):
-    out, night = (
-        fill(tmp_path / "out"),
-        write_csv(tmp_path / "night.csv", [{"patient_id": "9", "text": "new"}]),
-    )
-    longnote.ingest(night, out=out, append=True)
-    longnote.ingest(night, out=out)
-    assert longnote.erase(patient="007", out=out, confirm=True)["notes_set_aside"] == 2
-    assert sorted(row["patient_id"] for row in read_rows(out / "set-aside")) == ["7", "7", "8"]
-    assert longnote.erase(out=out, confirm=True)["notes_set_aside"] == 3
-    assert not list(out.glob("set-aside/*"))
+def test_a_store_that_is_not_there_is_refused_until_it_is_found_or_said_to_be_deleted(tmp_path):
+    out = fill(tmp_path / "out", store=tmp_path / "shared")
+    (tmp_path / "shared").rename(tmp_path / "moved")
+    with pytest.raises(longnote.InputError, match="--store-is-deleted"):
+        longnote.erase(patient="007", out=out, store=tmp_path / "shared", confirm=True)
+    longnote.erase(patient="007", out=out, store=[tmp_path / "shared", tmp_path / "moved"], confirm=True)
+    assert digest("his own") not in stored(tmp_path / "moved")
+
+    shutil.rmtree(tmp_path / "moved")
+    longnote.erase(patient="7", out=out, store=tmp_path / "moved", store_is_deleted=True, confirm=True)
+    assert longnote.erase(patient="8", out=out, confirm=True)["notes"] == 1
+
+
+def test_a_patient_whom_a_later_ingest_dropped_is_erased_and_remembered(tmp_path):
+    out = fill(tmp_path / "out")
+    rest = write_csv(tmp_path / "rest.csv", [{"patient_id": "8", "text": "another"}])
+    longnote.ingest(rest, out=out, replace=True)
+    longnote.erase(patient="007", out=out, confirm=True)
+    assert digest("his own") not in stored(out / "store")
+    assert longnote.ingest(tmp_path / "n.csv", out=out)["rows_of_erased_patients"] == 2
+
+
+def test_notes_for_one_run_leave_the_corpus_alone_and_their_patient_can_be_erased(tmp_path):
+    out = fill(tmp_path / "out")
+    before = snapshot(out / "corpus")
+    rows = [{"patient_id": "visitor", "text": "passing"}, {"patient_id": "other", "text": "passing too"}]
+    settings = CorpusSettings.load(notes=write_csv(tmp_path / "new.csv", rows), out=out)
+
+    def run():
+        with writing(str(out), "predict") as workspace:
+            staged = stage_corpus(settings, workspace, keep=False)
+            notes = staged.publish().scan(["patient_id", "text_hash"]).read_all()
+            workspace.store().vector_set("notes", {}).put(notes.select(["text_hash"]))
+            (workspace.output("predict").draft / "predictions.parquet").write_table(notes)
+            return workspace.publish("predict", settings, staged.counts)
+
+    assert run()["notes"] == 2
+    assert snapshot(out / "corpus") == before
+    assert longnote.status(out=out)["predict"]["state"] == "done"
+    assert found_in(out, ["visitor", digest("passing")])
+
+    longnote.erase(patient="visitor", out=out, confirm=True)
+    assert not found_in(out, ["visitor", digest("passing")])
+    assert run()["rows_of_erased_patients"] == 1
+    assert not found_in(out, ["visitor", digest("passing")])
 
 
 @pytest.mark.slow

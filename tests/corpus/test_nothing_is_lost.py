@@ -1,7 +1,6 @@
 """Reading notes deletes, replaces and passes over only what longnote wrote."""
 
 import json
-import shlex
 import shutil
 import uuid
 
@@ -11,7 +10,7 @@ import pytest
 
 import longnote
 from longnote.io.workspace import writing
-from tests.support.files import letter_notes, read_rows, snapshot, write_csv
+from tests.support.files import letter_notes, snapshot, write_csv
 
 TIMED = [
     row | {"charttime": f"2020-01-0{1 + i} 00:00", "storetime": f"2020-02-0{1 + i}", "category": "Nursing"}
@@ -89,32 +88,6 @@ def test_a_users_file_under_a_name_that_longnote_needs_is_refused(cli, tiny_mode
     arguments = {"embed": [notes, "--dry-run", "--model", tiny_model()], "demo": []}
     result = cli(command, *arguments[command], "--out", tmp_path / "out")
     assert (result.code, "did not write" in result.err, mine.read_text()) == (2, True, '{"mine": 1}')
-
-
-def test_a_forgotten_append_sets_the_notes_aside_and_says_how_to_bring_them_back(cli, tmp_path):
-    out = tmp_path / "my run"
-    tonight = [TIMED[0] | {"text": "corrected"}, TIMED[5]]
-    for folder in (out, tmp_path / "right"):
-        longnote.ingest(write_csv(tmp_path / "n.csv", TIMED[:3]), out=folder)
-        longnote.ingest(write_csv(tmp_path / "n.csv", TIMED[3:5]), out=folder, append=True)
-    right = longnote.ingest(write_csv(tmp_path / "n.csv", tonight), out=tmp_path / "right", append=True)
-
-    result = cli("ingest", tmp_path / "n.csv", "--out", out)
-    assert (result.code, len(read_rows(out / "corpus/notes"))) == (0, 2)
-    gone, replaced = (line for line in result.err.splitlines() if "set aside" in line)
-    assert (gone.split()[:2], replaced.split()[:3]) == (["4", "notes"], ["1", "earlier", "versions"])
-    assert cli(*shlex.split(gone.partition("run: longnote")[2])).code == 0
-    assert json.loads((out / "corpus/summary.json").read_text())["digest"] == right["digest"]
-    assert [row["text"] for row in read_rows(next(out.glob("set-aside/*-replaced.*")))] == [TIMED[0]["text"]]
-
-
-def test_replacing_a_corpus_that_came_from_one_export_only_warns(cli, tmp_path):
-    longnote.ingest(write_csv(tmp_path / "n.csv", TIMED), out=tmp_path / "out")
-    assert "--append" not in cli("ingest", tmp_path / "n.csv", "--out", tmp_path / "out").err
-    assert (
-        "lack 4 of" in cli("ingest", write_csv(tmp_path / "n.csv", TIMED[:2]), "--out", tmp_path / "out").err
-    )
-    assert not (tmp_path / "out/set-aside").exists()
 
 
 NOTE = "Seen with zqx pain. Plan: rest, 1/2 tablet."

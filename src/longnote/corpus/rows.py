@@ -29,7 +29,8 @@ _ROWS = """
 CREATE VIEW incoming AS
 WITH typed AS (
     SELECT id AS note_id, patient_id, encounter_id, moment(charttime) AS charttime,
-        coalesce(day_written(chartdate), day_written(charttime)) AS chartdate, resource,
+        coalesce(day_written(chartdate), day_written(charttime)) AS chartdate,
+        resource, version_number(version) AS version,
         latest(storetime) AS saved, latest(charttime) AS charted, tidy(category) AS category,
         CASE WHEN has_error_column THEN flag(is_error) END AS is_error, text, text_hash, reason,
         COLUMNS('^(kept_.*|position)$')
@@ -37,7 +38,7 @@ WITH typed AS (
 )
 SELECT note_id, patient_id, encounter_id, charttime, chartdate,
     if(resource IS NULL, coalesce(saved, charted, end_of_day(chartdate)), saved) AS available_time,
-    category, is_error, text, text_hash, strlen(text) AS text_bytes, reason{kept}
+    category, is_error, text, text_hash, strlen(text) AS text_bytes, reason, version, resource{kept}
 FROM typed
 """
 

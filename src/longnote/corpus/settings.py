@@ -17,6 +17,8 @@ class SourceSettings(MemorySettings):
     """A table, a folder or glob of tables, or the folder of an export. By default, the corpus of --out."""
     append: bool = False
     """Add these notes to the folder's corpus, replacing those of the same id."""
+    replace: bool = False
+    """Make these notes the folder's corpus, even if that drops notes which it has now."""
     category: Several[str] = ()
     """Keep only notes of this category. Repeatable; case and outer blanks are ignored."""
     require_categories: bool = True

@@ -1,6 +1,7 @@
-"""What an output folder remembers in `.runs/`: its unfinished runs, and every store that it has used."""
+"""What an output folder remembers in `.runs/`: its unfinished runs, its stores, and whom it has erased."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +33,21 @@ class Records:
         """Remove the record of a run that has succeeded."""
         self._file(command).delete()
 
+    def forget_error(self, command: str) -> None:
+        """Remove the message of a failed run, which may name a patient or a note."""
+        if "error" in (self.last_run(command) or {}):
+            self.add(command, error="The message was erased.")
+
+    @property
+    def erased(self) -> Location:
+        """The file of `ErasedPatients`."""
+        return self._file("erased")
+
+    @property
+    def former_patients(self) -> Location:
+        """The file of `FormerPatients`."""
+        return self.root / ".runs" / "former-patients.parquet"
+
     @property
     def lists_stores(self) -> bool:
         """Whether the folder has a list of its stores. One that only longnote 0.1.0 has written does not."""
@@ -45,6 +61,10 @@ class Records:
         """Add these stores to the folder's list, so that `erase` can find them."""
         others = {*self.stores(), *map(str, folders)} - {str(self.root / "store")}
         self._file("stores").write_json(sorted(others))
+
+    def forget_stores(self, names: Collection[str]) -> None:
+        """Take stores that no longer exist off the folder's list."""
+        self._file("stores").write_json([name for name in self.stores() if name not in names])
 
     def _stores_in_summaries(self) -> list[str]:
         """longnote 0.1.0 recorded only the store of each command's last run."""

@@ -1,7 +1,6 @@
 """Reviewers' decisions on alerts. Each is about one note under one patient."""
 
 import logging
-from collections.abc import Collection
 from pathlib import Path
 
 import pandas as pd
@@ -90,24 +89,35 @@ def _decisions(database: Database, path: Path | MemoryTable, table: pd.DataFrame
 
 def add_decisions(earlier: pd.DataFrame, given: pd.DataFrame, filed: pd.DataFrame) -> pd.DataFrame:
     """Merge new decisions into earlier ones; the last on each note wins. `filed` says where each note was seen."""
-    filed = filed[
-        filed["note_id"].isin(pd.concat([given["note_id"], given["note_id"].str.removeprefix("'")]))
-    ]
-    given = given.assign(**{name: _as_written(given[name], filed[name]) for name in KEY})
-    seen_under = given["note_id"].map(filed.drop_duplicates("note_id").set_index("note_id")["patient_id"])
-    given = given.fillna({"patient_id": seen_under.astype("str")})
-    is_known = given.merge(filed.drop_duplicates(), "left", indicator=True)["_merge"].eq("both").to_numpy()
-    if not is_known.all():
-        log.warning(
-            "%d decisions match no note under its patient, such as %s. The note may have moved since, or a "
-            "spreadsheet may have changed an id (007 to 7).",
-            (~is_known).sum(),
-            list_labels(given["note_id"][~is_known], 3),
-        )
-    changed = _changes(
-        earlier.set_index(KEY), given[is_known].drop_duplicates(KEY, keep="last").set_index(KEY)
-    )
+    known = pd.concat([filed[KEY], earlier[KEY]], ignore_index=True)
+    given = _on_known_notes(given, known).drop_duplicates(KEY, keep="last")
+    changed = _changes(earlier.set_index(KEY), given.set_index(KEY))
     return superseded(earlier, changed.reset_index())
+
+
+def _on_known_notes(given: pd.DataFrame, known: pd.DataFrame) -> pd.DataFrame:
+    """The decisions with their ids as the corpus has them. One that fits no note is refused, or it would be lost."""
+    patient_ids = known["patient_id"].drop_duplicates()
+    given = given.assign(
+        note_id=_as_written(given["note_id"], known["note_id"].drop_duplicates()),
+        patient_id=_as_written(given["patient_id"], patient_ids),
+        right_patient_id=_as_written(given["right_patient_id"], patient_ids),
+    )
+    known = known[known["note_id"].isin(given["note_id"])].drop_duplicates()
+    seen_under = known.drop_duplicates("note_id").set_index("note_id")["patient_id"]
+    given = given.fillna({"patient_id": given["note_id"].map(seen_under).astype("str")})
+
+    is_known = pd.MultiIndex.from_frame(given[KEY]).isin(pd.MultiIndex.from_frame(known))
+    has_moved = ~is_known & given["note_id"].isin(known["note_id"]) & given["patient_id"].isin(patient_ids)
+    lost = given["note_id"][~is_known & ~has_moved & (given["decision"] != OPEN)]
+    if len(lost):
+        raise InputError(
+            f"{len(lost):,} decisions match no note under its patient, such as {list_labels(lost, 3)}. Correct any "
+            "id that a spreadsheet has changed, and remove the rows of notes that were deleted or erased."
+        )
+    if has_moved.any():
+        log.info("Left out %d decisions on notes that have since moved to another patient.", has_moved.sum())
+    return given[is_known]
 
 
 def superseded(earlier: pd.DataFrame, later: pd.DataFrame) -> pd.DataFrame:
@@ -130,15 +140,10 @@ def _changes(earlier: pd.DataFrame, given: pd.DataFrame) -> pd.DataFrame:
     return dated[(said.fillna("") != before[_SAID].fillna("")).any(axis=1)]
 
 
-def about_only(decisions: pd.DataFrame, remaining: Collection[str], erased: Collection[str]) -> pd.DataFrame:
-    """The decisions on the remaining patients' notes, without what they say of a patient who is gone."""
-    kept = decisions[decisions["patient_id"].isin(remaining)].copy()
-    right = kept["right_patient_id"]
-    is_gone = right.isin(erased) if erased else right.notna() & ~right.isin(remaining)
-    kept.loc[is_gone, ["right_patient_id", "comment"]] = None
-    return kept
-
-
 def _as_written(ids: pd.Series, known: pd.Series) -> pd.Series:
-    """Without the apostrophe that keeps a spreadsheet from taking an id for a formula."""
-    return ids.where(ids.isin(known), ids.str.removeprefix("'"))
+    """Undo what a spreadsheet does to an id: an apostrophe before a formula's sign, and 007 saved as 7."""
+    ids = ids.where(ids.isin(known), ids.str.removeprefix("'"))
+    padded = known[known.str.fullmatch(r"0\d+")]
+    by_number = padded.set_axis(padded.str.replace(r"^0+(\d)", r"\1", regex=True))
+    restored = ids.map(by_number[~by_number.index.duplicated(keep=False)]).astype("str")
+    return ids.where(ids.isin(known) | restored.isna(), restored)

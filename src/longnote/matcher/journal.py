@@ -3,6 +3,7 @@
 Each is a file of its own, so writing one needs no lock, and neither an audit nor another reviewer can overwrite it.
 """
 
+import json
 import re
 import time
 import uuid
@@ -20,8 +21,11 @@ from longnote.matcher.decisions import DECISIONS, now, superseded
 
 def record(root: Location, decision: Mapping[str, str | None]) -> None:
     """Write a whole row of decisions.parquet, apart from its time. It is on disk when this returns."""
-    entry = root / JOURNAL / f"{time.time_ns()}-{uuid.uuid4().hex}.json"
-    entry.write_json({**decision, "decided_at": now().isoformat()})
+    _new_entry(root / JOURNAL).write_json({**decision, "decided_at": now().isoformat()})
+
+
+def _new_entry(folder: Location) -> Location:
+    return folder / f"{time.time_ns()}-{uuid.uuid4().hex}.json"
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,11 @@ class Journal:
     def applied_to(self, decisions: pd.DataFrame) -> pd.DataFrame:
         rows = pd.DataFrame(list(self.entries.values()), columns=DECISIONS.names)
         return superseded(decisions, rows.astype(DECISIONS.empty_table().to_pandas().dtypes))
+
+    def add(self, decisions: pd.DataFrame) -> None:
+        """Write decisions as later entries, with their own times."""
+        for row in json.loads(decisions.to_json(orient="records", date_format="iso")):
+            _new_entry(self.folder).write_json(row)
 
     def delete(self) -> None:
         """Call it once they are in decisions.parquet. Later entries stay."""

@@ -50,7 +50,8 @@ def demo(settings: DemoSettings) -> Summary:
     notes = root / "demo" / "NOTEEVENTS.csv.gz"
     if not root.is_local:
         raise InputError("The demo writes to a folder on this machine. Give one as --out.")
-    if (corpus := read_summary(root / FOLDERS["ingest"])) and corpus["settings"]["notes"] != str(notes):
+    corpus = read_summary(root / FOLDERS["ingest"])
+    if corpus and (corpus["settings"]["notes"] != str(notes) or corpus["settings"]["append"]):
         raise InputError(f"The demo would replace the corpus in {root}. Give it another --out.")
     if notes.parent.files() and not is_generated(notes):
         raise InputError(f"{notes.parent} holds files that the demo did not write. Give it another --out.")
@@ -65,7 +66,7 @@ def demo(settings: DemoSettings) -> Summary:
     )
     fitted = root / "outcome/models/prolonged_ventilation-tfidf-seed0"
     steps: dict[str, dict[str, Any]] = {
-        "embed": shared | {"notes": notes.path},
+        "embed": shared | {"notes": notes.path, "replace": True},
         "identify": shared | _SWEEP,
         "audit": shared,
         "similar": shared | {"all": True},

@@ -3,13 +3,16 @@
 import logging
 from typing import Any
 
-from longnote.commands import run_command
+from longnote.commands import FOLDERS, run_command
+from longnote.corpus.parts import Corpus
 from longnote.encoders.checkpoint import Checkpoint
 from longnote.engine.hardware import Capacity
 from longnote.engine.on_demand import Runtime
 from longnote.engine.trainer import WorkerGroup
 from longnote.errors import InputError
 from longnote.io.outputs import Summary
+from longnote.io.records import Records
+from longnote.io.storage import Location
 from longnote.recipes.reproduce.settings import ReproduceSettings
 from longnote.recipes.reproduce.stages import Stage, plan_stages
 from longnote.reports.terminal import text_table
@@ -49,6 +52,8 @@ def _check_study(study: Stage, capacity: Capacity) -> None:
 
 def _run(stage: Stage) -> Summary:
     log.info("Stage %s, in %s.", stage.name, stage.folder)
+    if stage.command == "pretrain":
+        _pass_on_erased_patients(stage.folder.parent)
     summary = run_command(stage.command, **stage.options)
     if stage.command == "cohort" and not summary["notes"]:
         raise InputError(
@@ -57,6 +62,13 @@ def _run(stage: Stage) -> Summary:
     if not summary.get("trials_failed"):
         stage.mark_done(summary)
     return summary
+
+
+def _pass_on_erased_patients(run: Location) -> None:
+    """A pretraining run has a folder of its own, which `erase` reaches only once it holds a corpus."""
+    erased = Records(run.parent).erased
+    if erased.exists() and Corpus.open(run / FOLDERS["ingest"]) is None:
+        erased.copy_to(Records(run).erased)
 
 
 def describe(summary: Summary) -> str:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+from longnote.commands import FOLDERS
 from longnote.corpus.memory import MemoryTable, TableInput
 from longnote.engine.settings import ClusterSettings
-from longnote.errors import InputError
+from longnote.errors import InputError, without_credentials
 from longnote.io.outputs import Summary, read_summary
 from longnote.io.storage import Location
 from longnote.io.store import fingerprint
@@ -74,6 +75,7 @@ def plan_stages(settings: ReproduceSettings) -> list[Stage]:
     }
     options: Options = (
         _cluster(settings)
+        | {"replace": _corpus_came_from(fixed["notes"], root)}
         | {"outcome": _OUTCOMES, "published": True}
         | _merged("outcome", _STUDY_DEFAULTS | settings.outcome, fixed)
     )
@@ -101,6 +103,12 @@ def plan_stages(settings: ReproduceSettings) -> list[Stage]:
     given = [model for name, model in _given_models(study).items() if name in study.method]
     signature = fingerprint({**settings.outcome, "before": [stage.signature for stage in before]})
     return [*before, Stage("outcome", "outcome", options | {"models": models}, work, given, signature)]
+
+
+def _corpus_came_from(notes: str, root: Location) -> bool:
+    """Whether the folder's corpus is an earlier cohort's, which the job may replace, and not the user's own."""
+    used = (read_summary(root / FOLDERS["ingest"]) or {}).get("settings", {})
+    return used.get("notes") == without_credentials(notes) and not used["append"]
 
 
 def _cohort(settings: ReproduceSettings, inputs: Options) -> Stage:
@@ -133,7 +141,7 @@ def _pretraining(
     return Stage(
         method,
         "pretrain",
-        _cluster(settings) | options,
+        _cluster(settings) | {"replace": True} | options,  # the folder is the job's own
         work,
         [loaded.model] if loaded.model else [],
         signature,

@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 
 def ingest(settings: IngestSettings) -> Summary:
-    """Replace the folder's corpus with these notes, or add them to it."""
+    """Make these notes the folder's corpus, or add them to it."""
     with writing(settings.out, "ingest") as workspace:
         corpus = stage_corpus(settings, workspace).publish()
         log.info("The corpus is in %s.", corpus.folder)

@@ -12,7 +12,7 @@ from longnote.settings import PathLike, PathOrUri, Several, read_yaml
 class IngestSettings(CorpusSettings):
     """Read a notes table into a corpus."""
 
-    common = ("append", "category")
+    common = ("append", "replace", "category")
 
     @model_validator(mode="after")
     def _has_notes(self) -> Self:
@@ -30,8 +30,18 @@ class EraseSettings(FolderSettings, MemorySettings):
     """A patient to erase. Repeatable. Without one, what is left of notes that the corpus no longer has is erased."""
     store: Several[PathOrUri] | None = None
     """A store outside --out that this folder has used. Repeatable. It keeps only this corpus's vectors."""
+    store_is_deleted: bool = False
+    """Go on although a store that this folder has used is not there, because you have deleted it."""
+    undo: bool = False
+    """Let later runs read the notes of a --patient who was erased. Nothing that was deleted comes back."""
     confirm: bool = False
     """Delete. Without this, the command only says what it would delete."""
+
+    @model_validator(mode="after")
+    def _undoes_someone(self) -> Self:
+        if self.undo and not self.patient:
+            raise ValueError("--undo needs the --patient whose notes may be read again")
+        return self
 
 
 class StatusSettings(FolderSettings):
