@@ -1,11 +1,39 @@
-"""Open a LanceDB database in a folder or an object store."""
+"""Import LanceDB quietly, and open a database in a folder or an object store. Take LanceDB's names from here."""
 
+import os
 import warnings
 from datetime import timedelta
 
-import lancedb
-
 from longnote.io.storage import Location
+
+# LanceDB reads this once, when it is imported. Its warnings about small clusters ask for nothing that a user can do.
+_HAS_LOG_LEVEL = "LANCEDB_LOG" in os.environ
+os.environ.setdefault("LANCEDB_LOG", "error")
+try:
+    from lancedb import DBConnection, Session, connect, tokenize
+    from lancedb.index import FTS, BTree, IvfSq, LabelList, lang_mapping
+    from lancedb.query import BooleanQuery, FullTextQuery, MatchQuery, Occur, PhraseQuery
+    from lancedb.table import Table
+finally:
+    if not _HAS_LOG_LEVEL:
+        del os.environ["LANCEDB_LOG"]  # the environment is the calling program's
+
+__all__ = [
+    "FTS",
+    "BTree",
+    "BooleanQuery",
+    "DBConnection",
+    "FullTextQuery",
+    "IvfSq",
+    "LabelList",
+    "MatchQuery",
+    "Occur",
+    "PhraseQuery",
+    "Table",
+    "lang_mapping",
+    "open_lance",
+    "tokenize",
+]
 
 _CACHE_BYTES = 2**30
 
@@ -13,13 +41,13 @@ _CACHE_BYTES = 2**30
 warnings.filterwarnings("ignore", "lancedb fork support is experimental")
 
 
-def open_lance(folder: Location) -> lancedb.DBConnection:
+def open_lance(folder: Location) -> DBConnection:
     """Its tables always show their latest version, so a server sees what a nightly run adds."""
-    return lancedb.connect(
+    return connect(
         folder.scheme + folder.path,
         storage_options=_s3_options(folder) if folder.scheme == "s3://" else None,
         read_consistency_interval=timedelta(0),
-        session=lancedb.Session(_CACHE_BYTES, _CACHE_BYTES // 8),
+        session=Session(_CACHE_BYTES, _CACHE_BYTES // 8),
     )
 
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import lancedb
-from lancedb.index import lang_mapping
+from longnote.io.lance import lang_mapping, tokenize
 
 _QUOTED = re.compile(r'["“„«]([^"“”„«»]+)["”“»]')
 _WORD = re.compile(r"[^\W_]+")
@@ -39,7 +38,7 @@ class Query:
 
     def stems(self, text: str, with_stop_words: bool = False) -> list[str]:
         """The words of a text as the index knows them."""
-        return [token.text for token in lancedb.tokenize(text, **word_forms(self.language, with_stop_words))]
+        return [token.text for token in tokenize(text, **word_forms(self.language, with_stop_words))]
 
     def absent_from(self, texts: list[str]) -> list[str]:
         """The query's words that none of these texts holds in any form."""

@@ -13,13 +13,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from lancedb import DBConnection
-from lancedb.index import FTS, BTree, IvfSq, LabelList
-from lancedb.table import Table
 
 from longnote.corpus.splits import stable_hash
 from longnote.errors import check_format
-from longnote.io.lance import open_lance
+from longnote.io.lance import FTS, BTree, DBConnection, IvfSq, LabelList, Table, open_lance
 from longnote.io.storage import Location
 from longnote.schema import Indices
 from longnote.tasks.search.header import Header
