@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self, Unpack, get_args
+from typing import Any, Self, Unpack
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,6 @@ from longnote.matcher.settings import (
     CheckingSettings,
     MatcherParameters,
     MatcherSettings,
-    Search,
     default_model,
 )
 from longnote.settings import PathLike
@@ -84,7 +83,6 @@ class Matcher:
         *,
         patients: pd.DataFrame | pa.Table | None = None,
         misfile_rate: float = MISFILE_RATE,
-        search: Search = "auto",
         **reading: Unpack[ReadingOptions],
     ) -> pd.DataFrame:
         """Return the columns of scores.parquet, with a row for each note in the order given.
@@ -92,10 +90,8 @@ class Matcher:
         A note is compared with the other notes of the table, so give whole charts and not only the new notes.
         `patients` is the registration table. The search is always exact here.
         """
-        if not 0 < misfile_rate < 0.5 or search not in get_args(Search):
-            raise InputError(
-                "misfile_rate must lie between 0 and 0.5, and search be auto, exact or approximate."
-            )
+        if not 0 < misfile_rate < 0.5:
+            raise InputError("misfile_rate must lie between 0 and 0.5.")
         model = self.model
         assert model is not None  # `load` gives no other
         settings = CheckingSettings.load(

@@ -8,7 +8,7 @@ from longnote.corpus.settings import SourceSettings
 from longnote.encoders.settings import EncodingSettings
 from longnote.settings import InputPath
 
-Search = Literal["auto", "exact", "approximate"]
+Search = Literal["auto", "exact"]
 MISFILE_RATE = 0.005  # assumed unless another is given
 ENGLISH_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -34,8 +34,6 @@ class MatcherSettings(EncodingSettings):
 
     fitted: InputPath | None = None
     """The audit/model folder of an earlier audit: use its matcher, and fit none."""
-    search: Search = "auto"
-    """exact searches the whole corpus for every note. auto and approximate do so for the suspects of a large one."""
 
 
 class CheckingSettings(SourceSettings):

@@ -4,7 +4,7 @@ from pydantic import Field, PositiveInt
 
 from longnote.corpus.memory import TableInput
 from longnote.engine.settings import EncodingRunSettings
-from longnote.matcher.settings import MISFILE_RATE, CheckingSettings, MatcherSettings
+from longnote.matcher.settings import MISFILE_RATE, CheckingSettings, MatcherSettings, Search
 from longnote.settings import Several
 
 
@@ -25,5 +25,7 @@ class AuditSettings(MatcherSettings, CheckingSettings, EncodingRunSettings):
     """How many notes a reviewer can read. The list then holds that many, whatever the threshold."""
     decisions: TableInput | None = None
     """A table of note_id and decision (dismissed or confirmed), such as a filled-in copy of review.csv."""
+    search: Search = "auto"
+    """exact searches the whole corpus for every note. auto does so only for the suspects of a large one."""
     excerpts: bool = False
     """Put excerpts and shared terms in review.csv and the report, which then hold patient text."""
