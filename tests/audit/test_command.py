@@ -152,6 +152,50 @@ def test_a_budget_makes_alerts_wait_and_a_later_copy_is_listed(audited, tmp_path
     }
 
 
+@pytest.mark.parametrize("is_fitted", [True, False])
+def test_a_selection_leaves_the_other_notes_their_scores_alerts_and_decisions(audited, tiny_model, is_fitted):
+    _, out = audited
+    notes = pd.DataFrame(ROWS).assign(category="Nursing")
+    notes.loc[notes["note_id"].str.endswith("-1"), "category"] = "Radiology"
+    longnote.ingest(notes, out=out, append=True)
+    listed = review(out).set_index("note_id")
+    listed.loc["003-0", "decision"] = "confirmed"
+    listed.to_csv(out / "audit/review.csv")
+    before = scores(out)
+    matcher = {"fitted": out / "audit/model"} if is_fitted else {"model": tiny_model()}
+
+    summary = longnote.audit(out=out, category="radiology", **matcher)
+    nursing = notes["note_id"][notes["category"] == "Nursing"].tolist()
+    pd.testing.assert_frame_equal(scores(out).loc[nursing], before.loc[nursing])
+    assert (summary["notes_checked"], set(scores(out).drop(nursing)["run"])) == (50, {2})
+    decisions = review(out).set_index("note_id")["decision"].to_dict()
+    assert decisions == {"003-0": "confirmed", "040-1": "", f"'{FORMULA}": ""}
+    assert longnote.status(out=out)["audit"]["state"] == "done"
+
+    longnote.ingest(pd.DataFrame(TONIGHT).assign(category="Nursing"), out=out, append=True)
+    longnote.audit(out=out, category="Radiology", fitted=out / "audit/model")
+    assert longnote.status(out=out)["audit"]["state"] == "stale"
+    longnote.audit(out=out, category="Nursing", fitted=out / "audit/model")
+    assert "wrong" in set(review(out)["note_id"])
+    assert longnote.status(out=out)["audit"]["state"] == "done"
+
+
+def test_a_later_audit_has_the_peers_and_the_registration_table_of_the_last(tiny_model, tmp_path):
+    notes = pd.DataFrame(chart_rows(15)).assign(ward="a")
+    notes.loc[0, "text"] += " a 55-year-old male"
+    registered = [{"patient_id": f"{number:03d}", "sex": "F", "age": 30} for number in range(15)]
+    patients = write_csv(tmp_path / "p.csv", registered)
+    options = {"out": tmp_path / "out", "model": tiny_model()}
+    longnote.audit(notes, patients=patients, peer_column="ward", **options)
+    assert longnote.audit(**options)["peer_columns"] == ["ward"]
+    assert "registered female" in review(options["out"]).set_index("note_id").loc["000-0", "evidence"]
+    (tmp_path / "p.csv").unlink()
+    with pytest.raises(longnote.InputError, match="--patients, or give --no-inherit"):
+        longnote.audit(**options)
+    summary = longnote.audit(inherit=False, **options)
+    assert (summary["peer_columns"], summary["settings"]["patients"]) == ([], None)
+
+
 def test_erasing_a_patient_keeps_the_decisions_about_the_others(audited, tiny_model):
     _, out = audited
     listed = review(out).set_index("note_id")

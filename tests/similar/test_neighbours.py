@@ -40,10 +40,21 @@ def test_a_copy_in_another_block_marks_one_person(tiny_model, tmp_path, monkeypa
         {"note_id": "t", "patient_id": "twin", "text": note_of(0, 0) + " again"},
     ]
     monkeypatch.setattr(NoteTable, "blocks", partialmethod(NoteTable.blocks, most=15))
-    longnote.similar(pd.DataFrame(rows), all=True, out=tmp_path, model=tiny_model())
+    summary = longnote.similar(pd.DataFrame(rows), all=True, out=tmp_path, model=tiny_model())
+    assert summary["duplicates_by_copies_only"]
     assert pairs_of(pd.read_csv(tmp_path / "similar/duplicates.csv", dtype=str)) == {
         frozenset(["000", "twin"])
     }
+
+
+def test_a_selection_chooses_the_notes_that_are_compared_and_removes_none(tiny_model, tmp_path):
+    notes = pd.DataFrame(chart_rows(12, notes=1)).assign(category=["Nursing", "Radiology"] * 6)
+    options = {"out": tmp_path, "model": tiny_model(), "patient": "001", "neighbours": 20}
+    longnote.similar(notes, **options)
+    nearest = longnote.similar(category="Radiology", **options)["nearest"]
+    assert {row["neighbour_id"] for row in nearest} == {"003", "005", "007", "009", "011"}
+    again = longnote.similar(**options)
+    assert (len(again["nearest"]), again["notes_encoded"]) == (11, 0)
 
 
 def pairs_of(table):

@@ -1,6 +1,6 @@
 """scores.parquet: a row a note. It is also the record of which notes have been checked."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
@@ -51,9 +51,9 @@ def still_valid(note_table: NoteTable, scores: pd.DataFrame) -> pd.DataFrame:
     return scores.drop(columns=_IDENTITY)
 
 
-def new_notes(note_table: NoteTable, arrived: Sequence[str], earlier: pd.DataFrame | None) -> Indices:
-    """The notes to check: those just appended, and others that reached the corpus since the last audit."""
-    is_new = note_table.notes["note_id"].isin(arrived).to_numpy()
+def new_notes(note_table: NoteTable, asked_for: Collection[str], earlier: pd.DataFrame | None) -> Indices:
+    """The notes to check: those asked for, and others that reached the corpus since the last audit."""
+    is_new = note_table.notes["note_id"].isin(asked_for).to_numpy()
     if earlier is not None:
         is_new = is_new | ~note_table.notes.index.isin(earlier.index)
     return np.flatnonzero(is_new)

@@ -46,8 +46,16 @@ class CorpusCheck:
     search: Search
     shard_map: ShardMap
 
-    def fit_and_check(self, suspected: Scores) -> Checked:
-        """Fit a matcher, and check every note. `suspected` is other evidence on each, as a log likelihood ratio."""
+    def fit_and_check(self, notes: Indices, suspected: Scores) -> Checked:
+        """Fit a matcher, and check these notes. `suspected` is other evidence on each, as a log likelihood ratio."""
+        of_every = np.zeros(len(self.note_table.notes))
+        of_every[notes] = suspected
+        checked = self._fit_and_check_all(of_every)
+        if len(notes) == len(of_every):
+            return checked
+        return replace(checked, scored=checked.scored[np.isin(checked.scored.notes, notes)])
+
+    def _fit_and_check_all(self, suspected: Scores) -> Checked:
         every, sample = np.arange(len(self.note_table.notes)), self.note_table.sample()
         log.info(f"Fitting the matcher on {len(sample):,} notes.")
         parameters = MatcherParameters()

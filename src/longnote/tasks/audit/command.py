@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from longnote.corpus.names import key_of
 from longnote.corpus.parts import Corpus
-from longnote.corpus.staging import stage_corpus
+from longnote.corpus.selection import ids_in_categories, is_selection, stage_selection
+from longnote.corpus.staging import StagedCorpus, stage_corpus
 from longnote.engine.encoding.job import EncodingJob
 from longnote.engine.matching.checking import Checked, CorpusCheck
 from longnote.engine.matching.reading import NoteReader
@@ -53,20 +54,20 @@ log = logging.getLogger(__name__)
 def audit(settings: AuditSettings) -> Summary:
     """Score how likely each note is to be misfiled, and add the worst to the queue of alerts."""
     with writing(settings.out, "audit") as workspace:
-        matcher, output = _matcher(settings), workspace.output("audit")
-        keeping = settings.model_copy(update={"keep_column": (*settings.keep_column, *matcher.peer_columns)})
-        history, staged = History(output.folder), stage_corpus(keeping, workspace)
-        corpus, note_table = staged.draft, NoteTable.of(staged.draft, matcher.peer_columns)
+        output = workspace.output("audit")
+        history = History(output.folder)
+        settings = history.inherited_by(settings, workspace.scratch)
+        matcher = _matcher(settings)
         earlier = history.table(SCORES_FILE)
+        staged = _stage(settings, workspace, matcher, earlier)
+        corpus = staged.draft
+        note_table = NoteTable.of(corpus, matcher.peer_columns)
         journal = Journal.read(workspace.root)
         decisions = _decisions(settings, workspace, journal, pd.concat([earlier, note_table.notes[KEY]])[KEY])
         queue = Queue.open(history, decisions, note_table, settings)
         earlier = None if earlier is None else still_valid(note_table, earlier)
-        wanted = np.arange(len(note_table.notes))
-        if settings.append and settings.fitted:
-            wanted = new_notes(note_table, staged.arrived, earlier)
-            wanted = np.union1d(wanted, queue.to_check_again(note_table, wanted, earlier))
-        elif matcher.model is None:
+        wanted = _notes_to_check(settings, staged, note_table, queue, earlier)
+        if matcher.model is None:
             check_enough(np.sum(note_table.notes.groupby("owner")["text_hash"].nunique() > 1))
 
         with Runtime(settings.cpus) as runtime:
@@ -123,6 +124,31 @@ def _matcher(settings: AuditSettings) -> Matcher:
     return matcher
 
 
+def _stage(
+    settings: AuditSettings, workspace: Workspace, matcher: Matcher, earlier: pd.DataFrame | None
+) -> StagedCorpus:
+    keeping = settings.model_copy(update={"keep_column": (*settings.keep_column, *matcher.peer_columns)})
+    if not is_selection(settings):
+        return stage_corpus(keeping, workspace)
+    return stage_selection(keeping, workspace, [] if earlier is None else earlier["note_id"])
+
+
+def _notes_to_check(
+    settings: AuditSettings,
+    staged: StagedCorpus,
+    note_table: NoteTable,
+    queue: Queue,
+    earlier: pd.DataFrame | None,
+) -> Indices:
+    """Their numbers. All other notes keep their scores and their alerts."""
+    if is_selection(settings):
+        return new_notes(note_table, ids_in_categories(staged.draft, settings.category), earlier)
+    if settings.append and settings.fitted:
+        new = new_notes(note_table, staged.arrived, earlier)
+        return np.union1d(new, queue.to_check_again(note_table, new, earlier))
+    return np.arange(len(note_table.notes))
+
+
 def _decisions(
     settings: AuditSettings, workspace: Workspace, journal: Journal, filed: pd.DataFrame
 ) -> pd.DataFrame:
@@ -150,11 +176,10 @@ def _check(
     started = time.perf_counter()
     check = CorpusCheck(NoteReader(corpus, stored), note_table, job.store, settings.search, runtime.map)
     suspected = registration.log_ratio if registration else np.zeros(len(wanted))
-    checked = (
-        check.fit_and_check(suspected)
-        if matcher.model is None
-        else check.check(matcher.model, wanted, suspected)
-    )
+    if matcher.model is None:
+        checked = check.fit_and_check(wanted, suspected)
+    else:
+        checked = check.check(matcher.model, wanted, suspected)
     encoding["seconds"]["match"] = time.perf_counter() - started
     return checked, encoding | {"signatures": checked.signatures}
 

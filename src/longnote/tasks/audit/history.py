@@ -1,15 +1,22 @@
 """What an audit takes over from the one before it in the same folder."""
 
+import logging
 import re
 from dataclasses import dataclass
 from functools import cached_property
 
 import pandas as pd
 
+from longnote.errors import InputError
+from longnote.io.database import open_database
 from longnote.io.outputs import Summary, read_summary
 from longnote.io.storage import Location
 from longnote.io.store import FINGERPRINT, Store, VectorSet
 from longnote.matcher.decisions import REVIEW
+from longnote.matcher.registration.table import read_patients
+from longnote.tasks.audit.settings import AuditSettings
+
+log = logging.getLogger(__name__)
 
 _EARLIER = "earlier"
 
@@ -28,6 +35,20 @@ class History:
     def next_run(self) -> int:
         return self.summary.get("run", 0) + 1
 
+    def inherited_by(self, settings: AuditSettings, scratch: Location) -> AuditSettings:
+        """The settings, with the last audit's registration table and peer columns where they name none."""
+        if not settings.inherit:
+            return settings
+        inherited = {}
+        if not settings.peer_column and settings.fitted is None:
+            inherited["peer_column"] = tuple(self.summary.get("peer_columns", ()))
+        patients = self.summary.get("settings", {}).get("patients")
+        if settings.patients is None and patients is not None:
+            _check_readable(patients, settings, scratch)
+            log.info("Using the last audit's registration table, %s.", patients)
+            inherited["patients"] = patients
+        return settings.model_copy(update=inherited)
+
     def table(self, name: str) -> pd.DataFrame | None:
         """One of the last audit's Parquet tables, or None."""
         return (self.folder / name).read_table().to_pandas() if (self.folder / name).exists() else None
@@ -44,3 +65,14 @@ class History:
         """Those of a matcher that was replaced, or every refit would leave another set in the store."""
         if (name := self.summary.get("signatures") or "") != keeping and re.fullmatch(FINGERPRINT, name):
             VectorSet(store.folder / "signatures" / name).delete()
+
+
+def _check_readable(patients: str, settings: AuditSettings, scratch: Location) -> None:
+    try:
+        with open_database(scratch, settings.memory_gb) as database:
+            read_patients(database, patients, settings)
+    except InputError:
+        raise InputError(
+            f"The last audit's registration table, {patients}, cannot be read as it was. "
+            "Give it as --patients, or give --no-inherit to audit without it."
+        ) from None

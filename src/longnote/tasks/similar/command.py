@@ -55,10 +55,11 @@ def similar(settings: SimilarSettings) -> Summary:
                 _neighbours(settings, matcher, space, runtime.map)
             )
             pairs = None
+            copies_only = False
             if settings.all and settings.duplicates:
                 # Exact, since the notes of a second id fit their own chart well and would be no suspects.
                 check = CorpusCheck(reader, note_table, Store(workspace.new_scratch()), "exact", runtime.map)
-                pairs = _duplicates(check, matcher.model, sample)
+                pairs, copies_only = _duplicates(check, matcher.model, sample)
         if pairs is not None:
             (output.draft / "duplicates.csv").write_bytes(to_csv(pairs).encode())
         staged.publish()
@@ -66,6 +67,7 @@ def similar(settings: SimilarSettings) -> Summary:
             **encoding,
             "nearest": None if settings.all else file.read_table().drop_columns("patient_id").to_pylist(),
             "duplicate_pairs": None if pairs is None else len(pairs),
+            "duplicates_by_copies_only": copies_only,
         }
         summary = workspace.publish("similar", settings, staged.counts | facts)
     log.info("The neighbours are in %s.", output.folder / "neighbours.parquet")
@@ -82,17 +84,22 @@ def _neighbours(
     return space.around_all(settings.neighbours, shard_map)
 
 
-def _duplicates(check: CorpusCheck, model: MatcherModel | None, sample: FiledNotes) -> pd.DataFrame:
+def _duplicates(
+    check: CorpusCheck, model: MatcherModel | None, sample: FiledNotes
+) -> tuple[pd.DataFrame, bool]:
+    """The pairs, and whether they rest on copies alone, as too few charts have several notes to learn from."""
     every = np.arange(len(check.note_table.notes))
     suspected = np.full(len(every), np.finfo(float).tiny)  # so that a chart's only note is searched for too
-    try:
-        checked = check.fit_and_check(suspected) if model is None else check.check(model, every, suspected)
-    except TooFewChartsError:
-        log.warning(
-            "Too few patients have several notes to learn from, so only copies mark charts as one person."
-        )
-        checked = check.check(MatcherModel.indifferent(sample, MatcherParameters()), every, suspected)
-    return duplicate_charts(check.note_table, checked.scored, checked.model)
+    copies_only = False
+    if model is not None:
+        checked = check.check(model, every, suspected)
+    else:
+        try:
+            checked = check.fit_and_check(every, suspected)
+        except TooFewChartsError:
+            copies_only = True
+            checked = check.check(MatcherModel.indifferent(sample, MatcherParameters()), every, suspected)
+    return duplicate_charts(check.note_table, checked.scored, checked.model), copies_only
 
 
 def describe(summary: Summary) -> str:
@@ -103,4 +110,11 @@ def describe(summary: Summary) -> str:
         ]
         return "\n".join(["Rank   Score  Patient", *rows])
     pairs = summary["duplicate_pairs"]
-    return "" if pairs is None else f"Pairs of charts that may be one person: {pairs:,}, in duplicates.csv."
+    if pairs is None:
+        return ""
+    if summary["duplicates_by_copies_only"]:
+        return (
+            f"Pairs of charts that hold copies of each other's notes: {pairs:,}, in duplicates.csv. "
+            "Too few patients have several notes to learn other signs of one person."
+        )
+    return f"Pairs of charts that may be one person: {pairs:,}, in duplicates.csv."
