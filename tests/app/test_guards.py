@@ -5,7 +5,7 @@ import pytest
 
 import longnote
 from longnote.app import search
-from tests.support.pages import MARKUP, TOKEN
+from tests.support.pages import MARKUP, NOTES, TOKEN
 
 ASKED = {"note": "003-0", "patient": "003", "q": "aortitis"}
 
@@ -71,3 +71,15 @@ def test_erase_takes_a_patients_unread_decisions_and_keeps_the_others(site, out)
     assert pd.read_parquet(out / "audit/decisions.parquet")["comment"].tolist() == ["about five"]
     response = site.test_client().get("/chart", query_string={"patient": "020", "token": TOKEN})
     assert "note 020-" not in response.text
+
+
+def test_the_pages_leave_out_a_changed_note_and_say_so(site, out):
+    client, asked = site.test_client(), {"q": "aortitis", "token": TOKEN}
+    assert "note 007-2" in client.get("/search", query_string=asked).text
+    note = next(row for row in NOTES if row["note_id"] == "007-2")
+    longnote.ingest(pd.DataFrame([note | {"text": "Corrected."}]), out=out, append=True)
+    for path in ("/search", "/map"):
+        page = client.get(path, query_string=asked).text
+        assert "leaves out 1 new or changed note." in page
+        assert "note 007-2" not in page
+    assert "not indexed yet" in client.get("/search/cohort.csv", query_string=asked).text

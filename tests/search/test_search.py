@@ -1,4 +1,7 @@
+import os
 import shutil
+import subprocess
+import sys
 from datetime import date
 
 import lancedb
@@ -12,6 +15,7 @@ from longnote.encoders.segments import Segmenter
 from longnote.io.storage import Location
 from longnote.schema import vector_column
 from longnote.tasks.search import passages, tables
+from longnote.tasks.search.retrieval import Retriever
 from tests.support import s3
 from tests.support.charts import chart_rows
 from tests.support.files import write_csv
@@ -211,7 +215,7 @@ def test_an_update_writes_only_what_changed_and_equals_a_fresh_index(out, tmp_pa
 
 
 def test_a_build_that_dies_resumes(built, tmp_path, tiny_model, monkeypatch):
-    monkeypatch.setattr(passages, "_NOTES_A_SHARD", 16)
+    monkeypatch.setattr(passages, "NOTES_A_SHARD", 16)
     add, calls = tables.IndexTables.add, iter(range(3))
     with monkeypatch.context() as dying, pytest.raises(KeyboardInterrupt):
         dying.setattr(
@@ -252,13 +256,130 @@ def test_erase_leaves_the_patient_in_no_version_and_no_file(out):
     assert rows_of(out).empty
 
 
-def test_the_vector_index_gives_the_hits_of_an_exhaustive_search(out, index, monkeypatch):
-    monkeypatch.setattr(tables, "EXHAUSTIVE_UP_TO", 10)
-    longnote.index(out=out)
-    indexed = longnote.Index.open(out)
-    assert any(each.index_type == "IvfSq" for each in indexed.retriever.passages.list_indices())
-    assert patients(indexed.search("quartz", 2)) == patients(index.search("quartz", 2))
-    assert len(indexed.search("zebra", 12, category="nursing")) == 12
+def test_the_vector_index_finds_the_nearest_vectors(tmp_path, monkeypatch):
+    """The queries have no words, which would find the same hits whatever the vector index did."""
+    monkeypatch.setattr(tables, "EXHAUSTIVE_UP_TO", 1000)
+    rng = np.random.default_rng(0)
+    topics = rng.normal(size=(150, 16))
+    points = topics[rng.integers(150, size=3020)] + 0.2 * rng.normal(size=(3020, 16))
+    queries, vectors = np.split((points / np.linalg.norm(points, axis=1, keepdims=True)).astype("f4"), [20])
+    made = tables.IndexTables(Location.parse(tmp_path))
+    rows = {"patient": range(3000), "words": ["a"] * 3000, "vector": vector_column(vectors)}
+    made.database.create_table(tables.CHARTS, pa.table(rows))
+    made.index(tables.CHARTS, "en")
+    table = made.open(tables.CHARTS)
+    assert "ANNSubIndex" in table.search(queries[0], "vector").distance_type("cosine").explain_plan()
+
+    # The few rows that a narrow filter leaves lie far from the query, in any partition.
+    for among in (np.arange(3000), np.arange(30)):
+        shares = []
+        for query in queries:
+            found = Retriever(table, table).nearest(
+                table, query, [f"patient < {len(among)}"], 10, ["patient"]
+            )
+            exact = np.argsort(-vectors[among] @ query)[:10]
+            shares.append(np.isin(exact, found["patient"]).mean())
+        assert np.mean(shares) > 0.9
+
+
+def test_importing_lancedb_leaves_the_environment_as_it_was():
+    program = "import os, longnote.tasks.search.query; print(os.environ.get('LANCEDB_LOG'))"
+    environment = {name: value for name, value in os.environ.items() if name != "LANCEDB_LOG"}
+    assert subprocess.check_output([sys.executable, "-c", program], env=environment, text=True) == "None\n"
+
+
+def edited(changes, without=()):
+    return pd.DataFrame(
+        [row | changes.get(row["note_id"], {}) for row in ROWS if row["note_id"] not in without]
+    )
+
+
+def ingest_again(out, notes, keep_column="ward"):
+    shutil.rmtree(out / "corpus")
+    longnote.ingest(notes, out=out, keep_column=keep_column)
+
+
+def test_a_selection_removes_nothing_from_the_index(out, built):
+    summary = longnote.index(out=out, category="radiology")
+    assert (summary["notes_added"], summary["notes_removed"]) == (0, 0)
+    for name in ("passages", "charts"):
+        pd.testing.assert_frame_equal(rows_of(out, name), rows_of(built, name))
+    assert longnote.status(out=out)["index"]["state"] == "done"
+
+    new = [
+        {"note_id": kind, "patient_id": "000", "text": "zebra", "category": kind, "ward": "ICU"}
+        for kind in ("Nursing", "Radiology")
+    ]
+    longnote.ingest(pd.DataFrame(new), out=out, append=True)
+    longnote.index(out=out, category="Radiology")
+    assert set(rows_of(out)["note_id"]) == {*rows_of(built)["note_id"], "Radiology"}
+    assert longnote.status(out=out)["index"]["state"] == "stale"
+    with pytest.raises(longnote.InputError, match="1 notes are new"):
+        longnote.Index.open(out).search("zebra")
+    longnote.index(out=out, category="Nursing")
+    assert longnote.status(out=out)["index"]["state"] == "done"
+
+
+def test_an_index_of_one_category_answers_whatever_the_others_do(tmp_path, tiny_model):
+    longnote.ingest(pd.DataFrame(ROWS), out=tmp_path)
+    longnote.index(out=tmp_path, model=tiny_model(), category="Radiology")
+    assert set(rows_of(tmp_path)["category"]) == {"Radiology"}
+    longnote.ingest(pd.DataFrame([ROWS[0] | {"note_id": "new"}]), out=tmp_path, append=True)
+    assert patients(longnote.Index.open(tmp_path).search('"quartz"')) == ["005"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"text": "an edit"},
+        {"text": ROWS[13]["text"] + " More."},
+        {"patient_id": "002"},
+        {"chartdate": "2020-01-01"},
+    ],
+)
+def test_a_note_that_has_changed_is_never_shown_as_it_was(out, change):
+    strict, lenient = longnote.Index.open(out), longnote.Index.open(out, allow_stale=True)
+    assert patients(strict.search('"aortitis"')) == ["003"]
+    ingest_again(out, edited({"003-1": change}))
+    with pytest.raises(longnote.InputError, match=r"1 notes are new or have changed.*--allow-stale"):
+        strict.search("aortitis")
+    assert lenient.search('"aortitis"').empty
+    assert "003-1" not in set(lenient.search("aortitis", 12)["note_id"])
+
+
+def test_notes_that_were_flagged_or_dropped_leave_every_answer_at_once(out):
+    ingest_again(out, edited({"003-1": {"is_error": True}}, without=[f"005-{number}" for number in range(4)]))
+    index = longnote.Index.open(out)
+    assert index.search('"no fractures"').empty
+    assert index.search('"young woman" "aortitis"', patient="003").empty
+    hits = index.search("quartz aortitis", 12)
+    assert (len(hits), patients(hits)[0]) == (11, "004")
+    assert "003-1" not in set(hits["note_id"])
+    assert "005" not in {*patients(hits), *index.patients_like("004", 12).index, *index.patient_vectors()[0]}
+
+
+def test_erase_after_other_columns_were_kept_takes_out_that_patient_alone(out, built):
+    ingest_again(out, edited({"000-0": {"chartdate": "2020-01-01"}}).assign(author="ab"), "author")
+    longnote.erase(patient="003", out=out, confirm=True)
+    for name in ("passages", "charts"):
+        others = rows_of(built, name).query("patient_id != '003'").reset_index(drop=True)
+        pd.testing.assert_frame_equal(rows_of(out, name), others)
+    index = longnote.Index.open(out, allow_stale=True)
+    assert patients(index.search('"no fractures"', category="Radiology")) == ["005"]
+    with pytest.raises(longnote.InputError, match="kept columns have changed"):
+        index.search("quartz", where="ward=ICU")
+
+
+def test_erase_takes_a_note_that_has_since_moved_out_of_the_chart_that_held_it(out, tmp_path, tiny_model):
+    ingest_again(out, edited({"003-1": {"patient_id": "002"}}))
+    longnote.erase(patient="002", out=out, confirm=True)
+    fresh = tmp_path / "fresh"
+    remaining = edited({}, without=["003-1"]).query("patient_id != '002'").reset_index(drop=True)
+    longnote.index(remaining, out=fresh, model=tiny_model(), prompt="doc: ", keep_column="ward")
+    for name in ("passages", "charts"):
+        pd.testing.assert_frame_equal(rows_of(out, name), rows_of(fresh, name))
+    found, expected = (longnote.Index.open(each).patient_vectors(["003"])[1] for each in (out, fresh))
+    np.testing.assert_allclose(found, expected, atol=0.03)
 
 
 @pytest.mark.slow
@@ -290,7 +411,7 @@ def test_patients_like_one_are_the_nearest_by_their_centred_mean_passage(index, 
 
 @pytest.mark.slow
 def test_tasks_build_an_index_in_an_object_store(shared_ray, bucket, out, tiny_model, monkeypatch):
-    monkeypatch.setattr(passages, "_NOTES_A_SHARD", 24)
+    monkeypatch.setattr(passages, "NOTES_A_SHARD", 24)
     remote = {"out": s3.with_keys(f"{bucket}/run"), "store": out / "store"}
     summary = longnote.index(pd.DataFrame(ROWS), model=tiny_model(), prompt="doc: ", **remote)
     assert summary["passages"] == len(rows_of(out))

@@ -110,7 +110,8 @@ class Folder:
         def read() -> "Index":
             from longnote.tasks.search.index import Index  # imports torch, which takes seconds
 
-            index = Index.open(self.root.uri, model=self.settings.model)
+            # The pages tell their reader how many notes are not indexed yet.
+            index = Index.open(self.root.uri, model=self.settings.model, allow_stale=True)
             if earlier := self._kept.get("index"):
                 index = index.with_model_of(earlier[1])
             index.search("patient", 1)

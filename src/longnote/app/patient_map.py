@@ -11,6 +11,7 @@ from sklearn.preprocessing import minmax_scale
 
 from longnote.app.folder import Folder, served
 from longnote.app.search import asked, requested_hits
+from longnote.errors import InputError
 from longnote.reports.tables import as_records
 from longnote.schema import Floats
 
@@ -28,6 +29,8 @@ class Projection:
 
     @classmethod
     def of(cls, patient_ids: list[str], vectors: Floats) -> Self:
+        if not patient_ids:
+            raise InputError("Every chart has changed since it was indexed. Run `longnote index`.")
         places = np.column_stack([np.arange(len(vectors))] * 2)
         if len(vectors) > 2:
             places = TSNE(perplexity=min(30, len(vectors) / 3), max_iter=500, random_state=0).fit_transform(
@@ -45,7 +48,9 @@ class Projection:
 @pages.get("")
 def patients() -> Any:
     index = (folder := served()).index()
-    projection = folder.kept("projection", ["index"], lambda: Projection.of(*index.patient_vectors()))
+    projection = folder.kept(
+        "projection", ["index", "ingest"], lambda: Projection.of(*index.patient_vectors())
+    )
     hits = requested_hits()["patient_id"].tolist() if request.args.get("q", "").strip() else []
     points = projection.including(*index.patient_vectors(hits))
     columns = _columns(folder, points.index)
@@ -62,6 +67,7 @@ def patients() -> Any:
         colour=colour,
         asked=asked(),
         hits=len(hits),
+        notes_lacking=index.freshness().notes_lacking,
         summary=folder.summary("index"),
     )
 

@@ -25,7 +25,7 @@ _COLUMNS = {"query_id": ["query_id", "id"], "text": ["text", "query", "query_tex
 
 def search(settings: SearchSettings) -> Summary:
     """Find each query's patients. One query takes no lock and writes nothing."""
-    index = Index.open(settings.out, model=settings.model)
+    index = Index.open(settings.out, model=settings.model, allow_stale=settings.allow_stale)
     options = settings.model_dump(include=set(QuerySettings.model_fields))
     if settings.query is not None:
         hits = index.search(settings.query, **options)
@@ -45,14 +45,16 @@ def search(settings: SearchSettings) -> Summary:
                 wordless += [] if hits["has_query_word"].any() else [query_id]
                 advance(1, f"{number:,} of {len(queries):,} queries")
         if wordless:
-            log.warning(
+            log.info(
                 f"For {len(wordless):,} queries, no hit holds any of their words: %s.",
                 list_labels(wordless, 5),
             )
+        freshness = index.freshness()
         facts = {
             "queries": len(queries),
             "queries_without_a_word": len(wordless),
-            "corpus_digest": index.corpus_digest,
+            "notes_not_indexed": freshness.notes_lacking,
+            "corpus_digest": None if freshness.notes_lacking else freshness.corpus_digest,
         }
         summary = workspace.publish("search", settings, facts)
     log.info("The hits are in %s.", output.folder / "hits.parquet")

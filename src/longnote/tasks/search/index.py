@@ -1,8 +1,7 @@
 """`longnote.Index`: search an index from this process."""
 
-import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
 from threading import Lock
@@ -13,22 +12,21 @@ import pandas as pd
 import pyarrow as pa
 
 from longnote.commands import FOLDERS
+from longnote.corpus.names import key_of
 from longnote.encoders.catalog import Device
 from longnote.encoders.encoder import Encoder
 from longnote.errors import InputError, redacted
-from longnote.io.outputs import read_summary
 from longnote.io.storage import Location
 from longnote.matcher.semantic import unit
 from longnote.schema import Floats, vector_matrix
 from longnote.settings import PathLike
+from longnote.tasks.search.freshness import Freshness, corpus_digest, index_summary
 from longnote.tasks.search.header import Header
 from longnote.tasks.search.query import Query
 from longnote.tasks.search.ranking import best_passages
 from longnote.tasks.search.retrieval import Retriever, note_conditions
 from longnote.tasks.search.settings import QuerySettings
 from longnote.tasks.search.tables import CHARTS, PASSAGES, IndexTables, listed, patient_number
-
-log = logging.getLogger(__name__)
 
 HITS = pa.schema(
     [
@@ -55,23 +53,34 @@ class Index:
     >>> hits = Index.open("run").search("young woman with aortitis", hits=10)
     """
 
+    root: Location
     header: Header
-    kept_columns: list[str]
-    corpus_digest: str
     retriever: Retriever
     encoder: Encoder
+    allow_stale: bool = False
+    _freshness: dict[str, Freshness] = field(default_factory=dict)  # by the state of the folder
     # Neither a tokenizer nor the loading of a model is safe in two threads.
     _encoding: ClassVar[Lock] = Lock()
+    _comparing: ClassVar[Lock] = Lock()
 
     @classmethod
-    def open(cls, out: PathLike, *, model: PathLike | None = None, device: Device = "auto") -> Self:
-        """Open the index of an output folder. Give `model` if its model now lies elsewhere."""
+    def open(
+        cls,
+        out: PathLike,
+        *,
+        model: PathLike | None = None,
+        device: Device = "auto",
+        allow_stale: bool = False,
+    ) -> Self:
+        """Open the index of an output folder. Give `model` if its model now lies elsewhere.
+
+        If the corpus has notes that are not indexed yet, a search is refused unless `allow_stale` is given.
+        """
         root = Location.parse(out)
+        summary = index_summary(root)
         tables = IndexTables(root / FOLDERS["index"])
-        if (summary := read_summary(tables.folder)) is None or tables.header() is None:
+        if tables.header() is None:
             raise InputError(f"{root} holds no finished index. Run `longnote index --out {root}` first.")
-        if summary["corpus_digest"] != (read_summary(root / FOLDERS["ingest"]) or {}).get("digest"):
-            log.warning("The corpus has changed since it was indexed. Run `longnote index` to catch up.")
         header = Header(**summary["index"])
         encoder = Encoder(
             model or header.model, encoder="native", prompt=header.query_prompt, device=device, cache_mb=0
@@ -82,7 +91,16 @@ class Index:
                 "weights. Give that model as --model, or run `longnote index` again."
             )
         retriever = Retriever(tables.open(PASSAGES), tables.open(CHARTS))
-        return cls(header, summary["kept_columns"], summary["corpus_digest"], retriever, encoder)
+        return cls(root, header, retriever, encoder, allow_stale)
+
+    def freshness(self) -> Freshness:
+        """How the index stands to the corpus now. They are compared again only when one of them has changed."""
+        with self._comparing, redacted():
+            state = f"{corpus_digest(self.root)} {index_summary(self.root)}"
+            if state not in self._freshness:
+                self._freshness.clear()
+                self._freshness[state] = Freshness.of(self.root)
+            return self._freshness[state]
 
     def search(
         self,
@@ -104,11 +122,15 @@ class Index:
         )
         if not isinstance(query, str) or not any(map(str.isalnum, query)):
             raise InputError("The query holds no word. Say what you look for.")
-        parsed, conditions = self.parse(query), note_conditions(settings, self.kept_columns)
+        parsed = self.parse(query)
+        freshness = self.freshness()
+        self._refuse_if_stale(freshness, settings)
+        conditions = note_conditions(settings, freshness.kept_columns)
+        retriever = self._current_retriever()
         with redacted():
             with self._encoding:
                 vector = self.encoder.encode([parsed.text])[0]
-            pool = self.retriever.candidates(parsed, vector, conditions, settings.patient, settings.hits)
+            pool = retriever.candidates(parsed, vector, conditions, settings.patient, settings.hits)
             if pool.empty:
                 return HITS.empty_table().to_pandas()
             best = best_passages(pool, parsed, vector).head(settings.hits)
@@ -125,6 +147,23 @@ class Index:
                 .to_pandas()
             )
 
+    def _refuse_if_stale(self, freshness: Freshness, settings: QuerySettings) -> None:
+        advice = f"Run `longnote index --out {self.root}`"
+        if freshness.notes_lacking and not self.allow_stale:
+            raise InputError(
+                f"{freshness.notes_lacking:,} notes are new or have changed since the index was built. "
+                f"{advice}, or give --allow-stale to search without them."
+            )
+        columns = [condition.partition("=")[0] for condition in settings.where]
+        if not freshness.has_current_labels and any(key_of(name) != "category" for name in columns):
+            raise InputError(
+                f"The kept columns have changed since they were indexed. {advice} to filter by them."
+            )
+
+    def _current_retriever(self) -> Retriever:
+        freshness = self.freshness()
+        return self.retriever.without(freshness.outdated_notes, freshness.outdated_charts)
+
     def with_model_of(self, earlier: "Index") -> Self:
         """The same index, with the model that an earlier version of it has loaded, if that still fits."""
         return replace(self, encoder=earlier.encoder) if earlier.header == self.header else self
@@ -136,7 +175,7 @@ class Index:
         """The cosines of the nearest other patients' mean passages, by patient id. It is empty for an unknown one."""
         if not len(own := self._chart_vectors([patient_id])[1]):
             return pd.Series(dtype=float)
-        others = [f"patient != {patient_number(patient_id)}"]
+        others = [*self._current_retriever().current_charts, f"patient != {patient_number(patient_id)}"]
         near = self.retriever.nearest(
             self.retriever.charts, own[0], others, max(count, _NEAR), ["patient_id"]
         )
@@ -151,7 +190,8 @@ class Index:
     @cached_property
     def _centre(self) -> Floats:
         """What all charts share, which would make any two look alike."""
-        return self._chart_vectors(None)[1].mean(axis=0)
+        vectors = self._chart_vectors(None)[1]
+        return vectors.sum(axis=0) / max(len(vectors), 1)
 
     def _chart_vectors(self, patient_ids: Sequence[str] | None) -> tuple[list[str], Floats]:
         charts = self.retriever.charts
@@ -161,8 +201,7 @@ class Index:
             ].tolist()
         else:
             numbers = list(map(patient_number, patient_ids))
-        search = (
-            charts.search().where(f"patient IN ({listed(numbers) or -1})").select(["patient_id", "vector"])
-        )
+        conditions = [*self._current_retriever().current_charts, f"patient IN ({listed(numbers) or -1})"]
+        search = charts.search().where(" AND ".join(conditions)).select(["patient_id", "vector"])
         found = search.limit(None).to_arrow().sort_by("patient_id")
         return found["patient_id"].to_pylist(), vector_matrix(found["vector"]).astype(np.float32)

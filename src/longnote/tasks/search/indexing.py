@@ -5,18 +5,22 @@ from dataclasses import asdict
 
 import numpy as np
 
-from longnote.corpus.parts import Corpus
-from longnote.corpus.staging import stage_corpus
+from longnote.corpus.selection import is_selection, stage_selection
+from longnote.corpus.staging import StagedCorpus, stage_corpus
 from longnote.engine.encoding.job import EncodingJob
 from longnote.engine.on_demand import Runtime
 from longnote.errors import InputError
 from longnote.io.outputs import Summary, read_summary
 from longnote.io.workspace import Workspace, writing
 from longnote.matcher.note_table import NoteTable
+from longnote.tasks.search.forgetting import forget
+from longnote.tasks.search.freshness import indexed_categories
 from longnote.tasks.search.header import Header
 from longnote.tasks.search.passages import Keys, RowWriter, shards_to_add
 from longnote.tasks.search.settings import IndexSettings
 from longnote.tasks.search.tables import CHARTS, PASSAGES, IndexTables
+
+__all__ = ["describe", "forget", "index"]
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +36,7 @@ def index(settings: IndexSettings) -> Summary:
         header, recipe = Header.choose(
             settings, Header(**last["index"]) if last else earlier, workspace.store(settings.store)
         )
-        staged = stage_corpus(settings, workspace)
+        staged = _stage(settings, workspace, tables)
         note_table = NoteTable.of(staged.draft)
         if note_table.notes.empty:
             raise InputError("Every note is flagged as entered in error, so there is nothing to index.")
@@ -56,6 +60,7 @@ def index(settings: IndexSettings) -> Summary:
         facts = {
             "index": asdict(header),
             "kept_columns": corpus.kept_columns,
+            "categories": _categories(settings, last),
             "passages": tables.open(PASSAGES).count_rows(),
             "notes_added": added,
             "notes_removed": len(gone.notes),
@@ -63,15 +68,21 @@ def index(settings: IndexSettings) -> Summary:
         return workspace.publish("index", settings, staged.counts | encoding | facts)
 
 
-def forget(workspace: Workspace, remainder: Corpus) -> None:
-    """For `erase`: keep only the rows of the notes that remain, in any version and any file."""
-    tables = IndexTables(workspace.output("index").folder)
-    if (header := tables.header()) is None:
-        tables.drop()  # a killed run may have left one of them
-        return
-    keys = Keys.of(remainder, NoteTable.of(remainder)) if remainder.buckets else Keys(*np.empty((2, 0), int))
-    for name, kept in zip(_TABLES, keys, strict=True):
-        tables.keep_only(name, kept, header.language)
+def _stage(settings: IndexSettings, workspace: Workspace, tables: IndexTables) -> StagedCorpus:
+    if not is_selection(settings):
+        return stage_corpus(settings, workspace)
+    indexed = [] if tables.header() is None else tables.notes()["note_id"]
+    return stage_selection(settings, workspace, indexed)
+
+
+def _categories(settings: IndexSettings, last: Summary | None) -> list[str]:
+    """What `indexed_categories` will be. A selection only ever adds to an index."""
+    if not is_selection(settings):
+        return []
+    if last is None:
+        return sorted(settings.category)
+    earlier = indexed_categories(last)
+    return sorted({*earlier, *settings.category}) if earlier else []
 
 
 def describe(summary: Summary) -> str:

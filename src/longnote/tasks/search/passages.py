@@ -18,7 +18,11 @@ from longnote.schema import Indices, vector_column, vector_matrix
 from longnote.tasks.search.tables import CHARTS, PASSAGES, IndexTables, label_number, patient_number
 
 _DESCRIBING = ["note_id", "patient_id", "charttime", "chartdate", "category"]
-_NOTES_A_SHARD = 4096
+NOTES_A_SHARD = 4096
+
+
+def note_days(notes: pa.Table) -> pa.ChunkedArray:
+    return pc.coalesce(notes["charttime"].cast(pa.date32()), notes["chartdate"])
 
 
 class Keys(NamedTuple):
@@ -53,7 +57,7 @@ def shards_to_add(note_table: NoteTable, keys: Keys, present: Keys) -> list[Shar
     )
     is_changed = new.charts != 0
     is_changed[note_table.owner[new.notes != 0]] = True
-    most = max(_NOTES_A_SHARD, np.bincount(note_table.owner).max())
+    most = max(NOTES_A_SHARD, np.bincount(note_table.owner).max())
     blocks = note_table.blocks(np.flatnonzero(is_changed[note_table.owner]), most)
     return [Shard(block, Keys(new.notes[block.numbers], new.charts[block.charts])) for block in blocks]
 
@@ -102,7 +106,7 @@ class RowWriter:
         of_notes = {
             "key": pa.array(keys),
             "patient": pa.array(map(patient_number, notes["patient_id"].to_pylist())),
-            "note_date": pc.coalesce(notes["charttime"].cast(pa.date32()), notes["chartdate"]),
+            "note_date": note_days(notes),
             "labels": pa.array(labels, pa.list_(pa.int64())),
         } | {name: notes[name] for name in ("patient_id", "note_id", "category")}
         rows = {name: values.take(note) for name, values in of_notes.items()}

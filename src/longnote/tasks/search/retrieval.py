@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import pandas as pd
-from lancedb.query import BooleanQuery, FullTextQuery, MatchQuery, Occur, PhraseQuery
-from lancedb.table import Table
 
 from longnote.corpus.names import find
 from longnote.errors import InputError, list_labels
+from longnote.io.lance import BooleanQuery, FullTextQuery, MatchQuery, Occur, PhraseQuery, Table
 from longnote.schema import Floats
 from longnote.tasks.search.query import Query
 from longnote.tasks.search.settings import FilterSettings
@@ -44,6 +43,13 @@ class Retriever:
     passages: Table
     charts: Table
     is_exhaustive: bool = False
+    # SQL that leaves out the rows which the corpus has outgrown.
+    current_passages: Sequence[str] = ()
+    current_charts: Sequence[str] = ()
+
+    def without(self, note_keys: Sequence[int], chart_keys: Sequence[int]) -> Self:
+        """The same retriever, which passes over the rows that have these keys."""
+        return replace(self, current_passages=_not_keys(note_keys), current_charts=_not_keys(chart_keys))
 
     def candidates(
         self, query: Query, vector: Floats, on_notes: list[str], patients: Sequence[str], count: int
@@ -80,12 +86,12 @@ class Retriever:
         found = [self._matching(query, on_notes + on_patients, _PASSAGES_A_PATIENT * depth)]
         charts = pd.Series(dtype=float)
         if not query.phrases:
-            found.append(self.nearest(self.passages, vector, on_notes + on_patients, depth, _COLUMNS))
+            conditions = [*self.current_passages, *on_notes, *on_patients]
+            found.append(self.nearest(self.passages, vector, conditions, depth, _COLUMNS))
             if not on_notes:  # or notes that the filters leave out would count
                 search = self.charts.search(MatchQuery(query.text, "words"))
-                charts = (
-                    _run(search, on_patients, depth, ["patient", "_score"]).groupby("patient")["_score"].max()
-                )
+                best = _run(search, [*self.current_charts, *on_patients], depth, ["patient", "_score"])
+                charts = best.groupby("patient")["_score"].max()
             if lacking := {*charts.index, *found[1]["patient"]} - set(found[0]["patient"]):
                 found.insert(
                     1, self._matching(query, [*on_notes, _among(lacking)], _PASSAGES_A_PATIENT * len(lacking))
@@ -100,6 +106,7 @@ class Retriever:
                 [(Occur.SHOULD, PhraseQuery(phrase, "text")) for phrase in query.phrases]
             )
             wanted = BooleanQuery([(Occur.MUST, any_phrase), (Occur.SHOULD, wanted)])
+        conditions = [*self.current_passages, *conditions]
         return _run(self.passages.search(wanted), conditions, count, [*_COLUMNS, "_score"])
 
     def _with_every_phrase(self, query: Query, pool: pd.DataFrame, on_notes: list[str]) -> pd.DataFrame:
@@ -112,12 +119,16 @@ class Retriever:
                 )
                 holding = _run(
                     search,
-                    on_notes + conditions,
+                    [*self.current_passages, *on_notes, *conditions],
                     self.passages.count_rows(conditions[0]),
                     ["patient", "_score"],
                 )
                 pool = pool[pool["patient"].isin(holding["patient"])]
         return pool
+
+
+def _not_keys(keys: Sequence[int]) -> list[str]:
+    return [f"key NOT IN ({listed(keys)})"] if keys else []
 
 
 def _among(patients: Iterable[int]) -> str:

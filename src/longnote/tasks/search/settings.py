@@ -79,6 +79,8 @@ class SearchSettings(QuerySettings, FolderSettings):
     """A table of query_id and text. Their hits are written to search/hits.parquet."""
     excerpts: bool = False
     """Put each passage in hits.parquet, which then holds patient text."""
+    allow_stale: bool = False
+    """Search even though some notes are not indexed yet. Those cannot be found."""
     encoding: str = "utf-8"
     """The encoding of --queries, such as cp1252."""
     model: InputPath | None = None

@@ -106,6 +106,21 @@ class IndexTables:
     def keys(self, name: str) -> Indices:
         return pd.unique(self.open(name).search().select(["key"]).limit(None).to_arrow()["key"].to_numpy())
 
+    def notes(self) -> pd.DataFrame:
+        """The key, note_id and patient_id of each note that has passages."""
+        columns = ["key", "note_id", "patient_id"]
+        table = self.open(PASSAGES)
+        parts = [table.schema.empty_table().select(columns).to_pandas()]
+        for batch in table.search().select(columns).limit(None).to_batches():
+            parts.append(batch.to_pandas().drop_duplicates("key"))
+        return pd.concat(parts).drop_duplicates("key", ignore_index=True)
+
+    def passages_of(self, notes: pd.DataFrame, columns: list[str]) -> pa.Table:
+        """The passages of some of `notes()`. Naming their patients spares a scan, since only those are indexed."""
+        patients = map(patient_number, notes["patient_id"].unique())
+        condition = f"patient IN ({listed(patients)}) AND key IN ({listed(notes['key'])})"
+        return self.open(PASSAGES).search().where(condition).select(columns).limit(None).to_arrow()
+
     def delete(self, name: str, keys: Indices) -> None:
         for start in range(0, len(keys), _KEYS_AT_ONCE):
             self.open(name).delete(f"key IN ({listed(keys[start : start + _KEYS_AT_ONCE])})")
