@@ -271,7 +271,7 @@ def test_the_vector_index_finds_the_nearest_vectors(tmp_path, monkeypatch):
     assert "ANNSubIndex" in table.search(queries[0], "vector").distance_type("cosine").explain_plan()
 
     # The few rows that a narrow filter leaves lie far from the query, in any partition.
-    for among in (np.arange(3000), np.arange(30)):
+    for among, least in ((np.arange(3000), 0.9), (np.arange(30), 1)):
         shares = []
         for query in queries:
             found = Retriever(table, table).nearest(
@@ -279,7 +279,7 @@ def test_the_vector_index_finds_the_nearest_vectors(tmp_path, monkeypatch):
             )
             exact = np.argsort(-vectors[among] @ query)[:10]
             shares.append(np.isin(exact, found["patient"]).mean())
-        assert np.mean(shares) > 0.9
+        assert np.mean(shares) >= least
 
 
 def test_importing_lancedb_leaves_the_environment_as_it_was():

@@ -13,7 +13,7 @@ from longnote.io.lance import BooleanQuery, FullTextQuery, MatchQuery, Occur, Ph
 from longnote.schema import Floats
 from longnote.tasks.search.query import Query
 from longnote.tasks.search.settings import FilterSettings
-from longnote.tasks.search.tables import label_number, listed, patient_number
+from longnote.tasks.search.tables import are_few, label_number, listed, patient_number
 
 _COLUMNS = ["patient", "patient_id", "note_id", "start", "end", "note_date", "category", "text", "vector"]
 _FEWEST_PATIENTS, _PASSAGES_A_PATIENT = 30, 3
@@ -73,11 +73,11 @@ class Retriever:
     ) -> pd.DataFrame:
         search: Any = table.search(vector, "vector")
         probes = math.ceil(_PROBES_OF_PARTITIONS * math.isqrt(table.count_rows())) or 1
-        search = (
-            search.bypass_vector_index()
-            if self.is_exhaustive
-            else search.maximum_nprobes(0).minimum_nprobes(probes)
-        )
+        # The rows that a narrow filter leaves lie in any partition, so probing the nearest ones misses many.
+        if self.is_exhaustive or are_few(table, conditions):
+            search = search.bypass_vector_index()
+        else:
+            search = search.maximum_nprobes(0).minimum_nprobes(probes)
         return _run(search.distance_type("cosine"), conditions, count, [*columns, "_distance"])
 
     def _round(

@@ -63,6 +63,13 @@ def label_number(column: str, value: str) -> int:
     return stable_hash(column, value.strip().casefold())
 
 
+def are_few(table: Table, conditions: Sequence[str]) -> bool:
+    """Whether so few rows meet these conditions that a search by meaning can read them all."""
+    if table.count_rows() <= EXHAUSTIVE_UP_TO:
+        return True
+    return bool(conditions) and table.count_rows(" AND ".join(conditions)) <= EXHAUSTIVE_UP_TO
+
+
 def listed(numbers: Iterable[int]) -> str:
     return ", ".join(map(str, numbers))
 
