@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -52,6 +53,13 @@ def test_a_flag_overrides_the_config_file(cli, notes, tmp_path):
         ([], "models: {gpt: x}", "'gpt' for 'models.gpt'"),
         ([], "a: [", "not valid YAML"),
         ([], "- a", "setting: value"),
+        (["--window", "64", "--window=128"], "", "--window takes one value"),
+        (["--config", "other.yaml"], "", "--config takes one value"),
+        (["--no-append", "--append"], "", "--append and --no-append contradict"),
+        ([], "window: 64\nstride: 8\nwindow: 128", "'window' twice, on lines 1 and 3"),
+        ([], "text_column: a\ntext-column: b", "'text-column' twice"),
+        ([], "models: {native: a, 'native': b}", "'native' twice"),
+        ([], "category: [{a: 1, a: 2}]", "'a' twice"),
     ],
 )
 def test_a_bad_setting_is_refused_before_anything_is_written(cli, notes, tmp_path, flags, config, cause):
@@ -78,7 +86,13 @@ def test_none_or_an_empty_flag_unsets_a_value_of_the_config_file(cli, notes, tmp
     assert (used["text_column"], used["encoding"]) == (None, "latin-1")  # an encoding cannot be unset
 
 
-def test_a_single_valued_flag_given_twice_says_which_counts(cli, notes, tmp_path):
-    result = cli("ingest", notes, "--out", tmp_path / "first", "--out", tmp_path / "last")
-    assert "--out was given 2 times" in result.err
-    assert [path.name for path in tmp_path.iterdir() if path.is_dir()] == ["last"]
+def test_a_switch_may_be_repeated_and_a_config_may_override_what_it_merges(cli, notes, tmp_path):
+    config = tmp_path / "c.yaml"
+    config.write_text("<<: {encoding: cp1252, memory_gb: 1}\nencoding: latin-1\n")
+    assert cli("ingest", notes, "--config", config, "--out", tmp_path / "o", "--append", "--append").code == 0
+    used = json.loads((tmp_path / "o/corpus/summary.json").read_text())["settings"]
+    assert (used["memory_gb"], used["append"], used["encoding"]) == (1, True, "latin-1")
+
+
+def test_the_help_shows_a_switch_without_a_value(cli):
+    assert re.search(r"--append / --no-append\s+[A-Z][a-z]", cli("ingest", "--help").out)

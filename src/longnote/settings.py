@@ -98,12 +98,37 @@ def _shown(value: object) -> str:
     return repr(value) if is_safe else f"(a {type(value).__name__}, not shown)"
 
 
+class _RepeatedKeyError(Exception):
+    pass
+
+
+class _ConfigLoader(yaml.SafeLoader):
+    """Refuses a key that a mapping gives twice, where PyYAML would silently keep the last."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        mapping = super().compose_mapping_node(anchor)
+        lines: dict[str, int] = {}
+        for key, _ in mapping.value:
+            if not isinstance(key, yaml.ScalarNode):
+                continue
+            name = key.value.replace("-", "_")
+            line = key.start_mark.line + 1
+            if name in lines:
+                raise _RepeatedKeyError(
+                    f"the key {_shown(key.value)} twice, on lines {lines[name]} and {line}"
+                )
+            lines[name] = line
+        return mapping
+
+
 def read_yaml(path: PathLike) -> dict[str, Any]:
     """Read a config file into settings by name. Hyphens in a name become underscores."""
     try:
-        values = yaml.safe_load(Path(path).read_bytes()) or {}
+        values = yaml.load(Path(path).read_bytes(), _ConfigLoader) or {}
     except OSError as error:
         raise InputError(f"Cannot read the config file {path}: {error.strerror}. Check --config.") from None
+    except _RepeatedKeyError as error:
+        raise InputError(f"The config file {path} gives {error}. Keep one of them.") from None
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f" near line {mark.line + 1}" if mark else ""

@@ -1,6 +1,5 @@
 """Make a command's flags and help from its settings, so that each is declared once."""
 
-import logging
 from collections.abc import Callable
 from functools import partial
 from inspect import Parameter, Signature
@@ -10,9 +9,8 @@ import typer
 from pydantic.fields import FieldInfo
 from typer.core import TyperCommand
 
+from longnote.errors import InputError
 from longnote.settings import Settings
-
-log = logging.getLogger(__name__)
 
 _CONFIG = FieldInfo(annotation=str, default=None, description="A YAML file of settings. A flag overrides it.")
 _COMMON, _OTHER = "Common options", "More options"
@@ -65,11 +63,13 @@ def with_options_of(declared: type[Settings], command: Callable[..., None]) -> C
 def _value(name: str, field: FieldInfo, given: Any) -> Any:
     if not isinstance(given, list) or _is_repeatable(field):
         return given
-    if len(given) > 1:
-        log.warning(
-            f"--{name.replace('_', '-')} was given {len(given)} times, and takes one value. The last counts."
-        )
-    return None if given[-1] == "" and field.default is None else given[-1]
+    flag = name.replace("_", "-")
+    if field.annotation is bool:
+        if len(set(given)) > 1:
+            raise InputError(f"--{flag} and --no-{flag} contradict each other. Give one of them.")
+    elif len(given) > 1:
+        raise InputError(f"--{flag} takes one value, and was given {len(given)} times. Give it once.")
+    return None if given[0] == "" and field.default is None else given[0]
 
 
 def _is_repeatable(field: FieldInfo) -> bool:
@@ -84,20 +84,18 @@ def _argument(name: str, field: FieldInfo) -> Any:
 
 
 def _flag(name: str, field: FieldInfo, panel: str) -> Any:
-    flag, option = (
-        "--" + name.replace("_", "-"),
-        partial(typer.Option, show_default=False, rich_help_panel=panel),
-    )
+    """Each flag is parsed as a list, even if it takes one value, so that a repeat is seen."""
+    flag = "--" + name.replace("_", "-")
+    option = partial(typer.Option, show_default=False, rich_help_panel=panel)
     if field.annotation is bool:
         help_text = f"{field.description} Default: {'on' if field.default else 'off'}."
-        return Annotated[bool | None, option(f"{flag}/--no-{flag[2:]}", help=help_text)]
+        return Annotated[list[bool] | None, option(f"{flag}/--no-{flag[2:]}", help=help_text)]
     default = ", ".join(map(str, field.default or ())) if _is_repeatable(field) else field.default
     help_text = f"{field.description}" + ("" if default in (None, "") else f" Default: {default}.")
     choices = [
         word for part in _parts(field.annotation) if get_origin(part) is Literal for word in get_args(part)
     ]
     metavar = "|".join(choices) or name.rpartition("_")[2].upper()
-    # A list even for one value, so that a repeat is seen.
     return Annotated[list[str] | None, option(flag, help=help_text, metavar=metavar)]
 
 

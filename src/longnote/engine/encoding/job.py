@@ -154,7 +154,6 @@ class EncodingJob:
             "precision": self.precision,
             "int8": self.calibration and self.calibration.describe(),
             "device": "gpu" if self.workers.device == "cuda" else "cpu",
-            "shelf": str(self.vector_set.folder),
             "seconds": {"encode": seconds, "workers_busy": sum(shard.seconds for shard in shards)},
         }
 

@@ -12,7 +12,7 @@ from longnote.io.locks import is_being_written
 from longnote.io.outputs import Summary, read_summary
 from longnote.io.records import Records
 from longnote.io.storage import Location
-from longnote.io.store import VectorSet
+from longnote.io.store import Store, VectorSet
 from longnote.reports.terminal import text_pairs
 from longnote.tasks.admin.settings import StatusSettings
 
@@ -32,32 +32,55 @@ def status(settings: StatusSettings) -> dict[str, Summary]:
 
 
 def _command_status(root: Location, command: str) -> Summary:
-    summary, run = read_summary(root / FOLDERS[command]), Records(root).last_run(command)
-    digest = (read_summary(root / FOLDERS["ingest"]) or {}).get("digest")
-    result = (
-        None if summary is None else "done" if summary.get("corpus_digest", digest) == digest else "stale"
-    )
-    facts: dict[str, Any] = {"state": result or "not run"}
+    summary = read_summary(root / FOLDERS[command])
+    run = Records(root).last_run(command)
+    facts: Summary = {"state": "not run"}
     if summary is not None:
+        facts["state"] = "done" if _is_current(root, summary) else "stale"
         facts |= {name: summary[name] for name in _FIGURES if name in summary}
     if run is not None:
-        state = (
-            "failed"
-            if "error" in run
-            else "running"
-            if "is_over" not in run and is_being_written(root)
-            else "interrupted"
-        )
-        facts |= {"state": state, "earlier_result": result} | (
-            {"error": run["error"]} if "error" in run else {}
-        )
-    vector_set = (run or {}).get("shelf") or (summary or {}).get("shelf")
-    if vector_set and facts["state"] != "done" and (corpus := Corpus.open(root / FOLDERS["ingest"])):
+        facts["earlier_result"] = None if summary is None else facts["state"]
+        facts |= _unfinished_state(root, run)
+    if facts["state"] != "done":
         # The store may be out of reach, since the keys in its URI are not recorded.
-        with suppress(InputError), tempfile.TemporaryDirectory() as scratch:
-            plan = Plan.make(corpus, VectorSet(root.parse_nearby(vector_set)), Location.parse(scratch))
-            facts |= {"notes_stored": plan.notes_reused, "notes_left": plan.notes_left}
+        with suppress(InputError):
+            facts |= _encoding_left(root, _vector_set(root, command, run or {}, summary or {}))
     return facts
+
+
+def _is_current(root: Location, summary: Summary) -> bool:
+    digest = (read_summary(root / FOLDERS["ingest"]) or {}).get("digest")
+    return summary.get("corpus_digest", digest) == digest
+
+
+def _unfinished_state(root: Location, run: dict[str, Any]) -> Summary:
+    if "error" in run:
+        return {"state": "failed", "error": run["error"]}
+    is_running = "is_over" not in run and is_being_written(root)
+    return {"state": "running" if is_running else "interrupted"}
+
+
+def _vector_set(root: Location, command: str, run: dict[str, Any], summary: Summary) -> VectorSet | None:
+    """Where the unfinished run stores its vectors, or else where the last finished one did."""
+    recorded = run.get("vector_set") or run.get("shelf")  # its name in the records of 0.1.0
+    if recorded:
+        return VectorSet(root.parse_nearby(recorded))
+    if "recipe" not in summary:
+        return None
+    named = summary["settings"]["store"]
+    store = Store(root.parse_nearby(named) if named else root / "store")
+    if store.is_new:  # it is gone, or its path was relative to another working folder
+        return None
+    return store.vector_set("segments" if command == "index" else "notes", summary["recipe"])
+
+
+def _encoding_left(root: Location, vector_set: VectorSet | None) -> Summary:
+    corpus = Corpus.open(root / FOLDERS["ingest"]) if vector_set else None
+    if corpus is None:
+        return {}
+    with tempfile.TemporaryDirectory() as scratch:
+        plan = Plan.make(corpus, vector_set, Location.parse(scratch))
+    return {"notes_stored": plan.notes_reused, "notes_left": plan.notes_left}
 
 
 def describe(commands: dict[str, Summary]) -> str:

@@ -38,7 +38,7 @@ def embed(settings: EmbedSettings) -> Summary:
                 staged.draft, embedding.recipe, settings, workspace, try_bf16=True, runtime=runtime
             )
             published, corpus = staged.publish(), staged.summary
-            workspace.records.add("embed", shelf=str(job.vector_set.folder))
+            workspace.records.add("embed", vector_set=str(job.vector_set.folder))
             stored, encoding = job.run(published, output.draft / "skipped.parquet")
             export_started = time.perf_counter()
             export = Export(
