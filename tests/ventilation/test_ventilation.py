@@ -242,3 +242,9 @@ def test_a_faulty_table_is_named(cli, tmp_path, content, cause):
         (tmp_path / "icustays.csv").write_text(content)
     result = cli("cohort", "ventilation", tmp_path, "--out", tmp_path / "out")
     assert (result.code, cause in result.err) == (2, True)
+
+
+def test_a_folder_without_the_notes_is_refused(tmp_path):
+    (write_tables(tmp_path, {"1": stay()}) / "NOTEEVENTS.csv.gz").unlink()
+    with pytest.raises(longnote.InputError, match="has no NOTEEVENTS"):
+        longnote.cohort("ventilation", tmp_path, out=tmp_path / "out")

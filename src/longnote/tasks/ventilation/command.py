@@ -17,7 +17,7 @@ from longnote.tasks.ventilation.cohort import select_notes, select_stays
 from longnote.tasks.ventilation.description import describe_cohort
 from longnote.tasks.ventilation.episodes import CHART_ITEMS, find_episodes
 from longnote.tasks.ventilation.settings import CohortSettings
-from longnote.tasks.ventilation.tables import find_table, is_needed, load_tables
+from longnote.tasks.ventilation.tables import find_tables, is_needed, load_tables
 
 log = logging.getLogger(__name__)
 
@@ -39,17 +39,17 @@ def cohort(settings: CohortSettings) -> Summary:
     else:
         log.warning(
             f"No notes were found for the {summary['admissions_before_notes']:,} admissions that meet the other "
-            f"rules, so {output.folder} holds only the episodes and the flow table. Is NOTEEVENTS missing or empty?"
+            f"rules, so {output.folder} holds only the episodes and the flow table. Is NOTEEVENTS empty?"
         )
     return summary
 
 
 def _write_cohort(database: Database, tables: Path, settings: CohortSettings, folder: Location) -> Summary:
-    load_tables(database, tables, CHART_ITEMS)
+    paths = find_tables(tables)
+    load_tables(database, paths, CHART_ITEMS)
     find_episodes(database)
     flow = select_stays(database, settings)
-    notes_file = find_table(tables, "noteevents")
-    load_rows(database, [notes_file] if notes_file else [], SourceSettings())
+    load_rows(database, [paths["noteevents"]], SourceSettings())
     # As in the other tables: pandas writes 123.0 once a column has a gap, and NOTEEVENTS' HADM_ID has many.
     database.execute("UPDATE raw SET encounter_id = encounter_id[:-3] WHERE encounter_id LIKE '%.0'")
     select_notes(flow, settings)

@@ -50,12 +50,19 @@ def find_table(folder: Path, name: str) -> Path | None:
     return next((files[name + suffix] for suffix in _SUFFIXES if name + suffix in files), None)
 
 
-def load_tables(database: Database, folder: Path, chart_items: list[int]) -> None:
-    """Load MIMIC-III's tables into DuckDB. CHARTEVENTS streams through a filter that keeps `chart_items`."""
-    paths = {name: path for name in _COLUMNS if (path := find_table(folder, name))}
-    if missing := [name.upper() for name in _COLUMNS if name not in paths]:
+def find_tables(folder: Path) -> dict[str, Path]:
+    """The file of each table that the cohort reads. A folder that lacks one is refused."""
+    paths = {name: path for name in TABLE_NAMES if (path := find_table(folder, name))}
+    missing = [name.upper() for name in TABLE_NAMES if name not in paths]
+    if missing:
         raise InputError(f"{folder} has no {', '.join(missing)}. Give the folder of MIMIC-III's tables.")
-    for name, path in paths.items():
+    return paths
+
+
+def load_tables(database: Database, paths: dict[str, Path], chart_items: list[int]) -> None:
+    """Load all but the notes into DuckDB. CHARTEVENTS streams through a filter that keeps `chart_items`."""
+    for name in _COLUMNS:
+        path = paths[name]
         wanted = (
             f"itemid::INTEGER IN ({', '.join(map(str, chart_items))})" if name == "chartevents" else "true"
         )
