@@ -17,9 +17,10 @@ from longnote.reports.terminal import text_pairs
 from longnote.tasks.admin.settings import StatusSettings
 
 _ADVICE = {
-    "stale": "The corpus has changed since. Run it again; only what is new is computed.",
+    "stale": "It does not cover the corpus as it now is. Run it on all the notes; only what is new is computed.",
     "interrupted": "Run the same command again to resume.",
 }
+_OF_EVERY_NOTE = ("audit", "index")  # people take a missing alert or hit to mean that there is none
 _FIGURES = ("notes", "patients", "notes_skipped", "model", "trials", "trials_failed", "finished")
 
 
@@ -36,7 +37,7 @@ def _command_status(root: Location, command: str) -> Summary:
     run = Records(root).last_run(command)
     facts: Summary = {"state": "not run"}
     if summary is not None:
-        facts["state"] = "done" if _is_current(root, summary) else "stale"
+        facts["state"] = "done" if _is_current(root, command, summary) else "stale"
         facts |= {name: summary[name] for name in _FIGURES if name in summary}
     if run is not None:
         facts["earlier_result"] = None if summary is None else facts["state"]
@@ -48,8 +49,11 @@ def _command_status(root: Location, command: str) -> Summary:
     return facts
 
 
-def _is_current(root: Location, summary: Summary) -> bool:
-    digest = (read_summary(root / FOLDERS["ingest"]) or {}).get("digest")
+def _is_current(root: Location, command: str, summary: Summary) -> bool:
+    corpus = read_summary(root / FOLDERS["ingest"]) or {}
+    if command in _OF_EVERY_NOTE and summary["notes"] != corpus.get("notes"):
+        return False
+    digest = corpus.get("digest")
     return summary.get("corpus_digest", digest) == digest
 
 
