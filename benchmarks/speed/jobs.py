@@ -39,7 +39,7 @@ def embed(notes: Path, out: Path, *flags: object, **options: object) -> dict:
     """The process as seen from outside, and the timings of its own summary."""
     seen = watch_longnote("embed", notes, "--out", out, *flags, **options)
     summary = json.loads((out / "embed/summary.json").read_text())
-    kept = ("notes_encoded", "tokens", "tokens_encoded", "seconds", "int8", "shelf")
+    kept = ("notes_encoded", "tokens", "tokens_encoded", "seconds", "int8")
     return seen | {name: summary[name] for name in kept}
 
 
@@ -63,7 +63,7 @@ def long_run(bench: Bench) -> dict:
     estimate = longnote.embed(notes, out=out, model=bench.model, precision="int8", dry_run=True)
     first = embed(notes, out, *flags)
     estimated = estimate_beside(first, estimate, out)
-    bare = _bare_rates(bench, charts, Path(first["shelf"], "calibration.safetensors"))
+    bare = _bare_rates(bench, charts, next(out.glob("store/notes/*/calibration.safetensors")))
     peer = _peer_rates(bench, charts)
     again = embed(bench.write("longer", charts[: bench.patients * 101 // 100]), out, *flags)
     beyond_start = again["wall seconds"] - again["seconds"]["ray_start"] - again["seconds"]["export"]

@@ -1,5 +1,6 @@
 import shutil
 import uuid
+from contextlib import nullcontext
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -9,8 +10,16 @@ from safetensors.torch import load_file, save_file
 
 import longnote
 from longnote.corpus import parts
+from longnote.engine.encoding.worker import ShardEncoder
 from longnote.io.workspace import writing
-from tests.support.files import assert_same_vectors, letter_notes, read_vectors, snapshot, write_csv
+from tests.support.files import (
+    assert_same_vectors,
+    letter_notes,
+    read_rows,
+    read_vectors,
+    snapshot,
+    write_csv,
+)
 from tests.support.models import WIDTH
 from tests.support.reference import Reference, pool
 
@@ -109,7 +118,7 @@ def test_another_corpus_shares_the_store_and_may_skip_the_note_export(out, tiny_
 def test_a_dry_run_counts_the_work_and_changes_nothing(cli, out, tiny_model, tmp_path):
     rows = [ROWS[0], {"note_id": "n", "patient_id": "p", "text": "a b c\n\na b c\n\nd"}]
     notes, before = write_csv(tmp_path / "n.csv", rows), snapshot(out)
-    found = longnote.embed(notes, out=out, model=tiny_model(), dry_run=True)
+    found = longnote.embed(notes, out=out, model=tiny_model(), replace=True, dry_run=True)
     assert (found["notes_reused"], found["notes_left"], found["tokens"]) == (1, 1, 5 + 4 + 7)
     assert found["tokens_left"] == (3 + 2) + (1 + 2)
     assert found["share_repeated"] == pytest.approx(5 / (7 + 6 + 5 + 5 + 3))
@@ -138,7 +147,7 @@ def test_a_request_that_cannot_be_served_leaves_earlier_results(cli, out, tiny_m
         write_csv(tmp_path / "n.csv", letter_notes(1, 1, 99)),
         snapshot(out / "corpus", out / "embed"),
     )
-    result = cli("embed", other, "--out", out, "--model", tiny_model(), *flags)
+    result = cli("embed", other, "--append", "--out", out, "--model", tiny_model(), *flags)
     assert result.code == 2
     assert cause in result.err
     assert snapshot(out / "corpus", out / "embed") == before
@@ -168,6 +177,23 @@ def test_a_workers_refusal_reaches_the_user_as_one_message(cli, notes, out, tiny
     assert snapshot(out / "embed") == before
 
 
+def test_a_note_that_crashes_its_worker_is_left_out_only_on_request(tiny_model, tmp_path, monkeypatch):
+    def blaming_the_poison(self, shard, texts):
+        return nullcontext({place for place, text in enumerate(texts) if text == "poison"})
+
+    monkeypatch.setattr(ShardEncoder, "leaving_out", blaming_the_poison)
+    notes = write_csv(tmp_path / "n.csv", [*ROWS[:3], ROWS[0] | {"note_id": "bad", "text": "poison"}])
+    with pytest.raises(longnote.InputError, match=r"every time: bad\..*--skip-crashing-notes"):
+        longnote.embed(notes, out=tmp_path, model=tiny_model())
+    assert not (tmp_path / "embed/patients").exists()
+
+    summary = longnote.embed(notes, out=tmp_path, model=tiny_model(), skip_crashing_notes=True)
+    assert counts(summary) == [4, 1, 0, 3]
+    assert read_rows(tmp_path / "embed/skipped.parquet") == [
+        {"note_id": "bad", "reason": "crashes its worker"}
+    ]
+
+
 def test_what_a_killed_run_left_is_reported_and_cleared(notes, out):
     (killed := out / f".dry-run-{uuid.uuid4().hex}").mkdir()
     (out / ".runs/embed.json").write_text("{}")
@@ -189,10 +215,10 @@ def test_only_the_corpus_holds_text(out):
 
 
 def test_a_note_entered_in_error_keeps_its_vector_and_is_no_part_of_its_patients(out, tiny_model, tmp_path):
-    flagged = {"000": 1, "007": 1, "001": 1}
-    rows = [row | {"is_error": flagged.get(row["note_id"], 0)} for row in ROWS[:-1]]
+    rows = [row | {"is_error": int(row["note_id"] in ("000", "007", "001"))} for row in ROWS[:-1]]
     rows[1]["patient_id"] = "only errors"
-    summary = longnote.embed(write_csv(tmp_path / "n.csv", rows), out=out, model=tiny_model(), pooling="avg")
+    flagged = write_csv(tmp_path / "n.csv", rows)
+    summary = longnote.embed(flagged, out=out, model=tiny_model(), pooling="avg", replace=True)
     notes = expected_notes(tiny_model(), pooling="avg")
     assert_same_vectors(read_vectors(out), notes)
     in_charts = [row for row in rows if not row["is_error"]]

@@ -41,15 +41,27 @@ def test_int8_gives_nearly_the_fp32_vectors_and_reports_how_nearly(in_int8, tiny
 def test_the_calibration_is_made_once_and_guards_later_runs(in_int8, tmp_path):
     folder, options, first = in_int8
     out = shutil.copytree(folder / "out", tmp_path / "out")
-    fewer = write_csv(tmp_path / "n.csv", ROWS[5:])
-    assert longnote.embed(fewer, out=out, **options)["int8"] == first["int8"]
+    more = write_csv(tmp_path / "n.csv", letter_notes(20, 3))
+    assert longnote.embed(more, out=out, **options)["int8"] == first["int8"]
     before = snapshot(out / "corpus", out / "embed", out / "store")
     with pytest.raises(longnote.InputError, match="under --least-cosine"):
-        longnote.embed(folder / "n.csv", out=out, least_cosine=0.999999, **options)
+        longnote.embed(more, out=out, least_cosine=0.999999, **options)
     assert snapshot(out / "corpus", out / "embed", out / "store") == before
     next(out.rglob("calibration.safetensors")).write_bytes(b"cut short")
     with pytest.raises(longnote.InputError, match="is damaged"):
-        longnote.embed(fewer, out=out, **options)
+        longnote.embed(more, out=out, **options)
+
+
+def test_a_calibration_that_does_not_suit_the_new_notes_is_refused(tiny_model, tmp_path):
+    options = {"out": tmp_path, "model": tiny_model(), "precision": "int8"}
+    first = write_csv(tmp_path / "first.csv", [{"note_id": "n", "patient_id": "p", "text": "a"}])
+    # As close as int8 is on the one note that it was calibrated on.
+    options["least_cosine"] = longnote.embed(first, **options)["int8"]["cosine"]
+    notes = write_csv(tmp_path / "n.csv", ROWS)
+    before = snapshot(tmp_path / "corpus", tmp_path / "embed", tmp_path / "store")
+    with pytest.raises(longnote.InputError, match=r"calibrated on other text.*new --store"):
+        longnote.embed(notes, append=True, **options)
+    assert snapshot(tmp_path / "corpus", tmp_path / "embed", tmp_path / "store") == before
 
 
 def test_the_calibration_is_erased_with_the_last_vector_that_needs_it(in_int8, tmp_path):

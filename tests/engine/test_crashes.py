@@ -78,7 +78,7 @@ def test_embed_lists_a_note_that_kills_real_workers_and_keeps_the_rest(
     notes = write_csv(
         tmp_path / "n.csv", [*rows, {"note_id": "bad", "patient_id": "alone", "text": "poison"}]
     )
-    summary = longnote.embed(notes, out=tmp_path, model=tiny_model(), workers=1)
+    summary = longnote.embed(notes, out=tmp_path, model=tiny_model(), workers=1, skip_crashing_notes=True)
     assert read_rows(tmp_path / "embed/skipped.parquet") == [
         {"note_id": "bad", "reason": "crashes its worker"}
     ]

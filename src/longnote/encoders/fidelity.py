@@ -56,7 +56,7 @@ def calibrate(recipe: Recipe, notes: Sequence[str], least_cosine: float) -> Cali
     in_fp32 = NoteEncoder(recipe, model=model)
     log.info("Calibrating int8 on a sample of the notes, and checking it against fp32.")
     if sum(map(len, notes)) < _SAMPLE_CHARACTERS / 4:
-        log.warning("This is little text to calibrate on. For a larger corpus, start another store.")
+        log.warning("This is little text to calibrate on. More would keep int8 closer to fp32.")
     segments = in_fp32.segmenter(_excerpts(notes[::2], recipe)).distinct
     by_harm = list(observe(model, in_fp32.encoder.template.batch(sorted(segments, key=len))).items())
     held_out = _excerpts(notes[1::2] or notes, recipe)
@@ -71,6 +71,15 @@ def calibrate(recipe: Recipe, notes: Sequence[str], least_cosine: float) -> Cali
         f"In int8, '{recipe.checkpoint.name}' has a cosine to fp32 of {calibration.cosine:.5f} on these notes, "
         f"even with half its layers in float. That is under --least-cosine {least_cosine}. Use fp32 or bf16."
     )
+
+
+def mean_cosine(recipe: Recipe, calibration: Calibration, notes: Sequence[str]) -> float:
+    """How close to fp32 a calibration keeps the vectors of these notes, on average."""
+    model = recipe.checkpoint.load_model()
+    texts = _excerpts(notes, recipe)
+    exact = NoteEncoder(recipe, model=model)(texts).pooled()
+    found = NoteEncoder(recipe, precision="int8", calibration=calibration, model=model)(texts).pooled()
+    return float(torch.cosine_similarity(torch.from_numpy(found), torch.from_numpy(exact), dim=-1).mean())
 
 
 def has_native_bf16() -> bool:

@@ -54,7 +54,9 @@ class NativeRecipe:
         if not (folder / MODULES).exists():
             pooling = "lasttoken" if checkpoint.is_decoder else "mean"
             log.warning(
-                "%s has no sentence-transformers recipe, so it is pooled by %s.", checkpoint.name, pooling
+                "%s has no recipe of its own, so it is pooled by %s, as sentence-transformers would pool it.",
+                checkpoint.name,
+                pooling,
             )
             return cls((pooling,), checkpoint.width, prompt=prompt or "")
         try:

@@ -153,7 +153,9 @@ class VectorSet:
                 raise
             return None
         except pa.ArrowInvalid:
-            log.warning("Ignoring the damaged part %s; delete it to silence this.", self.folder / name)
+            log.warning(
+                "%s is damaged, so its notes count as not yet encoded. You may delete it.", self.folder / name
+            )
             return KEYS.empty_table()
         return pa.table([hashes, pa.repeat(name, len(hashes)), np.arange(len(hashes))], KEYS)
 

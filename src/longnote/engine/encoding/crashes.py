@@ -79,17 +79,16 @@ def check_crashes_are_few(texts: int) -> None:
         )
 
 
-def list_crashing(corpus: Corpus, hashes: list[str], skipped: Location | None) -> int:
-    """Write the notes of these texts to `skipped`, and return how many they are."""
+def list_crashing(corpus: Corpus, hashes: list[str], skipped: Location | None, may_skip: bool) -> int:
+    """Refuse the notes of these texts unless `may_skip`. Else list them in `skipped`, and count them."""
     batches = corpus.scan(["note_id", "text_hash"]) if hashes else []
     ids = [row["note_id"] for batch in batches for row in batch.to_pylist() if row["text_hash"] in hashes]
     fault = f"{len(ids):,} notes crash their worker every time: {list_labels(ids)}."
-    if ids and skipped is None:
-        raise InputError(
-            f"{fault} The others are in the store. Remove these from the notes, and run it again."
-        )
+    if ids and not may_skip:
+        flag = "" if skipped is None else ", or give --skip-crashing-notes"
+        raise InputError(f"{fault} The others are in the store. Correct or remove these notes{flag}.")
     if ids:
-        log.warning("%s They are left out.", fault)
+        log.warning("%s They are left out, as you asked.", fault)
     if skipped is not None:
         skipped.write_table(pa.table([ids, ["crashes its worker"] * len(ids)], SKIPPED))
     return len(ids)

@@ -87,7 +87,7 @@ class EncodingJob:
         if not runtime.is_started and not text_bytes:
             workers = Workers("cuda" if known == "fp16" or settings.device == "gpu" else "cpu", 1, 1, 1)
         elif not runtime.is_started:
-            # After a kill, workers take over: if a note crashed the driver, they will find it and leave it out.
+            # After a kill, workers take over: if a note crashed the driver, they will find it.
             workers = None if workspace.follows_a_kill else driver_as_worker(settings, checkpoint, text_bytes)
             if workers is None:
                 runtime.start()
@@ -105,7 +105,9 @@ class EncodingJob:
             checkpoint.record_in(store)
         except OSError as error:
             raise InputError(f"Cannot write to {store.folder}: {reason_of(error)}. Check --store.") from None
-        calibration = calibration_for(corpus, recipe, settings, store) if precision == "int8" else None
+        calibration = None
+        if precision == "int8":
+            calibration = calibration_for(corpus, plan_in(precision), recipe, settings, store)
         return cls(
             settings,
             workspace,
@@ -123,10 +125,12 @@ class EncodingJob:
     def vector_set(self) -> VectorSet:
         return self.store.vector_set(self.kind, self.recipe.describe(self.precision))
 
-    def run(self, corpus: Corpus, skipped: Location | None = None) -> tuple[StoredCorpus, dict[str, Any]]:
+    def run(
+        self, corpus: Corpus, skipped: Location | None = None, may_skip: bool = False
+    ) -> tuple[StoredCorpus, dict[str, Any]]:
         """Encode what is missing. `corpus` is the one that was planned, wherever it now is.
 
-        Notes that crash their worker are listed in `skipped` and left out. Without that file they are an error.
+        Notes that crash their worker are an error, unless `may_skip`. Then they are listed in `skipped`.
         """
         started = time.perf_counter()
         plan = self.plan
@@ -136,7 +140,7 @@ class EncodingJob:
         compact(self.vector_set, self.runtime.map)
         seconds = time.perf_counter() - started
         crashing = [text_hash for shard in shards for text_hash in shard.crashing.split()]
-        notes_crashing = list_crashing(corpus, crashing, skipped)
+        notes_crashing = list_crashing(corpus, crashing, skipped, may_skip)
         texts_by_node: Counter[str] = Counter()
         for shard in shards:
             texts_by_node[shard.node] += shard.texts

@@ -8,6 +8,7 @@ from longnote.encoders.calibration import Calibration
 from longnote.encoders.checkpoint import Checkpoint
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.settings import EncodingSettings
+from longnote.engine.encoding.plan import Plan
 from longnote.engine.hardware import Workers
 from longnote.engine.settings import EncodingRunSettings
 from longnote.errors import InputError
@@ -61,26 +62,46 @@ def check_precision(
 
 
 def calibration_for(
-    corpus: Corpus, recipe: Recipe, settings: EncodingSettings, store: Store, keep: bool = True
+    corpus: Corpus, plan: Plan, recipe: Recipe, settings: EncodingSettings, store: Store, keep: bool = True
 ) -> Calibration:
-    """Load the store's int8 calibration, or make one from a sample of the corpus.
+    """Load the store's int8 calibration and check it if notes are left, or make one from the corpus.
 
     The first calibration stays with the vectors that it made, so all vectors of a set are alike.
     """
     file = store.vector_set("notes", recipe.describe("int8")).calibration
-    if not file.exists():
-        from longnote.encoders.fidelity import SAMPLE_NOTES, calibrate  # imports torch
+    if file.exists():
+        calibration = _stored(file, settings.least_cosine)
+        if plan.texts_left:
+            _check_suits(calibration, corpus, recipe, settings.least_cosine)
+        return calibration
 
-        calibration = calibrate(recipe, corpus.sample(SAMPLE_NOTES), settings.least_cosine)
-        centred = calibration.describe()["centred_cosine"]
-        after = f", and {centred:.4f} on average after centring" if centred is not None else ""
-        log.info(f"int8 has a cosine to fp32 of {calibration.cosine:.4f} at least{after}.")
-        if not keep:
-            return calibration
-        if not file.exists():  # another run of a shared store may have been quicker
-            store.register("notes", recipe.describe("int8"))
-            file.write_bytes(calibration.to_bytes())
+    from longnote.encoders.fidelity import SAMPLE_NOTES, calibrate  # imports torch
+
+    calibration = calibrate(recipe, corpus.sample(SAMPLE_NOTES), settings.least_cosine)
+    centred = calibration.describe()["centred_cosine"]
+    after = f", and {centred:.4f} on average after centring" if centred is not None else ""
+    log.info(f"int8 has a cosine to fp32 of {calibration.cosine:.4f} at least{after}.")
+    if not keep:
+        return calibration
+    if not file.exists():  # another run of a shared store may have been quicker
+        store.register("notes", recipe.describe("int8"))
+        file.write_bytes(calibration.to_bytes())
     return _stored(file, settings.least_cosine)
+
+
+def _check_suits(calibration: Calibration, corpus: Corpus, recipe: Recipe, least_cosine: float) -> None:
+    """Refuse a calibration that was made on too little text, or on another kind, to serve this corpus.
+
+    The mean over the whole corpus decides, so that one odd note cannot stop a nightly run.
+    """
+    from longnote.encoders.fidelity import SAMPLE_NOTES, mean_cosine  # imports torch
+
+    cosine = mean_cosine(recipe, calibration, corpus.sample(SAMPLE_NOTES // 2))
+    if cosine < least_cosine:
+        raise InputError(
+            f"This store's int8 was calibrated on other text. On these notes, its mean cosine to fp32 is "
+            f"{cosine:.5f}, which is under --least-cosine {least_cosine}. Lower that, or give a new --store."
+        )
 
 
 def _stored(file: Location, least_cosine: float) -> Calibration:

@@ -39,7 +39,8 @@ def embed(settings: EmbedSettings) -> Summary:
             )
             published, corpus = staged.publish(), staged.summary
             workspace.records.add("embed", vector_set=str(job.vector_set.folder))
-            stored, encoding = job.run(published, output.draft / "skipped.parquet")
+            skipped = output.draft / "skipped.parquet"
+            stored, encoding = job.run(published, skipped, settings.skip_crashing_notes)
             export_started = time.perf_counter()
             export = Export(
                 stored, embedding.statistics, settings.pooling, output.draft, settings.export_notes

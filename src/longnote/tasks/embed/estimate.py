@@ -68,7 +68,9 @@ def estimate_embedding(
     seconds = None
     if workers.device == "cpu" or torch.cuda.is_available():
         calibration = (
-            calibration_for(corpus, recipe, settings, store, keep=False) if precision == "int8" else None
+            calibration_for(corpus, left, recipe, settings, store, keep=False)
+            if precision == "int8"
+            else None
         )
         needs_ray = left.texts_left and driver_as_worker(settings, recipe.checkpoint, left.bytes_left) is None
         seconds = {
