@@ -13,7 +13,7 @@ from tests.support.cluster import CHECKOUT
 from tests.support.files import letter_notes, write_csv
 from tests.support.models import WIDTH
 
-PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *sorted(CHECKOUT.glob("docs/*.md"))]
 SETTINGS = {command.name: command.settings for command in COMMANDS}
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 # Of `longnote` itself, Ray, the benchmarks and the fault harness.
