@@ -1,5 +1,6 @@
 """An erased patient's notes go wherever they are filed, and no later export brings them back."""
 
+import re
 import shutil
 from contextlib import suppress
 from itertools import count
@@ -110,10 +111,18 @@ def test_a_note_that_was_moved_to_them_does_not_return_with_an_older_export(out,
     assert (filing(out), found_in(out, SECRETS)) == (OTHERS, set())
 
 
-def test_a_note_that_is_moved_to_them_afterwards_leaves_the_other_chart(out):
+@pytest.mark.parametrize("flags", [{}, {"append": True}, {"replace": True}], ids=str)
+def test_a_note_that_is_moved_to_them_afterwards_is_refused_until_it_is_erased_too(out, cli, flags):
     longnote.erase(patient=X, out=out, confirm=True)
-    summary = longnote.ingest(table([("misfiled", X, "more words of x")]), out=out, append=True)
-    assert (summary["notes_of_erased_patients"], filing(out)) == (1, OTHERS)
+    corrected = table([("misfiled", X, "more words of x"), *ROWS[3:]])
+    with pytest.raises(longnote.InputError, match="--note") as refusal:
+        longnote.ingest(corrected, out=out, **flags)
+    advice = re.search(r"erase with (.*?)\. ", str(refusal.value))[1].split()
+    assert cli("erase", *advice, "--note", "mistyped", "--out", out, "--confirm").code == 2
+    assert cli("erase", *advice, "--out", out, "--confirm").code == 0
+    for export in (corrected, table(ROWS)):
+        longnote.ingest(export, out=out, **flags)
+        assert (filing(out), found_in(out, SECRETS)) == (OTHERS, set())
 
 
 def test_a_note_that_was_moved_out_of_their_chart_stays(out):

@@ -6,6 +6,7 @@ Two rows are the same note if any two of their id, patient and text agree. The t
 - `held` has the corpus's notes, and the ids that were deleted from it, which are those with a `reason`.
 """
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,6 +15,8 @@ from longnote.corpus.parts import Corpus
 from longnote.errors import InputError, list_labels
 from longnote.io.database import Database, column, identifier, literal, scalar
 from longnote.schema import NOTES
+
+_NOTES_IN_A_MESSAGE = 100
 
 # Such a row says that its note is to go. A row that is skipped for any other reason deletes nothing.
 _DELETING = ", ".join(map(literal, ["a deletion", "entered in error", "the text of a DocumentReference"]))
@@ -30,6 +33,7 @@ CREATE TABLE arrivals AS
 SELECT note_id AS given_id, note_id, patient_id, text_hash, category, resource, reason,
     if(resource IS NULL, version, nullif(version, 0)) AS version,  -- FHIR gives 0 where it has none
     is_erased(note_id, patient_id, text_hash) AS of_erased,
+    is_erased(NULL, patient_id, NULL) AS names_erased,
     coalesce(reason IN ({_DELETING}), false) AS is_deletion,
     coalesce(is_error AND reason = 'no text', false) AS is_retraction
 FROM incoming
@@ -68,8 +72,8 @@ CREATE TABLE effects AS
 SELECT new.*, old.text_hash IS NOT NULL AS is_held, old.resource AS old_resource, old.version AS old_version,
     moved_from(old.earlier_patient_ids, if(old.reason IS NULL, old.patient_id, NULL), new.patient_id) AS moves,
     CASE
-        WHEN of_erased AND new.text_hash = old.text_hash AND NOT is_older(new.version, old.version)
-            AND NOT list_contains(coalesce(old.earlier_patient_ids, []), '') THEN 'erased'
+        WHEN names_erased AND new.text_hash = old.text_hash AND NOT is_older(new.version, old.version)
+            AND NOT list_contains(coalesce(old.earlier_patient_ids, []), '') THEN 'misfiled'
         WHEN of_erased THEN 'left out'
         WHEN is_retraction AND new.patient_id = old.patient_id AND NOT is_older(new.version, old.version) THEN 'deleted'
         WHEN new.reason IS NOT NULL AND NOT is_deletion THEN 'skipped'
@@ -117,8 +121,7 @@ INSERT INTO successors
     USING (patient_id, text_hash, copy);
 INSERT INTO successors
     SELECT note_id, note_id, effect FROM old_left JOIN effects USING (note_id)
-    WHERE effect IN ('erased', 'deleted')
-        OR effect IN ('edited', 'moved') AND note_id IN (SELECT note_id FROM new_left);
+    WHERE effect = 'deleted' OR effect IN ('edited', 'moved') AND note_id IN (SELECT note_id FROM new_left);
 CREATE VIEW history AS
 SELECT new.note_id, new.patient_id, new.resource, new.version, new.reason,
     if(new.reason IS NULL, moved_from(old.earlier_patient_ids, old.patient_id, new.patient_id), NULL)
@@ -142,7 +145,6 @@ class Changes:
     notes_renumbered: int = 0
     notes_deleted: int = 0  # as a row asked
     notes_dropped: int = 0  # as the rows lack them
-    notes_of_erased_patients: int = 0  # that the rows show to be theirs
     rows_outdated: int = 0
     rows_of_erased_patients: int = 0
 
@@ -180,16 +182,12 @@ def succeed_corpus(database: Database, kept: Sequence[str], earlier: Corpus, may
 
 
 def refuse_dropping(database: Database, source: str) -> None:
-    """After `succeed_corpus`, refuse the rows if the corpus has a note that they lack."""
+    """After `succeed_corpus`, refuse rows that lack some of the corpus's notes."""
     count = scalar(database, "SELECT count(*) FROM old_left")
-    if not count:
-        return
     total = scalar(database, "SELECT count(*) FROM old_notes")
     examples = list_labels(column(database, "SELECT note_id FROM old_left ORDER BY ALL LIMIT 3"))
-    why = column(
-        database,
-        """SELECT DISTINCT coalesce(effects.reason, effect) FROM old_left JOIN effects USING (note_id)""",
-    )
+    query = "SELECT DISTINCT coalesce(effects.reason, effect) FROM old_left JOIN effects USING (note_id)"
+    why = column(database, query)
     causes = {
         "taken": "Some of their ids now belong to other notes.",
         "outdated": "It has only older versions of some.",
@@ -216,6 +214,7 @@ def _compare(database: Database, earlier: Corpus, keep_ids: bool) -> None:
         database.execute(_TYPED_IDS)
         _refuse_unclear_deletions(database)
     database.execute(_EFFECTS)
+    _refuse_misfiled(database)
 
 
 def _accepted_notes(kept: Sequence[str]) -> str:
@@ -234,6 +233,20 @@ def _refuse_taken_ids(database: Database) -> None:
         "If they are new notes, name a column of ids that are never reused with --note-id-column, or remove the "
         "id column. If they are corrections, give the whole export with --replace, or append the move before the edit."
     )
+
+
+def _refuse_misfiled(database: Database) -> None:
+    """Only `erase` reaches all that was made from a note, so it must be what removes an erased patient's."""
+    query = """
+        SELECT patient_id, list(note_id ORDER BY note_id) FROM effects WHERE effect = 'misfiled'
+        GROUP BY ALL ORDER BY ALL LIMIT 1
+    """
+    for patient, notes in database.execute(query).fetchall():
+        flags = [f"--patient={patient}", *(f"--note={note}" for note in notes[:_NOTES_IN_A_MESSAGE])]
+        raise InputError(
+            f"The rows move {len(notes):,} of the corpus's notes to a patient who was erased. First run erase with "
+            f"{shlex.join(flags)}. If the patient's notes may be read again, run erase with --undo instead."
+        )
 
 
 def _refuse_unclear_deletions(database: Database) -> None:
@@ -267,7 +280,6 @@ def _changes(database: Database, counts: dict[str, int]) -> Changes:
         notes_renumbered=counts.get("renumbered", 0),
         notes_deleted=counts.get("deleted", 0),
         notes_dropped=counts.get("dropped", 0),
-        notes_of_erased_patients=counts.get("erased", 0),
         rows_outdated=counts.get("outdated", 0),
         rows_of_erased_patients=_rows_of_erased(database),
     )

@@ -123,11 +123,6 @@ def _log_reading(found: Summary) -> None:
     for name, words in _CHANGES.items():
         if found[name]:
             log.info(f"{words}: {found[name]:,}.")
-    if found["notes_of_erased_patients"]:
-        log.warning(
-            f"{found['notes_of_erased_patients']:,} notes of the corpus now prove to be an erased patient's, and "
-            "leave it. Erase that patient again to remove what was made from them."
-        )
 
 
 @contextmanager

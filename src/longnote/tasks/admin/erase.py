@@ -23,6 +23,7 @@ from longnote.tasks.admin.settings import EraseSettings
 from longnote.tasks.admin.shared_stores import shared_stores
 from longnote.tasks.admin.traces import (
     count_misfiled,
+    known_notes,
     known_patients,
     load_traces,
     misfiled_notes,
@@ -70,6 +71,7 @@ def _has_corpus(root: Location) -> bool:
 def _find_patients(roots: Sequence[Location], settings: EraseSettings) -> list[MisfiledNote]:
     """Refuse an id that no folder knows, and return the patients' notes that lie or lay in other charts."""
     known: set[str] = set()
+    unknown_notes = set(settings.note)
     misfiled: list[MisfiledNote] = []
     for root in roots:
         with (
@@ -78,6 +80,7 @@ def _find_patients(roots: Sequence[Location], settings: EraseSettings) -> list[M
         ):
             _load(database, workspace, Journal.read(root), settings)
             known |= known_patients(database)
+            unknown_notes -= known_notes(database)
             misfiled += misfiled_notes(database)
         erased = ErasedPatients.read(Records(root))
         known |= {patient for patient in settings.patient if patient in erased}
@@ -88,6 +91,8 @@ def _find_patients(roots: Sequence[Location], settings: EraseSettings) -> list[M
             f"The folder knows no patient {list_labels(unknown)}. Check the id. To erase what is left of all "
             "notes that the corpus no longer has, run this without --patient."
         )
+    if unknown_notes:
+        raise InputError(f"The corpus has no note {list_labels(sorted(unknown_notes))}. Check --note.")
     return misfiled
 
 
@@ -97,7 +102,7 @@ def _load(database: Database, workspace: Workspace, journal: Journal, settings: 
     if DECISIONS_FILE in published_files(audit):
         stored = decisions_in(database, audit, SourceSettings())
     corpus = Corpus(workspace.output("ingest").folder)
-    load_traces(database, corpus, journal.applied_to(stored), settings.patient)
+    load_traces(database, corpus, journal.applied_to(stored), settings)
 
 
 def _erase_from(

@@ -28,6 +28,8 @@ class EraseSettings(FolderSettings, MemorySettings):
 
     patient: Several[str] = ()
     """A patient to erase. Repeatable. Without one, what is left of notes that the corpus no longer has is erased."""
+    note: Several[str] = ()
+    """The id of a note that is the --patient's, although it is filed under another. Repeatable."""
     store: Several[PathOrUri] | None = None
     """A store outside --out that this folder has used. Repeatable. It keeps only this corpus's vectors."""
     store_is_deleted: bool = False
@@ -38,9 +40,11 @@ class EraseSettings(FolderSettings, MemorySettings):
     """Delete. Without this, the command only says what it would delete."""
 
     @model_validator(mode="after")
-    def _undoes_someone(self) -> Self:
+    def _names_its_patient(self) -> Self:
         if self.undo and not self.patient:
             raise ValueError("--undo needs the --patient whose notes may be read again")
+        if self.note and (self.undo or len(self.patient) != 1):
+            raise ValueError("--note needs the one --patient whose note it is, and does not go with --undo")
         return self
 
 

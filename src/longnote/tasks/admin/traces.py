@@ -1,7 +1,5 @@
 """Find where a folder knows a patient, and which notes under other patients are theirs."""
 
-from collections.abc import Sequence
-
 import pandas as pd
 import pyarrow as pa
 
@@ -11,6 +9,7 @@ from longnote.corpus.parts import Corpus
 from longnote.corpus.set_aside import load_set_aside
 from longnote.io.database import Database, column, scalar
 from longnote.matcher.decisions import CONFIRMED, DECISIONS
+from longnote.tasks.admin.settings import EraseSettings
 
 _KNOWN = """
 SELECT owner FROM named WHERE owner IN (
@@ -25,6 +24,8 @@ WITH confirmed AS (
     SELECT owner, note_id, patient_id, text_hash, charttime
     FROM decisions JOIN named ON right_patient_id = owner LEFT JOIN filed USING (note_id, patient_id)
     WHERE decision = '{CONFIRMED}' AND patient_id <> owner
+    UNION SELECT owner, note_id, patient_id, text_hash, charttime
+    FROM filed SEMI JOIN named_notes USING (note_id) JOIN named ON patient_id <> owner
 ), own AS (
     SELECT owner, note_id, patient_id, text_hash, charttime FROM filed JOIN named ON patient_id = owner
     UNION ALL FROM confirmed WHERE text_hash IS NOT NULL
@@ -66,13 +67,14 @@ ORDER BY decisions.rowid
 """
 
 
-def load_traces(database: Database, corpus: Corpus, decisions: pd.DataFrame, patients: Sequence[str]) -> None:
-    """Create the tables `filed`, `history_before`, `set_aside`, `decisions` and `named`. They hold no note text."""
+def load_traces(database: Database, corpus: Corpus, decisions: pd.DataFrame, settings: EraseSettings) -> None:
+    """Create the tables that this module's queries read. They hold no note text."""
     database.from_arrow(corpus.scan(["note_id", "patient_id", "charttime", "text_hash"])).create("filed")
     load_history(database, corpus, "history_before")
     load_set_aside(database, corpus.folder.parent)
     database.from_arrow(pa.Table.from_pandas(decisions, DECISIONS, preserve_index=False)).create("decisions")
-    database.from_arrow(pa.table({"owner": pa.array(patients, pa.string())})).create("named")
+    database.from_arrow(pa.table({"owner": pa.array(settings.patient, pa.string())})).create("named")
+    database.from_arrow(pa.table({"note_id": pa.array(settings.note, pa.string())})).create("named_notes")
 
 
 def known_patients(database: Database) -> set[str]:
@@ -80,8 +82,13 @@ def known_patients(database: Database) -> set[str]:
     return set(column(database, _KNOWN))
 
 
+def known_notes(database: Database) -> set[str]:
+    """Those of the named notes that the corpus has."""
+    return set(column(database, "FROM named_notes SEMI JOIN filed USING (note_id)"))
+
+
 def misfiled_notes(database: Database) -> list[MisfiledNote]:
-    """The named patients' notes that a reviewer found in other charts, and the copies that were moved from them."""
+    """The named patients' notes that were found in other charts, and their copies in charts that they have left."""
     return [MisfiledNote(*row) for row in database.execute(_MISFILED).fetchall()]
 
 
@@ -93,7 +100,7 @@ def count_misfiled(database: Database) -> int:
 
 def remaining_decisions(database: Database) -> pd.DataFrame:
     """The decisions on notes that are not erased, without what they say of a patient who is."""
-    return database.execute(_DECISIONS).to_arrow_table().to_pandas()
+    return database.sql(_DECISIONS).to_arrow_table().to_pandas()
 
 
 def set_aside_to_erase(database: Database) -> dict[str, list[int]]:
