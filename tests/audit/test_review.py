@@ -27,10 +27,15 @@ def decide(tmp_path):
     return read
 
 
-def test_decisions_are_read_as_a_spreadsheet_saves_them(decide, caplog):
-    found = decide("\ufeffNote ID;Decision\r\n007; Dismiss \r\n'-5;CONFIRMED\r\nx;\r\n7;dismissed\r\n")
+def test_decisions_are_read_as_a_spreadsheet_saves_them(decide):
+    found = decide("\ufeffNote ID;Decision\r\n7; Dismiss \r\n'-5;CONFIRMED\r\nx;\r\n")
     assert found.iloc[:, :3].to_numpy().tolist() == [["007", "a", "dismissed"], ["-5", "b", "confirmed"]]
-    assert "1 decisions match no note" in caplog.text
+
+
+def test_a_decision_that_fits_no_note_is_refused_unless_its_note_has_moved(decide):
+    with pytest.raises(InputError, match=r"1 decisions match no note .* such as 8"):
+        decide("note_id,decision\nx,dismissed\n8,dismissed\n")
+    assert decide("note_id,patient_id,decision\nx,a,confirmed\n").empty
 
 
 def test_a_decision_stands_until_it_is_reopened(decide):

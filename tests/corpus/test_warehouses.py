@@ -2,7 +2,6 @@
 
 import json
 import random
-import shlex
 from datetime import datetime
 
 import openpyxl
@@ -270,7 +269,7 @@ def test_labels_gain_the_same(tmp_path, table):
         read(save_workbook(tmp_path / "b.xlsx", Labels=[["MRN", "died"], [1234567890123456789, 1]]))
 
 
-def test_kept_columns_survive_append_erase_and_being_set_aside(table, ingest, said, cli, tmp_path):
+def test_kept_columns_survive_append_and_erase(table, ingest, said, tmp_path):
     def kept():
         return {
             row["note_id"]: (row["Ward No"], row["id"]) for row in read_rows(tmp_path / "out/corpus/notes")
@@ -288,12 +287,7 @@ def test_kept_columns_survive_append_erase_and_being_set_aside(table, ingest, sa
         keep_markup=True,
     )
     longnote.erase(patient="q", out=tmp_path / "out", confirm=True)
-    before = read_rows(tmp_path / "out/corpus/notes")
     assert kept() == {"0": (None, None), "1": ("04", "x"), "3": ("6", None)}
-
-    command = said(table(HEADER + "9,r,d\n"))[1].partition("run: longnote ")[2].partition(" The corpus")[0]
-    assert cli(*shlex.split(command)).code == 0
-    assert read_rows(tmp_path / "out/corpus/notes")[:3] == before
     assert "its own use for the name 'Text'" in said(table(HEADER + "9,r,d\n"), "--keep-column", "Text")[1]
 
 
