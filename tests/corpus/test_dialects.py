@@ -8,6 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from longnote import InputError
+from longnote.corpus import delimited
 from longnote.corpus.faults import explaining_faults
 from longnote.corpus.sources import table_expression
 from longnote.corpus.values import define_macros
@@ -135,3 +137,34 @@ def test_json_ids_that_pandas_made_floats_lose_their_fraction(ingest, tmp_path, 
     ]
     (tmp_path / name).write_text(form.format(*rows))
     assert [note["encounter_id"] for note in ingest(tmp_path / name).values()] == ["12", None]
+
+
+@pytest.mark.parametrize(
+    "content", ["3,9,sorted above the header\n" + CLEAN, "MRN,Pat ID\nx,y\nmrn,pat_id,patient_id\nx,y,z\n"]
+)
+def test_part_of_a_table_is_not_taken_for_a_title(database, tmp_path, content):
+    (tmp_path / "n.csv").write_text(content)
+    with pytest.raises(InputError, match="near line 1: part of a table lies above the header"):
+        read(database, tmp_path / "n.csv")
+
+
+@pytest.mark.parametrize("row", ["a" * 200, "," * 200, '"a\n",' * 50], ids=["field", "fields", "lines"])
+def test_a_row_is_refused_as_soon_as_it_is_too_long(database, tmp_path, monkeypatch, row):
+    monkeypatch.setattr(delimited, "LONGEST_ROW_BYTES", 100)
+    (tmp_path / "n.csv").write_text(HEADER + SECOND * 200 + row)
+    with pytest.raises(InputError, match="near line 202: a row is over"):
+        read(database, tmp_path / "n.csv")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "encoding"),
+    [
+        ("n.csv", "patient_id,text\n7,a\ud83d.\n", "utf-8"),
+        ("n.csv", "patient_id,text\n7,a\ud83d.\n", "utf-16"),
+        ("n.jsonl", '{"patient_id": 7, "text": "a\\ud83d."}\n\n', "utf-8"),
+        ("n.json", '[\n{"patient_id": 7, "text": "a\\ude00."}]', "utf-8"),
+    ],
+)
+def test_half_a_character_does_not_refuse_a_file(database, tmp_path, name, content, encoding):
+    (tmp_path / name).write_bytes(content.encode(encoding, "surrogatepass"))
+    assert read(database, tmp_path / name, encoding=encoding) == (["patient_id", "text"], [("7", "a\ufffd.")])

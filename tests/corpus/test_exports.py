@@ -1,5 +1,7 @@
 """Each standard's export, read with no flags."""
 
+import io
+import zipfile
 from datetime import datetime
 
 import pytest
@@ -9,6 +11,7 @@ from longnote.corpus import ingest as ingesting
 from longnote.corpus import rows
 from tests.support.files import write
 
+NOTE = "patient_id,text\np,a\n"
 FIELDS = ("patient_id", "encounter_id", "charttime", "available_time", "category", "text")
 
 
@@ -83,15 +86,58 @@ def test_a_folder_of_text_files(ingest, skipped, tmp_path):
         "README.txt": "about",
         "labels.csv": "patient_id,died\n8,1\n",
         "8/._a.txt": b"\xff",
-        "8/scan.pdf": "x",
+        "8/a.pdf": "the same note",
+        "8/photo.jpg": "x",
+        "8/b.rtf": r"{\rtf1 rich}",
     }
     notes = ingest(write(tmp_path / "charts", files))
     assert {key: (note["patient_id"], note["text"]) for key, note in notes.items()} == {
         "007/a.txt": ("007", "one\ntwo"),
         "007/visit 2/a.TXT": ("007", "NA"),
         "8/a.txt.gz": ("8", "é"),
+        "8/b.rtf": ("8", "rich"),
     }
     assert skipped() == {"8/empty.txt": "no text", "README.txt": "no patient id"}
+
+
+def test_a_folder_of_folders_needs_the_level_of_the_patient(ingest, tmp_path):
+    files = {"ward 4/7/a.txt": "a", "ward 4/8/b.txt": "b", "ward 4/README.txt": "about"}
+    with pytest.raises(longnote.InputError, match="--patient-folder-level"):
+        ingest(write(tmp_path / "charts", files))
+    notes = ingest(tmp_path / "charts", patient_folder_level=2)
+    assert {note["text"]: note["patient_id"] for note in notes.values()} == {"a": "7", "b": "8"}
+
+
+def zipped(name):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr(name, NOTE)
+    return content.getvalue()
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"p/a.txt": "a", "p/other.pdf": "%PDF"},
+        {"n.csv": NOTE, "other.txt": NOTE},
+        {"n.csv": NOTE, "other.json": '[{"patient_id": "p", "text": "b"}]'},
+        {"n.csv": NOTE, "other.json": '{"resourceType": "Bundle"}'},
+        {"n.csv": NOTE, "other.csv.bz2": "x"},
+        {"n.csv": NOTE, "other.zip": zipped("march/m.csv")},
+        {"discharge.csv": NOTE, "discharge_detail.csv": "note_id\n1\n", "other.csv": NOTE},
+    ],
+    ids=" ".join,
+)
+def test_notes_are_left_out_of_a_folder_only_if_that_is_allowed(ingest, tmp_path, files):
+    with pytest.raises(longnote.InputError, match=r"other\..*--allow-incomplete"):
+        ingest(write(tmp_path / "export", files))
+    assert [note["text"] for note in ingest(tmp_path / "export", allow_incomplete=True).values()] == ["a"]
+
+
+def test_what_usually_lies_beside_notes_needs_no_flag(ingest, tmp_path):
+    files = {"n.csv": NOTE, "n.txt": NOTE, "download.zip": zipped("n.csv"), "manual.pdf": "%PDF"}
+    files |= {"README.txt": "patient_id: the patient\ntext: the note\n", "manifest.json": '{"rows": 1}'}
+    assert len(ingest(write(tmp_path / "export", files))) == 1
 
 
 def test_a_table_of_notes_is_preferred_to_text_files_beside_it(ingest, tmp_path):

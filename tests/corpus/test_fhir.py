@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import longnote
+from longnote.corpus.fhir.resources import Resources
 from tests.corpus.test_exports import fields_of
 from tests.support.cluster import CHECKOUT
 from tests.support.files import write
@@ -198,3 +199,137 @@ def test_two_documents_of_one_id_and_no_version_are_refused(ingest, tmp_path):
                 {"d.ndjson": document("1", attachment("a")) + document("1", attachment("b"))},
             )
         )
+
+
+def by_identifier(value, system="urn:mrn", **more):
+    return {"identifier": {"system": system, "value": value}, **more}
+
+
+def patient(name, value, system="urn:mrn"):
+    return resource("Patient", name, identifier=[{"system": system, "value": value}])
+
+
+def test_a_subject_is_found_by_its_identifier(ingest, skipped, tmp_path):
+    visit = {"encounter": [by_identifier("V1", "urn:visit")]}
+    documents = [
+        document("by id", attachment("a")),
+        document("logical", attachment("b"), subject=by_identifier("71"), context=visit),
+        document("conditional", attachment("c"), subject={"reference": "Patient?identifier=urn:mrn%7C71"}),
+        document(
+            "contained",
+            attachment("d"),
+            subject={"reference": "#p"},
+            contained=[json.loads(patient("p", "71"))],
+        ),
+        document("group", attachment("e"), subject=by_identifier("71", type="Group")),
+    ]
+    files = {
+        "d.ndjson": "".join(documents),
+        "p.ndjson": patient("007", "71") + patient("8", "71", "urn:other"),
+    }
+    notes = ingest(write(tmp_path / "bulk", files))
+    assert [note["patient_id"] for note in notes.values()] == ["007"] * 4
+    assert (notes["logical"]["encounter_id"], skipped()) == ("V1", {"group": "no patient id"})
+
+
+def test_without_patients_an_identifier_is_the_id_unless_that_could_mix_charts(ingest, tmp_path):
+    first = document("1", attachment("a"), subject=by_identifier("71"))
+    assert ingest(write(tmp_path / "bulk", {"1.ndjson": first}))["1"]["patient_id"] == "71"
+    other = document("2", attachment("b"), subject=by_identifier("71", "urn:other"))
+    with pytest.raises(longnote.InputError, match="Add the Patient resources"):
+        ingest(write(tmp_path / "bulk", {"2.ndjson": other}))
+    with pytest.raises(longnote.InputError, match="several Patients"):
+        ingest(write(tmp_path / "bulk", {"p.ndjson": patient("a", "71") + patient("b", "71")}))
+
+
+def test_a_report_gives_what_text_it_has_unless_it_was_cancelled(ingest, skipped, tmp_path):
+    def concluded(name, *forms):
+        usual = {"subject": {"reference": "Patient/007"}, "conclusion": f"{name} \ud83d"}
+        return resource(
+            "DiagnosticReport", name, presentedForm=[form["attachment"] for form in forms], **usual
+        )
+
+    content = concluded("pdf", attachment("%PDF", "application/pdf")) + concluded("link", link("Binary/9"))
+    content += concluded("blank", attachment(" "), attachment("<p>whole</p>", "text/html"))
+    content += report("cancelled", "a", status="cancelled")
+    notes = ingest(write(tmp_path / "bulk", {"r.ndjson": content}))
+    assert texts_of(notes) == {"pdf": "pdf \ufffd", "link": "link \ufffd", "blank": "whole"}
+    assert skipped() == {"cancelled": "a cancelled report"}
+
+
+def test_an_amended_note_is_available_from_its_last_update(ingest, tmp_path):
+    first = "2020-01-01T08:00:00Z"
+    meta = {"lastUpdated": "2020-01-09T18:00:00+10:00"}
+    content = document("amended", attachment("a"), date=first, meta=meta, docStatus="amended")
+    content += report("corrected", "b", issued=first, meta=meta, status="corrected")
+    content += document("undated", attachment("c"), meta=meta)
+    content += document("migrated", attachment("d"), date=first, meta=meta, docStatus="final")
+    content += report("reissued", "e", issued=first, status="amended")
+    content += document("unknown", attachment("f"), date=first, docStatus="amended")
+    content += document(
+        "shifted", attachment("g"), date="2180-01-01T08:00:00Z", meta=meta, docStatus="amended"
+    )
+    notes = ingest(write(tmp_path / "bulk", {"d.ndjson": content}))
+    assert {key: note["available_time"] for key, note in notes.items()} == {
+        **dict.fromkeys(["amended", "corrected", "undated"], datetime(2020, 1, 9, 8)),
+        **dict.fromkeys(["migrated", "reissued"], datetime(2020, 1, 1, 8)),
+        "unknown": None,
+        "shifted": datetime(2180, 1, 1, 8),
+    }
+    assert notes["amended"]["charttime"] == datetime(2020, 1, 1, 8)
+
+
+def deletion(url):
+    return resource("Bundle", "b", entry=[{"request": {"method": "DELETE", "url": url}}])
+
+
+def test_a_document_stands_for_one_report_and_only_while_it_is_kept(ingest, tmp_path):
+    content = document("d", attachment("Clear."), date="2020-03-02") + document("gone", attachment("b"))
+    content += report("january", "Clear.", issued="2020-01-01") + report(
+        "march", "Clear.", issued="2020-03-01"
+    )
+    content += (
+        report("left", "b") + deletion("DocumentReference/gone/_history/2") + deletion("DiagnosticReport/d")
+    )
+    assert sorted(ingest(write(tmp_path / "bulk", {"d.ndjson": content}))) == ["d", "january", "left"]
+    with pytest.raises(longnote.InputError, match="by a search"):
+        ingest(write(tmp_path / "bulk", {"e.ndjson": deletion("DocumentReference?identifier=urn:a/b|d")}))
+
+
+def page(name, total=None, **links):
+    entries = [{"resource": json.loads(document(name, attachment(name)))}]
+    entries.append({"resource": json.loads(patient("007", "71")), "search": {"mode": "include"}})
+    link = [{"relation": relation, "url": url} for relation, url in links.items()]
+    return resource("Bundle", "b", type="searchset", total=total, link=link, entry=entries)
+
+
+@pytest.mark.parametrize(
+    ("pages", "is_whole"),
+    [
+        ([page("1", self="1", next="2")], False),
+        ([page("1", total=2)], False),
+        ([page("2", self="2", previous="1")], False),
+        ([page("1", self="1", next="2"), page("3", self="3")], False),
+        ([page("1", total=2, next="a"), page("2", total=2, next="b")], False),
+        ([page("1", total=1, self="a"), page("2", total=1, self="b")], True),
+        ([page("1", self="1", next="2"), page("2", self="2", previous="1")], True),
+        ([page("1", total=2, next="spelt otherwise"), page("2", self="2")], True),
+    ],
+    ids=["first", "short", "last", "gap", "two firsts", "two searches", "linked", "counted"],
+)
+def test_a_search_needs_all_of_its_pages(ingest, tmp_path, pages, is_whole):
+    folder = write(tmp_path / "search", {f"{number}.json": text for number, text in enumerate(pages)})
+    if not is_whole:
+        with pytest.raises(longnote.InputError, match=r"only some pages.*--allow-incomplete"):
+            ingest(folder)
+    assert len(ingest(folder, allow_incomplete=not is_whole)) == len(pages)
+
+
+@pytest.mark.parametrize("name", ["d.ndjson.gz", "d.json.gz"])
+def test_a_resource_that_would_not_fit_in_memory_is_refused(tmp_path, name):
+    content = json.dumps(
+        json.loads(document("1", attachment("a" * 999))), indent=1 if ".json" in name else None
+    )
+    resources = Resources([write(tmp_path, {name: content}) / name], memory_gb=1e-5)
+    with pytest.raises(longnote.InputError, match="--memory-gb"):
+        list(resources.read(["DocumentReference"], str))

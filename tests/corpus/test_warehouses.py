@@ -243,7 +243,7 @@ def test_a_workbook_with_a_cover_a_title_typed_cells_and_a_second_page(ingest, s
             [],
             [None, 2, 123456789012, None, 5],
         ],
-        More=[header, [None, 3, 8, when.date(), "a" * 32_767]],
+        More=[header, [None, 3, 8, when.date(), "a" * 32_766]],
     )
     assert {
         key: (n["patient_id"], n["available_time"], n["text"][:8]) for key, n in ingest(book.parent).items()
@@ -252,8 +252,8 @@ def test_a_workbook_with_a_cover_a_title_typed_cells_and_a_second_page(ingest, s
         "2": ("123456789012", None, "5"),
         "3": ("8", datetime(2021, 3, 25, 23, 59, 59), "a" * 8),
     }
-    assert all(words in said(book)[1] for words in ("sheets of", "About, Patients.", "probably cut off"))
-    assert list(ingest(write(book.parent, {"n.csv": HEADER + "9,p,a\n"}))) == ["9"]
+    assert all(words in said(book)[1] for words in ("sheets of", "About, Patients."))
+    assert list(ingest(write(book.parent, {"n.csv": HEADER + "9,p,a\n"}), out="csv")) == ["9"]
 
 
 def test_labels_gain_the_same(tmp_path, table):

@@ -7,13 +7,14 @@ import csv
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Self
 
-from longnote.corpus.faults import LONGEST_ROW_BYTES, cause_of, explaining_faults
+from longnote.corpus.faults import LONG_ROW, LONGEST_ROW_BYTES, cause_of, explaining_faults, unreadable
 from longnote.corpus.files import open_text
-from longnote.corpus.grid import LINES_TO_THE_HEADER, Grid, likeness_to_a_header, mention_title
+from longnote.corpus.grid import LINES_TO_THE_HEADER, Grid, check_title, likeness_to_a_header
 from longnote.errors import InputError
 
 _SEPARATORS = ",\t;|"
@@ -37,14 +38,17 @@ class DelimitedFile(Grid):
         """Detect the header and its separator."""
         csv.field_size_limit(LONGEST_ROW_BYTES)
         with open_text(path, encoding, newline="") as file:
-            lines = [line[:_LONGEST_HEADER] for line in islice(file, LINES_TO_THE_HEADER)] or [""]
+            start = islice(_lines_of(file, path), LINES_TO_THE_HEADER)
+            lines = [line[:_LONGEST_HEADER] for line in start] or [""]
         header = max(
             lines, key=lambda line: likeness_to_a_header(_split(line, header_names)[1], header_names)
         )
-        title, (separator, fields) = lines[: lines.index(header)], _split(header, header_names)
-        mention_title(sum(bool(line.strip(_SEPARATORS + " \r\n")) for line in title), path)
+        title_lines = lines.index(header)
+        separator, fields = _split(header, header_names)
+        rows = [next(csv.reader([line], delimiter=separator)) for line in lines[: title_lines + 2]]
+        check_title(path, enumerate(rows[:title_lines], 1), rows[title_lines + 1 :], header_names)
         is_spaced = header.count(separator + " ") >= len(fields) - 1 > 0 and separator != "\t"
-        return cls(path, encoding, quotes, len(title), separator, is_spaced)
+        return cls(path, encoding, quotes, title_lines, separator, is_spaced)
 
     def records(self) -> Iterator[tuple[int, list[str]]]:
         options: dict[str, Any] = {
@@ -52,15 +56,26 @@ class DelimitedFile(Grid):
             "quoting": csv.QUOTE_NONE if self.quotes == "none" else csv.QUOTE_MINIMAL,
             "skipinitialspace": self.has_blank_after_separator,
         }
-        may_be_unquoted, width = self.separator == "\t" and self.quotes == "auto", 0
+        may_be_unquoted = self.separator == "\t" and self.quotes == "auto"
+        width = 0
+        row_length = 0
+
+        def measured(text: str) -> str:
+            nonlocal row_length
+            row_length += len(text)
+            if row_length > LONGEST_ROW_BYTES:
+                raise self.fault(LONG_ROW, line)
+            return text
+
         with explaining_faults(self.path), open_text(self.path, self.encoding, newline="") as file:
-            lines = islice(file, self.title_lines, None)
+            lines = map(measured, islice(_lines_of(file, self.path), self.title_lines, None))
             reader = csv.reader(
                 _doubling_quotes(lines) if self.quotes == "backslash" else lines, strict=True, **options
             )
             line = first = self.title_lines + 1
             try:
                 for record in reader:
+                    row_length = 0
                     width = width or len(record)
                     if may_be_unquoted and any(_holds_rows(field, width) for field in record):
                         raise InputError(
@@ -74,10 +89,18 @@ class DelimitedFile(Grid):
 
     def fault(self, cause: str, line: int) -> InputError:
         with open_text(self.path, self.encoding, newline="") as file:
-            nearby = islice(file, line - 1, line + _LINES_OF_A_ROW)
+            nearby = islice(_lines_of(file, self.path), line - 1, line + _LINES_OF_A_ROW)
             if self.quotes != "backslash" and any('\\"' in text for text in nearby):
                 cause = 'a quote is written as \\", as Spark and MySQL do. Give --quotes backslash'
         return super().fault(cause, line)
+
+
+def _lines_of(file: IO[str], path: Path) -> Iterator[str]:
+    """Iterating over the file would hold a line of any length."""
+    for number, line in enumerate(iter(partial(file.readline, LONGEST_ROW_BYTES + 1), ""), 1):
+        if len(line) > LONGEST_ROW_BYTES:
+            raise unreadable(path, LONG_ROW, number)
+        yield line
 
 
 def _doubling_quotes(lines: Iterator[str]) -> Iterator[str]:

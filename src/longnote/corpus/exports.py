@@ -1,6 +1,5 @@
 """Tell what kind of export the user has, and which of its files hold the notes."""
 
-import logging
 import re
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
@@ -11,25 +10,25 @@ from pathlib import Path
 from longnote.corpus.columns import Columns, Layout, match_columns
 from longnote.corpus.faults import explaining_faults
 from longnote.corpus.fhir import notes as fhir
-from longnote.corpus.fhir.attachments import Binaries
 from longnote.corpus.fhir.notes import FhirExport
 from longnote.corpus.fhir.resources import is_fhir
 from longnote.corpus.files import (
     SUFFIXES,
+    bare_name,
+    format_of,
     list_files,
     name_those_left_out,
-    open_text,
     suffix_of,
+    tables_in_archive,
     tables_in_folder,
 )
 from longnote.corpus.memory import MemoryTable
 from longnote.corpus.names import COMMON_NAMES, PATIENT_NAMES, key_of
 from longnote.corpus.settings import SourceSettings
 from longnote.corpus.sources import is_empty, table_expression, tables_among
+from longnote.corpus.text_folder import MARKED_UP, TextFolder
 from longnote.errors import InputError, list_labels
 from longnote.io.database import Database, column_types, identifier, register_rows, scratch_file
-
-log = logging.getLogger(__name__)
 
 # A database's tables of notes, and other tables by which a folder is known to hold the whole database.
 _DATABASES = [
@@ -46,21 +45,6 @@ class SourceTable:
     expression: str
     types: dict[str, str]  # by column
     columns: Columns
-
-
-@dataclass(frozen=True)
-class TextFolder:
-    """Notes as text files: a sub-folder for each patient, and a file for each note."""
-
-    path: Path
-    files: list[Path]
-
-    def rows(self, encoding: str) -> Iterator[list[str]]:
-        """Yield the note id, patient id and text of each file."""
-        for path in self.files:
-            name = path.relative_to(self.path)
-            with explaining_faults(path), open_text(path, encoding) as file:
-                yield [name.as_posix(), name.parts[0] if len(name.parts) > 1 else "", file.read()]
 
 
 Source = Path | TextFolder | FhirExport | MemoryTable
@@ -85,18 +69,20 @@ def find_notes(
     tables = tables_in_folder(files)
     # Beside ordinary tables, a .json file is a manifest or a sample.
     if (resources := _fhir_among(files, settings)) and (not tables or set(tables) & set(resources)):
+        _refuse_other_notes(database, files, resources, settings)
         name_those_left_out(files, resources, str(where), "files that are not FHIR")
         return [FhirExport(where, resources)]
-    texts = [path for path in files if suffix_of(path) == ".txt"]
-    if any(path.parent != where for path in texts) and not _holds_a_notes_table(database, tables, settings):
-        name_those_left_out(files, texts, str(where), "files of other formats")
-        if any(len(path.relative_to(where).parts) > 2 for path in texts):
-            log.warning("Each folder directly in %s is taken for one patient, with all folders in it.", where)
-        return [TextFolder(where, texts)]
+    texts = [
+        path for path in files if suffix_of(path) == ".txt" or (not tables and suffix_of(path) in MARKED_UP)
+    ]
+    is_charts = any(path.parent != where for path in texts)
+    if is_charts and not any(_holds_notes(database, path, settings) for path in tables):
+        return [TextFolder.open(where, files, settings)]
     if texts and not tables:
         raise InputError(f"{where} holds text files but no sub-folders. Give each patient's notes a folder.")
     tables = tables_among(files, str(where))
     notes = _tables_of_notes(tables, where)
+    _refuse_other_notes(database, files, notes, settings)
     name_those_left_out(tables, notes, str(where), "tables that do not hold notes")
     return list(notes)
 
@@ -114,8 +100,7 @@ def open_notes(
     elif isinstance(source, FhirExport):
         columns = _fixed_columns("FHIR", fhir.FIELDS, fhir.OTHERS, settings, kept)
         with closing(sqlite3.connect(scratch_file(database), check_same_thread=False)) as index:
-            binaries = Binaries(source.files, index)
-            table = register_rows(database, fhir.COLUMNS, lambda: source.rows(binaries, settings))
+            table = register_rows(database, fhir.COLUMNS, source.open(index, settings))
             yield SourceTable(table, dict.fromkeys(fhir.COLUMNS, "VARCHAR"), columns)
     else:
         yield None if is_empty(source) else _open_table(database, source, settings, kept)
@@ -128,7 +113,7 @@ def _open_table(
         *([settings.patient_id_column] if settings.patient_id_column else PATIENT_NAMES),
         *([settings.text_column] if settings.text_column else ["text", *COMMON_NAMES["text"]]),
     ]
-    table = table_expression(database, source, settings.encoding, settings.quotes, header_names)
+    table = table_expression(database, source, settings.encoding, settings.quotes, header_names, settings)
     types = column_types(database, table)
     columns = match_columns(list(types), settings, source, kept)
     if columns.layout.has_events:
@@ -150,19 +135,34 @@ def _fhir_among(files: list[Path], settings: SourceSettings) -> list[Path]:
     return list(filter(is_fhir, files)) if settings.patient_id_column is None else []
 
 
-def _holds_a_notes_table(database: Database, tables: list[Path], settings: SourceSettings) -> bool:
+def _holds_notes(database: Database, path: Path, settings: SourceSettings) -> bool:
     """Charts of text files often lie beside a table of labels, and a table of notes beside a manual."""
-    for path in tables:
-        try:
-            with (
-                explaining_faults(path),
-                open_notes(database, path, settings.model_copy(update={"keep_column": ()})) as table,
-            ):
-                if table:
-                    return True
-        except InputError:
+    lenient = settings.model_copy(update={"keep_column": (), "allow_incomplete": True})
+    try:
+        with explaining_faults(path), open_notes(database, path, lenient) as table:
+            return table is not None
+    except InputError:
+        return False
+
+
+def _refuse_other_notes(
+    database: Database, files: list[Path], chosen: list[Path], settings: SourceSettings
+) -> None:
+    """A file that is left out must hold no notes, unless its name shows it to be a copy of one that is read."""
+    if settings.allow_incomplete:
+        return
+    copies = set(map(bare_name, chosen))
+    folders = {path.parent for path in chosen}
+    present = {bare_name(path).name for path in files if format_of(path)}
+    for path in files:
+        if bare_name(path) in copies or (suffix_of(path) == ".txt" and path.parent not in folders):
             continue
-    return False
+        is_packed = any(bare_name(table).name not in present for table in tables_in_archive(path))
+        if is_packed or is_fhir(path) or (format_of(path) and _holds_notes(database, path, settings)):
+            raise InputError(
+                f"{path} may hold notes too, and would be left out. Unpack it if it is an archive, and give a glob "
+                "of all the files to read, such as 'FOLDER/*.*'. Or give --allow-incomplete to leave it out."
+            )
 
 
 def _tables_of_notes(tables: list[Path], folder: Path) -> list[Path]:

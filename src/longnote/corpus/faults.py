@@ -6,6 +6,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -20,6 +21,9 @@ LONGEST_ROW_BYTES = 32_000_000
 _ENCODING = "it is not in the encoding given. Set --encoding, as to cp1252 or utf-16, or save it as UTF-8"
 _GZIP = "the gzip is damaged or cut short. Copy or compress it again"
 _ZSTD = "the .zst is damaged or cut short. Copy or compress it again"
+LONG_ROW = (
+    f"a row is over {LONGEST_ROW_BYTES // 10**6} MB. Remove it, or look for a quote that is never closed"
+)
 UNEVEN_ROW = "a row has too many or too few fields. Quote the fields that hold text, or export it again"
 NOT_JSON = "a line is not a JSON object. Give one object a line"
 
@@ -28,9 +32,7 @@ _CAUSES = {
     "invalid unicode|not utf-?8|invalid utf-?8": "it is not UTF-8. Save it as UTF-8",
     "gzip|zlib": _GZIP,
     "zstd|frame descriptor|truncated compressed stream": _ZSTD,
-    "field limit|maximum_object_size": (
-        f"a row is over {LONGEST_ROW_BYTES // 10**6} MB. Remove it, or look for a quote that is never closed"
-    ),
+    "field limit|maximum_object_size": LONG_ROW,
     "^unexpected end of data|unterminated quote": (
         "a quote is never closed. Export it again if it is cut short, or try --quotes none"
     ),
@@ -47,7 +49,7 @@ def explaining_faults(path: Path | MemoryTable) -> Iterator[None]:
     """Turn a failure to read this file into an `InputError` that names the cause and quotes no row."""
     try:
         yield
-    except duckdb.OutOfMemoryException:
+    except (duckdb.OutOfMemoryException, MemoryError):
         raise InputError(f"Reading {path} needs more memory. Raise --memory-gb.") from None
     except (EOFError, gzip.BadGzipFile, zlib.error):
         raise unreadable(path, _GZIP) from None
@@ -55,6 +57,8 @@ def explaining_faults(path: Path | MemoryTable) -> Iterator[None]:
         raise unreadable(
             path, f"{error.strerror}. Check the file" if error.strerror else cause_of(str(error))
         ) from None
+    except RecursionError:
+        raise unreadable(path, "it is nested too deeply. Export it again") from None
     except UnicodeError:
         raise unreadable(path, _ENCODING) from None
     except duckdb.BinderException:
@@ -71,7 +75,7 @@ def _first_bad_json_line(path: Path | MemoryTable) -> int | None:
     if not isinstance(path, Path) or suffix_of(path) == ".json":
         return None
     with explaining_faults(path), open_bytes(path) as file:
-        for number, line in enumerate(file, 1):
+        for number, line in enumerate(iter(partial(file.readline, LONGEST_ROW_BYTES), b""), 1):
             try:
                 if line.strip() and not isinstance(json.loads(line), dict | None):
                     return number

@@ -5,12 +5,15 @@ import glob
 import gzip
 import io
 import logging
+import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
 
 from longnote.errors import InputError, list_labels
+from longnote.io.characters import REPLACE_SURROGATES
 
 log = logging.getLogger(__name__)
 
@@ -48,9 +51,9 @@ def list_files(where: str) -> list[Path]:
 
 
 def name_those_left_out(files: list[Path], kept: list[Path], where: str, kind: str) -> None:
-    """Warn about the files that are not among `kept`, and so will not be read."""
+    """Name the files that are not among `kept`, and so will not be read."""
     if left_out := sorted(path.name for path in set(files) - set(kept)):
-        log.warning("Not reading %d %s in %s: %s.", len(left_out), kind, where, list_labels(left_out, 5))
+        log.info("Not reading %d %s in %s: %s.", len(left_out), kind, where, list_labels(left_out, 5))
 
 
 def is_hidden(path: Path) -> bool:
@@ -66,6 +69,20 @@ def compression_of(path: Path) -> str | None:
 def suffix_of(path: Path) -> str:
     """The file's suffix in lower case, ignoring that of a compression."""
     return Path(path.stem if compression_of(path) else path.name).suffix.lower()
+
+
+def bare_name(path: Path) -> Path:
+    """The path without its suffix and that of a compression, which is the same for one file in two formats."""
+    return (path.with_suffix("") if compression_of(path) else path).with_suffix("")
+
+
+def tables_in_archive(path: Path) -> list[Path]:
+    """The tables that a file would unpack into, as far as its name or its index tells."""
+    names = [path.stem] if path.suffix.lower() in (".bz2", ".xz", ".7z") else []
+    if path.suffix.lower() == ".zip":
+        with suppress(zipfile.BadZipFile, OSError), zipfile.ZipFile(path) as archive:
+            names = archive.namelist()
+    return [name for name in map(Path, names) if suffix_of(name) in _FORMATS and not is_hidden(name)]
 
 
 def tables_in_folder(files: list[Path]) -> list[Path]:
@@ -99,7 +116,7 @@ def open_bytes(path: Path) -> Any:
 def open_text(path: Path, encoding: str, newline: str | None = None) -> IO[str]:
     """Open a file for reading text, decompressing it if its name says so."""
     codec = codec_of(encoding)
-    return io.TextIOWrapper(open_bytes(path), codec, newline=newline)
+    return io.TextIOWrapper(open_bytes(path), codec, REPLACE_SURROGATES, newline)
 
 
 def codec_of(encoding: str) -> str:

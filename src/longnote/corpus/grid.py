@@ -3,7 +3,7 @@
 import logging
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -14,10 +14,14 @@ from longnote.errors import InputError
 log = logging.getLogger(__name__)
 
 LINES_TO_THE_HEADER = 100
+_MOST_COLUMNS = 100_000
 _MARK = "\ufeff"  # in the middle of a file, where several were joined
 # What sqlcmd, Management Studio, psql and SQL*Plus print around the rows.
 _RULE = re.compile(r"\s*--[-+ ]*")
 _FOOTER = re.compile(r"\s*(\(\d+ row(s|\(s\))?( affected)?\)|\d+ rows? selected\.|Completion time: \S+)\s*")
+_KIND_OF_CELL = re.compile(
+    r"(?P<number>-?\d++(\.\d++)?$)|(?P<date>\d++[-/.]\w++[-/.]\d)|(?P<code>[^\s\d]*+\d\S*+$)"
+)
 
 
 def likeness_to_a_header(cells: Sequence[str], header_names: Collection[str]) -> tuple[int, int]:
@@ -28,9 +32,38 @@ def likeness_to_a_header(cells: Sequence[str], header_names: Collection[str]) ->
     )
 
 
-def mention_title(lines: int, path: Path) -> None:
-    if lines:
-        log.warning("Ignoring %d line%s above the header of %s.", lines, "s" * (lines > 1), path)
+def looks_like(row: Sequence[str], example: Sequence[str]) -> bool:
+    """Whether a row has numbers, dates, codes and words in the same columns as one of the table's."""
+    pairs = [
+        (_kind_of(cell), _kind_of(other))
+        for cell, other in zip(row, example, strict=False)
+        if cell.strip() and other.strip()
+    ]
+    is_filled = len(pairs) > max(1, len(example) / 2)
+    return is_filled and all(kind == other for kind, other in pairs) and any(kind for kind, _ in pairs)
+
+
+def _kind_of(cell: str) -> str | None:
+    found = _KIND_OF_CELL.match(cell.strip())
+    return found.lastgroup if found else None
+
+
+def check_title(
+    path: Path,
+    title: Iterable[tuple[int, list[str]]],
+    examples: list[list[str]],
+    header_names: Collection[str],
+) -> None:
+    """Refuse to pass over numbered lines above the header that are another header, or look like the `examples`."""
+    written = [(line, row) for line, row in title if "".join(row).strip()]
+    for line, row in written:
+        if likeness_to_a_header(row, header_names)[0] > 1 or any(
+            looks_like(row, other) for other in examples
+        ):
+            cause = "part of a table lies above the header. Put the header first, and each table in a file of its own"
+            raise unreadable(path, cause, line)
+    if written:
+        log.info("Ignoring %d line%s above the header of %s.", len(written), "s" * (len(written) > 1), path)
 
 
 class Grid(ABC):
@@ -74,7 +107,9 @@ class Grid(ABC):
         return unreadable(self.path, cause, line)
 
     def _header(self) -> list[str]:
-        _, header = next(self.records(), (0, []))
+        line, header = next(self.records(), (0, []))
+        if len(header) > _MOST_COLUMNS:
+            raise self.fault(f"it has over {_MOST_COLUMNS:,} columns. Give each row a line of its own", line)
         while header and not header[-1].strip():
             header.pop()
         return header

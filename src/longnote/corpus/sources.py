@@ -1,13 +1,15 @@
 """Find the user's tables, and give each to DuckDB. Notes, labels and MIMIC's tables all come this way."""
 
 import glob
+import json
 import re
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
+import duckdb
+
 from longnote.corpus.delimited import DelimitedFile
-from longnote.corpus.faults import LONGEST_ROW_BYTES
+from longnote.corpus.faults import LONGEST_ROW_BYTES, NOT_JSON, unreadable
 from longnote.corpus.files import (
     SUFFIXES,
     compression_of,
@@ -19,32 +21,18 @@ from longnote.corpus.files import (
     tables_in_folder,
 )
 from longnote.corpus.grid import Grid
+from longnote.corpus.json_files import read_json
 from longnote.corpus.memory import MemoryTable
 from longnote.corpus.names import PATIENT_NAMES
+from longnote.corpus.settings import SourceSettings
 from longnote.corpus.workbook import Workbook
 from longnote.errors import InputError, without_credentials
+from longnote.io.characters import without_surrogates
 from longnote.io.database import Database, column, literal, register_rows
+from longnote.settings import DEFAULT_MEMORY_GB
 
 _PIECE_BYTES = 2**20
 _NO_HIVE = "hive_partitioning = false"
-
-
-@dataclass(frozen=True)
-class _File:
-    path: Path
-    encoding: str
-    quotes: str
-    header_names: Collection[str]
-
-
-_READERS: dict[str, Callable[[Database, _File], str]] = {
-    "csv": lambda database, file: _grid_expression(database, DelimitedFile.open(**vars(file))),
-    "json": lambda database, file: _json_expression(database, file.path),
-    "parquet": lambda database, file: _parquet_expression(database, file.path),
-    "workbook": lambda database, file: _grid_expression(
-        database, Workbook.open(file.path, file.header_names)
-    ),
-}
 
 
 def tables_among(files: list[Path], where: str) -> list[Path]:
@@ -92,18 +80,26 @@ def table_expression(
     encoding: str = "utf-8",
     quotes: str = "auto",
     header_names: Collection[str] = PATIENT_NAMES,
+    notes: SourceSettings | None = None,
 ) -> str:
     """SQL that reads a file, or a table in memory, any number of times. Use it within `explaining_faults`.
 
     CSV and workbooks give every field as text. Their header, which a title may precede, is known by holding the most
-    of `header_names`.
+    of `header_names`. `notes` has the settings of a table of notes, which can choose among sheets.
     """
     if isinstance(path, MemoryTable):
         database.register("memory_table", path.rows)  # in the place of the last one, which has been read
         return "memory_table"
-    if (read := _READERS.get(format_of(path) or "")) is None:
-        raise InputError(f"Cannot tell the format of {path}. Its name must end in {SUFFIXES}.")
-    return read(database, _File(path, encoding, quotes, header_names))
+    match format_of(path):
+        case "csv":
+            return _grid_expression(database, DelimitedFile.open(path, encoding, quotes, header_names))
+        case "workbook":
+            return _grid_expression(database, Workbook.open(path, header_names, notes))
+        case "json":
+            return _json_expression(database, path, notes.memory_gb if notes else DEFAULT_MEMORY_GB)
+        case "parquet":
+            return _parquet_expression(database, path)
+    raise InputError(f"Cannot tell the format of {path}. Its name must end in {SUFFIXES}.")
 
 
 def bulk_expression(database: Database, path: Path, header_names: Collection[str]) -> str:
@@ -143,17 +139,37 @@ def _parquet_expression(database: Database, path: Path) -> str:
     return f"read_parquet({_name(path)}, {hive})"
 
 
-def _json_expression(database: Database, path: Path) -> str:
+def _json_expression(database: Database, path: Path, memory_gb: float) -> str:
     layout = "auto" if suffix_of(path) == ".json" else "newline_delimited"
     options = f"{_file_arguments(path)}, format = '{layout}', maximum_object_size = {LONGEST_ROW_BYTES}"
+    try:
+        types = _json_types(database, f"read_json_objects({options})")
+    except duckdb.InvalidInputException as error:
+        if "surrogate" not in str(error):
+            raise
+        objects = register_rows(database, ["json"], lambda: _mended_objects(path, memory_gb))
+        structure = literal(json.dumps(_json_types(database, objects)))
+        return f"(SELECT unnest(from_json(json, {structure})) FROM {objects})"
+    columns = [f"{literal(key)}: '{kind}'" for key, kind in types.items()]
+    return f"read_json({options}, columns = {{{', '.join(columns) or 'empty: VARCHAR'}}})"
+
+
+def _mended_objects(path: Path, memory_gb: float) -> Iterator[list[str]]:
+    for line, value in read_json(path, memory_gb):
+        for row in value if isinstance(value, list) else [value]:
+            if not isinstance(row, dict | None):
+                raise unreadable(path, NOT_JSON, line)
+            yield [without_surrogates(json.dumps(row, ensure_ascii=False))]
+
+
+def _json_types(database: Database, objects: str) -> dict[str, str]:
     found = database.execute(f"""
         SELECT key, list(DISTINCT type) FROM (
             SELECT unnest(json_keys(json)) AS key, unnest(json_type(json, '$.*')) AS type
-            FROM read_json_objects({options}) WHERE json_type(json) = 'OBJECT'
+            FROM {objects} WHERE json_type(json) = 'OBJECT'
         ) GROUP BY key ORDER BY key
     """).fetchall()
-    columns = [f"{literal(key)}: '{_json_type(set(types) - {'NULL'})}'" for key, types in found]
-    return f"read_json({options}, columns = {{{', '.join(columns) or 'empty: VARCHAR'}}})"
+    return {key: _json_type(set(types) - {"NULL"}) for key, types in found}
 
 
 def _json_type(found: set[str]) -> str:

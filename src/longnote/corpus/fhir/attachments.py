@@ -3,15 +3,15 @@
 import base64
 import json
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from email.message import Message
-from pathlib import Path
 
-from longnote.corpus.fhir.resources import Resource, id_in, read_resources
+from longnote.corpus.fhir.resources import Resource, Resources, id_in
 from longnote.corpus.files import codec_of
 from longnote.corpus.markup.html import text_of_html
 from longnote.corpus.markup.rtf import text_of_rtf
 from longnote.corpus.settings import SourceSettings
+from longnote.io.characters import REPLACE_SURROGATES
 
 # By preference, since attachments of several types are one note in several forms.
 _TEXT_OF: dict[str, Callable[[str], str]] = {
@@ -26,13 +26,12 @@ _TEXT_OF: dict[str, Callable[[str], str]] = {
 class Binaries:
     """An export's Binary resources by id. They are on disk, because together they can be the whole corpus."""
 
-    def __init__(self, files: Iterable[Path], index: sqlite3.Connection) -> None:
+    def __init__(self, resources: Resources, index: sqlite3.Connection) -> None:
         self.index = index
         index.executescript(
             "PRAGMA journal_mode = OFF; CREATE TABLE binaries (id TEXT PRIMARY KEY, json TEXT)"
         )
-        for path in files:
-            index.executemany("REPLACE INTO binaries VALUES (?, ?)", read_resources(path, ["Binary"], _entry))
+        index.executemany("REPLACE INTO binaries VALUES (?, ?)", resources.read(["Binary"], _entry))
 
     def fill(self, attachment: Resource, contained: list[Resource]) -> Resource:
         """The attachment with the data that its link stands for, if the export holds that."""
@@ -52,6 +51,7 @@ def text_of(attachments: list[Resource], settings: SourceSettings) -> tuple[str,
     held = [(_content_type(item), item["data"]) for item in attachments if item.get("data")]
     if not held:
         return "", "attachment is only a link" if any(item.get("url") for item in attachments) else ""
+    reason = "attachment is not plain text or HTML"
     for wanted, extract in _TEXT_OF.items():
         try:
             texts = [
@@ -60,10 +60,14 @@ def text_of(attachments: list[Resource], settings: SourceSettings) -> tuple[str,
                 if kind.get_content_type() == wanted
             ]
         except (ValueError, LookupError):
-            return "", "attachment cannot be decoded"
+            reason = "attachment cannot be decoded"
+            continue
+        text = "\n\n".join(dict.fromkeys(texts if settings.keep_markup else map(extract, texts)))
+        if text.strip():
+            return text, ""
         if texts:
-            return "\n\n".join(dict.fromkeys(texts if settings.keep_markup else map(extract, texts))), ""
-    return "", "attachment is not plain text or HTML"
+            reason = ""
+    return "", reason
 
 
 def _entry(binary: Resource) -> tuple[str | None, str]:
@@ -82,4 +86,5 @@ def _content_type(attachment: Resource) -> Message:
 
 def _decode(data: str, kind: Message, encoding: str) -> str:
     content = base64.b64decode("".join(data.split()), validate=True)
-    return content.decode(kind.get_content_charset() or codec_of(encoding)).removeprefix("\ufeff")
+    codec = kind.get_content_charset() or codec_of(encoding)
+    return content.decode(codec, REPLACE_SURROGATES).removeprefix("\ufeff")

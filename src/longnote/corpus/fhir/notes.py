@@ -1,14 +1,20 @@
 """Turn DocumentReferences and DiagnosticReports into rows of notes."""
 
 import logging
-from collections.abc import Iterator
+import sqlite3
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
 from longnote.corpus.fhir.attachments import Binaries, text_of
-from longnote.corpus.fhir.resources import DELETED, Resource, id_in, read_resources
+from longnote.corpus.fhir.pages import lacks_pages
+from longnote.corpus.fhir.references import References
+from longnote.corpus.fhir.resources import DELETED, Resource, Resources
 from longnote.corpus.settings import SourceSettings
+from longnote.errors import InputError
+from longnote.io.characters import without_surrogates
 from longnote.io.database import Database, scalar
 
 log = logging.getLogger(__name__)
@@ -16,6 +22,33 @@ log = logging.getLogger(__name__)
 FIELDS = ("note_id", "patient_id", "encounter_id", "charttime", "storetime", "category", "text", "version")
 OTHERS = ("author", "custodian")  # for --keep-column
 COLUMNS = (*FIELDS, *OTHERS, "resource", "reason")
+
+_AMENDED = {"amended", "corrected", "appended"}
+_WITHDRAWN = {"entered-in-error": "entered in error", "cancelled": "a cancelled report"}
+
+# An id is unique only among resources of one type.
+_TYPED_IDS = """
+UPDATE raw SET note_id = resource || '/' || note_id
+WHERE resource = 'DiagnosticReport' AND note_id IN (SELECT note_id FROM raw WHERE resource = 'DocumentReference')
+"""
+
+# US Core has servers publish a report in both ways. A document stands for one report, the nearest in time, since a
+# short text may truly recur; and only while it is itself kept.
+_TWINS = """
+UPDATE raw SET reason = 'the text of a DocumentReference'
+WHERE resource = 'DiagnosticReport' AND reason IS NULL AND note_id || text_hash IN (
+    WITH current AS (
+        SELECT resource, note_id, patient_id, text_hash, reason, try_cast(left(charttime, 10) AS DATE) AS day
+        FROM raw WHERE resource IS NOT NULL
+        QUALIFY rank() OVER (PARTITION BY note_id ORDER BY version_number(version) DESC) = 1
+    )
+    SELECT first(report.note_id || text_hash ORDER BY abs(report.day - document.day), report.note_id)
+    FROM (FROM current WHERE resource = 'DocumentReference' AND reason IS NULL) AS document
+    JOIN (FROM current WHERE resource = 'DiagnosticReport' AND reason IS NULL) AS report
+    USING (patient_id, text_hash)
+    GROUP BY document.note_id
+)
+"""
 
 
 @dataclass(frozen=True)
@@ -25,61 +58,95 @@ class FhirExport:
     path: Path
     files: list[Path]
 
-    def rows(self, binaries: Binaries, settings: SourceSettings) -> Iterator[list[str]]:
-        """A row of `COLUMNS` for each note."""
-        for path in self.files:
-            yield from read_resources(path, _PARTS, partial(_row, binaries, settings))
+    def open(self, index: sqlite3.Connection, settings: SourceSettings) -> Callable[[], Iterator[list[str]]]:
+        """Check and index the export. The function that this returns yields a row of `COLUMNS` for each note."""
+        resources = Resources(self.files, settings.memory_gb)
+        if not settings.allow_incomplete and lacks_pages(resources):
+            raise InputError(
+                f"{self.path} holds only some pages of a FHIR search. Follow each Bundle's `next` link, and give the "
+                "folder of all the pages. Or give --allow-incomplete to read these alone."
+            )
+        binaries = Binaries(resources, index)
+        references = References(resources, index, settings.allow_incomplete)
+        return partial(resources.read, _PARTS, partial(_row, binaries, references, settings))
 
 
 def reconcile_resources(database: Database) -> None:
     """Settle what no row of the table `raw` can show by itself."""
-    reports = "resource = 'DiagnosticReport'"
-    documents = "FROM raw WHERE resource = 'DocumentReference'"
-    database.execute(f"""
-        -- An id is unique only among resources of one type.
-        UPDATE raw SET note_id = resource || '/' || note_id WHERE {reports} AND note_id IN (SELECT note_id {documents});
-        -- US Core has servers publish a report in both ways.
-        UPDATE raw SET reason = 'the text of a DocumentReference' WHERE {reports} AND reason IS NULL
-            AND patient_id || text_hash IN (SELECT patient_id || text_hash {documents} AND reason IS NULL)
-    """)
+    database.execute(_TYPED_IDS)
+    database.execute(_TWINS)
     if undated := scalar(
         database, "SELECT count(resource) FROM raw WHERE reason IS NULL AND storetime IS NULL"
     ):
         log.warning(
-            f"{undated:,} FHIR notes do not say when they were written, so they pass no cut-off in time."
+            f"{undated:,} FHIR notes do not say when they were last written, so no prediction at a cut-off uses them."
         )
 
 
-def _row(binaries: Binaries, settings: SourceSettings, resource: Resource) -> list[str]:
+def _row(
+    binaries: Binaries, references: References, settings: SourceSettings, resource: Resource
+) -> list[str]:
     row = dict.fromkeys(COLUMNS, "") | {
         "note_id": str(resource.get("id") or ""),
         "resource": resource["resourceType"],
     }
     if DELETED in resource:
+        if not row["note_id"] and not settings.allow_incomplete:
+            raise InputError(
+                f"A Bundle deletes a {row['resource']} by a search, which does not say which note is to go. "
+                "Delete it by its id, or give --allow-incomplete to pass over that deletion."
+            )
         return list((row | {"version": "inf", "reason": "a deletion"}).values())
-    parts, meta = _PARTS[resource["resourceType"]](resource), resource.get("meta") or {}
-    attachments = [binaries.fill(item, resource.get("contained") or []) for item in parts.attachments]
-    text, reason = text_of(attachments, settings) if attachments else (resource.get("conclusion") or "", "")
+    parts = _PARTS[resource["resourceType"]](resource)
+    meta = resource.get("meta") or {}
+    contained = resource.get("contained") or []
+    attachments = [binaries.fill(item, contained) for item in parts.attachments]
+    text, reason = text_of(attachments, settings)
+    if not text and resource.get("conclusion"):
+        text = resource["conclusion"]
+        reason = ""
     coding = _first(parts.kind.get("coding"))
     # Never the period's start, which for a discharge summary is the admission.
     written = _first_time(
         parts.written, *(item.get("creation") for item in attachments), parts.period.get("end")
     )
-    is_error = "entered-in-error" in (resource.get("status"), resource.get("docStatus"))
+    statuses = [resource.get("status", ""), resource.get("docStatus", "")]
+    # A report's `issued` is by definition that of its present version.
+    updated = meta.get("lastUpdated") or resource.get("issued")
+    number = str(meta.get("versionId"))
     row |= {
-        "patient_id": id_in((resource.get("subject") or {}).get("reference"), "Patient"),
-        "encounter_id": id_in(parts.encounter.get("reference"), "Encounter"),
+        "patient_id": references.id_of(resource.get("subject") or {}, "Patient", contained),
+        "encounter_id": references.id_of(parts.encounter, "Encounter", contained),
         "charttime": _first_time(parts.period.get("start"), written),
-        "storetime": written,
+        "storetime": _available_from(written, updated, not _AMENDED.isdisjoint(statuses)),
         "category": coding.get("display") or parts.kind.get("text") or coding.get("code") or "",
         "text": text,
-        "version": meta.get("lastUpdated")
-        or (number if (number := meta.get("versionId", "")).isdigit() else "0"),
+        "version": meta.get("lastUpdated") or (number if number.isdigit() else "0"),
         "author": _name_of(parts.author),
         "custodian": _name_of(resource.get("custodian") or {}),
-        "reason": "entered in error" if is_error else reason,
+        "reason": next((_WITHDRAWN[status] for status in statuses if status in _WITHDRAWN), reason),
     }
-    return list(row.values())
+    return list(map(without_surrogates, row.values()))
+
+
+def _available_from(written: str, updated: str | None, is_amended: bool) -> str:
+    """When this text could first be read, as the resource writes it, with its offset. Empty if that is unknown.
+
+    Moving to a new server also updates a resource, so that time counts only where no better one is known.
+    """
+    if written and not is_amended:
+        return written
+    if not updated:
+        return ""
+    try:
+        return max(written or updated, updated, key=_instant)
+    except ValueError:
+        return updated
+
+
+def _instant(time: str) -> datetime:
+    moment = datetime.fromisoformat(time)
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True)
