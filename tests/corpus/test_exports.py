@@ -175,4 +175,4 @@ def test_beyond_the_limits_a_note_is_listed_and_a_chart_refused(ingest, skipped,
     assert (list(ingest(notes)), skipped()) == (["1", "3"], {"2": "text over 16 MB"})
     monkeypatch.setattr(ingesting, "MOST_NOTES_A_PATIENT", 1)
     with pytest.raises(longnote.InputError, match="these have more: p"):
-        ingest(write(tmp_path, {"m.csv": "patient_id,text\np,a\np,b\nq,c\n"}) / "m.csv")
+        ingest(write(tmp_path, {"m.csv": "patient_id,text\np,a\np,b\nq,c\n"}) / "m.csv", out="other")

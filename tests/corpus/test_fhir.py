@@ -333,3 +333,11 @@ def test_a_resource_that_would_not_fit_in_memory_is_refused(tmp_path, name):
     resources = Resources([write(tmp_path, {name: content}) / name], memory_gb=1e-5)
     with pytest.raises(longnote.InputError, match="--memory-gb"):
         list(resources.read(["DocumentReference"], str))
+
+
+def test_cancelling_a_report_removes_it_and_not_the_document_of_its_id(ingest, tmp_path):
+    ingest(write(tmp_path / "monday", {"d.ndjson": document("1", attachment("a"))}))
+    notes = ingest(write(tmp_path / "tuesday", {"r.ndjson": report("1", "b")}), append=True)
+    assert texts_of(notes) == {"1": "a", "DiagnosticReport/1": "b"}
+    cancelled = report("1", "b", status="cancelled")
+    assert texts_of(ingest(write(tmp_path / "friday", {"r.ndjson": cancelled}), append=True)) == {"1": "a"}

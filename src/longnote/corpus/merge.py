@@ -19,7 +19,9 @@ from longnote.schema import NOTES
 _NOTES_IN_A_MESSAGE = 100
 
 # Such a row says that its note is to go. A row that is skipped for any other reason deletes nothing.
-_DELETING = ", ".join(map(literal, ["a deletion", "entered in error", "the text of a DocumentReference"]))
+_DELETING = ", ".join(
+    map(literal, ["a deletion", "entered in error", "a cancelled report", "the text of a DocumentReference"])
+)
 
 _MACROS = """
 -- A version is a count or a time in seconds, and one of each cannot be compared. A deletion may have infinity.
