@@ -175,7 +175,7 @@ def ablation(path, seeds, share, moved_to, together, peer_column, **options):
         MatcherSettings.load(language=options["language"], model=options["model"])
     )
     options |= {"model": matcher.recipe.checkpoint.name, "keep_column": peers}
-    longnote.embed(path, **options, encoder="bert_te", overflow="slide", pooling="avg")
+    longnote.embed(path, replace=True, **options, encoder="bert_te", overflow="slide", pooling="avg")
     corpus = Corpus(Location.parse(options["out"]) / "corpus")
     note_table, vectors = NoteTable.of(corpus, peers), longnote.read_vectors(options["out"], level="notes")[1]
     block = note_table.block(np.arange(len(vectors)))
@@ -211,7 +211,7 @@ def duplicates(path, seeds, share, moved_to, together, peer_column, **options):
         is_second = true.isin(split) & (
             true.sample(frac=1, random_state=seed).groupby(true).cumcount() % 2 == 1
         )
-        longnote.similar(table.assign(patient_id=true.mask(is_second, true + "+")), all=True, **options)
+        longnote.similar(table.assign(patient_id=true.mask(is_second, true + "+")), replace=True, all=True, **options)
         pairs = pd.read_csv(Path(options["out"], "similar/duplicates.csv"), dtype=str)
         is_right = pairs["patient_id"].str.rstrip("+") == pairs["other_patient_id"].str.rstrip("+")
         rows.append({"recall": is_right.sum() / len(split), "precision": is_right.mean()})

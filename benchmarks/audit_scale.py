@@ -54,7 +54,8 @@ if __name__ == "__main__":
     write_tiny_model(out / "model")
     notes = write_notes(arguments.notes, out)
 
-    full = watch_longnote("audit", out / "notes.parquet", "--model", out / "model", "--out", run, *flags)
+    first = ["--replace", "--model", out / "model", "--out", run]
+    full = watch_longnote("audit", out / "notes.parquet", *first, *flags)
     full |= json.loads((run / "audit/summary.json").read_text())["seconds"]
     scores = pd.read_parquet(run / "audit/scores.parquet").set_index("note_id").loc[notes["note_id"]]
     nightly = ["--append", "--fitted", run / "audit/model", "--out", run]

@@ -47,7 +47,7 @@ def scale(patients, out):
     )
     study = ["outcome", out / "notes.parquet", "--labels", out / "labels.parquet", "--out", out / "run"]
     study += ["--method", "tfidf", "--method", "stack", "--seeds", 1, "--model", out / "model"]
-    print(json.dumps(watch_longnote(*study, "--precision", "fp32"), indent=2))
+    print(json.dumps(watch_longnote(*study, "--replace", "--precision", "fp32"), indent=2))
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def bm25(charts, queries, k1=1.2, b=0.75):
 
 def accuracy(notes, queries, out):
     """The queries have `text` and `true_patient_id`."""
-    longnote.index(notes, out=out, precision="fp32")
+    longnote.index(notes, out=out, replace=True, precision="fp32")
     index, queries = longnote.Index.open(out), pd.read_csv(queries, dtype=str)
     charts = pd.read_parquet(notes).groupby("patient_id")["text"].agg(" ".join)
     rankings = {"BM25 over whole charts": bm25(charts, queries["text"])}
@@ -73,7 +73,7 @@ def scale(count, out):
     queries = [" ".join(text.split()[:10]) for text in notes["text"].sample(QUERIES, random_state=0)]
     (out / "queries.json").write_text(json.dumps(queries))
     options = ["--model", out / "model", "--precision", "fp32", "--out", out / "run"]
-    full = watch_longnote("index", out / "notes.parquet", *options)
+    full = watch_longnote("index", out / "notes.parquet", "--replace", *options)
     night = watch_longnote("index", out / "night.parquet", "--append", *options)
     print(json.dumps({"full": full, "night": night}, indent=2), flush=True)
     # In a new process, so that its memory is that of searching alone.

@@ -23,7 +23,7 @@ def main(notes, labels, column, out, max_patients, **options):
     notes = notes[notes["patient_id"].isin(patients)]
     out.mkdir(parents=True, exist_ok=True)
     notes.to_parquet(out / "sample.parquet")
-    longnote.similar(out / "sample.parquet", out=out, all=True, duplicates=False, **options)
+    longnote.similar(out / "sample.parquet", out=out, replace=True, all=True, duplicates=False, **options)
     found = pd.read_parquet(out / "similar/neighbours.parquet")
     agree = found["patient_id"].map(label) == found["neighbour_id"].map(label)
 

@@ -130,7 +130,7 @@ def int8_accuracy(bench: Bench) -> dict:
         for precision, store in [("fp32", bench.work / "fp32-store"), ("int8", bench.work / "long/store")]:
             out = bench.work / f"accuracy-{precision}"
             options = {"out": out, "store": store, "model": bench.model, "precision": precision}
-            longnote.embed(notes, **options)
+            longnote.embed(notes, replace=True, **options)
             vectors[precision] = np.stack(pd.read_parquet(out / "embed/notes")["vector"])
             tables = []
             for study in _STUDIES:
