@@ -206,12 +206,12 @@ def test_erasing_a_patient_keeps_the_decisions_about_the_others(audited, tiny_mo
     )
     listed.loc[["040-1", f"'{FORMULA}"], "decision"] = "dismissed"
     listed.to_csv(out / "audit/review.csv")
-    for patient in ("003", "005"):
+    for patient in ("004", "005"):
         longnote.erase(out=out, patient=patient, confirm=True)
     assert [path.name for path in (out / "audit").rglob("[!.]*.*")] == ["decisions.parquet"]
     kept = pd.read_parquet(out / "audit/decisions.parquet").set_index("note_id")
     assert kept["decision"].to_dict() == {"003-0": "confirmed", FORMULA: "dismissed"}
-    assert kept[["right_patient_id", "comment"]].isna().all(axis=None)
+    assert kept.loc["003-0", ["right_patient_id", "comment"]].tolist() == ["003", "is the other one's"]
     longnote.audit(out=out, model=tiny_model())
     assert review(out).set_index("note_id")["decision"].to_dict() == {"003-0": "confirmed"}
 

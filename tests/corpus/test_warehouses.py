@@ -145,7 +145,7 @@ def test_a_word_for_nothing_is_named_and_can_be_declared(table, ingest, skipped,
         "In encounter_id, category, text, 'NULL' is taken as written. If it means missing, give --null"
         in said(notes)[1]
     )
-    (note,) = ingest(notes, null="NULL").values()
+    (note,) = ingest(notes, null="NULL", replace=True).values()
     assert (note["encounter_id"], note["category"], note["text"]) == (None, None, "NULL here")
     assert skipped() == {"2": "no text", "3": "no patient id"}
 
