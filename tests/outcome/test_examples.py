@@ -167,7 +167,7 @@ def test_the_kind_of_a_named_outcome(read, values, asked, kind, expected):
         ("patient_id,dead,days\n1,2,5", FOLLOW_UP, "'dead' is not binary"),
         ("patient_id,dead,days\n1,1,2020-01-01", FOLLOW_UP, "need a prediction_time"),
         ("patient_id,dead,days\n1,1,soon", FOLLOW_UP, "not a number or a date"),
-        ("patient_id,dead,days\n1,0,5\n2,1,", FOLLOW_UP, "No row has both"),
+        ("patient_id,dead,days\n1,0,5\n2,0,6", FOLLOW_UP, "No row has both"),
         ("patient_id,dead,days\n1,1,5\n1,1,6", FOLLOW_UP, "'days' conflicts"),
         (
             "patient_id,y,age\n"

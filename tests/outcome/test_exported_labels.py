@@ -39,6 +39,14 @@ def coded(event, no_event):
         ("DSS_STATUS", "1:DEAD WITH TUMOR", "0:ALIVE OR DEAD TUMOR FREE", ()),
         ("status", "0 - Dead", "1 - Alive", ()),
         ("status", "2=Dead", "1=Alive", ()),
+        ("status", "Dead (1)", "0 (alive)", ()),
+        ("status", "Dead of disease", "Alive with disease", ()),
+        ("statut", "Décédé", "Vivant", ()),
+        ("status", "Deceased", "Not deceased", ()),
+        ("pfs", "Progression", "No progression", ()),
+        ("pfs", "Progressed", "Progression-free", ()),
+        ("DFS_STATUS", "Recurred/Progressed", "DiseaseFree", ()),
+        ("not_censored", "1", "0", ()),
         ("censor", "Event", "Censored", ()),
         ("uncensored", "1", "0", ()),
         ("survival_status", "1", "0", ()),
@@ -55,7 +63,9 @@ def test_events_as_they_are_written(name, event, no_event, event_value):
     assert labels.table[name].tolist() == EVENTS
 
 
-@pytest.mark.parametrize("name", ["CNSR", "PFSCNSR", "os_cens", "isCensored", "alive", "event_free"])
+@pytest.mark.parametrize(
+    "name", ["CNSR", "PFSCNSR", "os_cens", "isCensored", "alive", "event_free", "no_event"]
+)
 def test_a_flag_that_may_mark_the_censored_is_refused(name):
     with pytest.raises(InputError, match=f"'{name}'.*censored.*--event-value"):
         labels_of({name: coded(0, 1), "days": DAYS}, event_column=name, time_column="days")
@@ -66,6 +76,13 @@ def test_a_flag_that_may_mark_the_censored_is_refused(name):
     [
         ({"event": coded(2, 1)}, {}, "such as 2.*--event-value"),
         ({"event": ["0:Alive", "1:Relapse", "2:Dead", "0:Alive"] * 10}, {}, "2:Dead.*--event-value"),
+        ({"event": ["Dead of disease", "Alive", "Dead of other causes", "Alive"] * 10}, {}, "--event-value"),
+        ({"days": coded(None, 50)}, {}, "20 of the 20 rows with the"),
+        ({"days": coded("50 days", "3 months")}, {}, "numbers of one unit"),
+        ({"days": ["***", *DAYS[1:]]}, {}, r"--null '\*\*\*'"),
+        ({"age": [-1, *AGES[1:]]}, {"covariate": "age"}, "--null=-1"),
+        ({"age": ["about 50", *AGES[1:]]}, {"covariate": "age"}, "Write each as one number"),
+        ({"mass": [f"{age} kg" for age in AGES]}, {"covariate": "mass"}, "no unit"),
         ({}, {"event_value": "Dead"}, "No row has Dead"),
         ({"event": ["Unknown", *EVENTS[1:]]}, {"event_value": 1}, "--null Unknown"),
         ({"event": coded(1, None)}, {}, "Write 0"),
@@ -120,7 +137,15 @@ def test_the_whole_column_tells_decimals_from_thousands(written, expected):
 
 @pytest.mark.parametrize(
     ("written", "number"),
-    [("> 89", 89), ("<2.0", 2), ("<0,5", 0.5), ("≥90", 90), ("90+", 90), ("90 or older", 90)],
+    [
+        ("> 89", 89),
+        ("<2.0", 2),
+        ("<0,5", 0.5),
+        ("≥90", 90),
+        ("90+", 90),
+        ("Age 90 or older", 90),
+        (">89 years", 89),
+    ],
 )
 def test_a_bound_in_a_covariate_is_its_number_in_the_study_and_afterwards(written, number):
     ages = [written, *AGES[1:]]
@@ -129,6 +154,21 @@ def test_a_bound_in_a_covariate_is_its_number_in_the_study_and_afterwards(writte
     assert coding.rules["age"]["mean"] == pytest.approx(np.mean([number, *AGES[1:]]))
     assert float(coding.read_new(pd.Series([written], name="age"))[0]) == number
     assert len(set(groups_of(table_of(age=ages)["age"]))) == 4
+
+
+def test_a_unit_that_the_whole_column_shares_is_dropped():
+    columns = {"event": EVENTS, "days": [f"{days} days" for days in DAYS], "ef": [f"{age}%" for age in AGES]}
+    table = labels_of(columns, **FOLLOW_UP, covariate="ef").table
+    assert table["days"].tolist() == DAYS
+    coding = CovariateCoding.learn(table[["ef"]])
+    assert coding.rules["ef"]["range"] == [45, 84]
+    assert coding.read_new(pd.Series(["55 %"], name="ef")).tolist() == ["55"]
+
+
+def test_a_negative_number_among_others_is_no_code():
+    table = labels_of({"y": EVENTS, "change": range(-1, 39)}, covariate="change").table
+    coding = CovariateCoding.learn(table[["change"]])
+    assert coding.read_new(pd.Series(["-9"], name="change")).tolist() == ["-9"]
 
 
 def test_bands_and_codes_are_categories_and_a_placeholder_is_none():
@@ -172,6 +212,7 @@ def test_a_model_that_was_fitted_with_a_placeholder_as_a_level_keeps_it():
         ("status", ["time"], "time"),
         ("fustat", ["futime"], "futime"),
         ("CNSR", ["AVAL"], "AVAL"),
+        ("status", ["stime"], "stime"),
         ("dead", ["survivalMonths"], "survivalMonths"),
         ("stroke", ["days_to_stroke"], "days_to_stroke"),
         ("label", ["follow_up_days"], "follow_up_days"),
@@ -188,6 +229,14 @@ def test_an_event_beside_its_time_is_binary_only_if_asked(event, others, time):
         ):
             labels_of(columns)
     assert labels_of(columns, kind="binary" if time else "auto").table[event].tolist() == EVENTS
+
+
+def test_a_time_beside_its_event_is_a_number_only_if_asked():
+    columns = {"os_event": EVENTS, "os_days": DAYS, "icu_days": DAYS}
+    with pytest.raises(InputError, match="--event-column os_event --time-column os_days, or --kind numeric"):
+        labels_of(columns, outcome="os_days")
+    assert labels_of(columns, outcome="os_days", kind="numeric").table["os_days"].tolist() == DAYS
+    assert labels_of(columns, outcome="icu_days").table["icu_days"].tolist() == DAYS
 
 
 def test_a_label_that_is_its_time_cut_at_one_point_is_binary():

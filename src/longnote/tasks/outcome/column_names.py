@@ -4,7 +4,7 @@ import re
 
 _UNITS = {"day", "days", "week", "weeks", "month", "months", "mos", "year", "years", "yrs"}
 _TIME_WORDS = _UNITS | {"time", "duration", "date", "dt"}
-_FOLLOW_UP = re.compile(r"follow|surv|contact|^(fu|futime|fup|tte|aval)$")
+_FOLLOW_UP = re.compile(r"follow|surv|contact|^(fu|fup|tt[defpr]|aval|(s|fu|os|pfs|dfs|rfs|event)time)$")
 _LINKING_WORDS = {"to", "of", "in", "until", "last", "up", "or", "at", "overall", "total", "observed"}
 _EVENT = re.compile(
     r"^(event|died|dead|death|decease|expire|mortal|vital|alive|surviv|relaps|recur|progress|fail|readmi)"
@@ -13,7 +13,8 @@ _EVENT = re.compile(
 _OTHER_OUTCOME = re.compile(r"^(outcome|label|target|response|los|discharge|disposition)$")
 _WINDOW = re.compile(r"(^| )\d+ (h|hrs?|hours?|d|days?|w|wks?|weeks?|m|mos?|months?|y|yrs?|years?)( |$)")
 _OPPOSITE_OF_EVENT = re.compile(
-    r"cnsr|(?<!un)censor|\b(cens|alive|living|survived|survivor)\b|\b(free|survival)$|^puf vital status$"
+    r"cnsr|(?<!un)(?<!not )cens[ou]r|zensiert|\b(cens|alive|living|survived|survivor)\b|\b(free|survival)$"
+    r"|^(no|non|without) (event|death|relapse|recurrence|progression)|^puf vital status$"
 )
 _STEM_LETTERS = 5
 

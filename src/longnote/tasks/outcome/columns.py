@@ -71,6 +71,7 @@ def choose_columns(table: pd.DataFrame, settings: LabelSettings) -> LabelColumns
     others = [name for name in columns if name not in predicted]
     if settings.kind == "auto":
         _refuse_events_with_times(table, outcomes, others)
+        _refuse_times_with_events(table, outcomes, [name for name in others if name not in covariates])
     if not subgroups:
         known_before = [name for name in others if name in covariates or not _may_be_an_outcome(table[name])]
         subgroups = [name for name in known_before if _is_grouping(table[name])]
@@ -125,6 +126,17 @@ def _refuse_events_with_times(table: pd.DataFrame, outcomes: list[str], others: 
             raise InputError(
                 f"'{times[0]}' looks like the time of '{label}', so a 0 may mean only that follow-up was short. "
                 f"Give --event-column {label} --time-column {times[0]}, or --kind binary if it is a plain yes or no."
+            )
+
+
+def _refuse_times_with_events(table: pd.DataFrame, outcomes: list[str], others: list[str]) -> None:
+    events = [name for name in others if suggests_an_outcome(name) and _is_status(table[name])]
+    for event in events:
+        times = times_of(event, outcomes, is_only_label=False)
+        if times and table[times[0]].nunique() > MOST_GROUPS:
+            raise InputError(
+                f"'{times[0]}' looks like the time of '{event}', so for some it is only how long they were followed. "
+                f"Give --event-column {event} --time-column {times[0]}, or --kind numeric if it is a plain number."
             )
 
 

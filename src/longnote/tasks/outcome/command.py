@@ -198,7 +198,7 @@ def _small_test_sets(study: OutcomeStudy, labels: Labels) -> Iterator[str]:
         splits = [split for (own, seed, _), split in study.splits.items() if (own, seed) == (name, 0)]
         tested = np.concatenate([split.labels[split.test] for split in splits])
         if (count := kind.count(tested)) < FEWEST_TO_TELL:
-            advice = "Add patients." if study.settings.folds else "Give --folds 5 to test on every patient."
+            advice = "Add patients." if study.settings.folds else "Give --folds 5, or a larger --test-share."
             yield (
                 f"For '{name}', only {len(tested):,} examples are tested, with {count:,} {kind.evidence}. That is too "
                 f"small a test set to tell methods apart. {advice}"

@@ -10,8 +10,16 @@ import pandas as pd
 from longnote.errors import InputError
 from longnote.schema import Floats
 from longnote.tasks.outcome.column_names import suggests_codes
-from longnote.tasks.outcome.numerals import as_numbers, is_mostly_numbers, with_decimal_points, without_bounds
+from longnote.tasks.outcome.numerals import (
+    as_numbers,
+    is_mostly_measurements,
+    is_mostly_numbers,
+    with_decimal_points,
+    without_bounds,
+    without_unit,
+)
 from longnote.tasks.outcome.values import (
+    FEWEST_NUMBERS,
     as_categories,
     checked_numbers,
     null_flags,
@@ -23,8 +31,6 @@ from longnote.tasks.outcome.values import (
 log = logging.getLogger(__name__)
 
 _MOST_LEVELS, _FEWEST_EXAMPLES = 200, 3  # a rarer level is treated as one that was never seen
-# Fewer distinct values with a word among them, such as grades 1 to 4 and X, are categories.
-_FEWEST_NUMBERS = 13
 # New examples may have this much larger a share of unknown levels than the training examples had.
 _MORE_UNKNOWN, _FEWEST_UNKNOWN = 0.25, 5
 
@@ -32,11 +38,14 @@ _MORE_UNKNOWN, _FEWEST_UNKNOWN = 0.25, 5
 def read_covariate(values: pd.Series) -> pd.Series:
     """A study's covariate, with its numbers written plainly and its placeholders missing."""
     known = without_placeholders(values)
-    if suggests_codes(str(values.name)) or not _is_quantity(known):
+    has_many_values = known.nunique() >= FEWEST_NUMBERS
+    if has_many_values and is_mostly_measurements(without_unit(known, "%")):
+        checked_numbers(known)  # or each would become a category
+    if suggests_codes(str(values.name)) or not _is_quantity(without_unit(known, "%")):
         return known
     # Covariates are standardised, so it does no harm if every 1,826 was meant a thousand times larger.
-    plain = with_decimal_points(without_bounds(values), mark_if_unclear=",")
-    if known.nunique() >= _FEWEST_NUMBERS:
+    plain = with_decimal_points(without_bounds(without_unit(values, "%")), mark_if_unclear=",")
+    if has_many_values:
         checked_numbers(plain)  # or a stray word would turn each number into a category
     elif as_numbers(plain).count() < known.count():
         return known
@@ -89,9 +98,9 @@ class CovariateCoding:
         if "levels" in rule:
             return _known_levels(values, rule)
         largest = max(map(abs, rule["range"]))
-        known = without_bounds(without_placeholders(values))
+        known = without_bounds(without_unit(without_placeholders(values), "%"))
         plain = with_decimal_points(known, mark_if_unclear="." if largest >= 1000 else ",")
-        refuse_codes(values, checked_numbers(plain), largest)
+        refuse_codes(values, checked_numbers(plain), rule["range"])
         return plain
 
 

@@ -1,6 +1,7 @@
 """Read a time to an event: whether it happened, and when it did or follow-up ended."""
 
 import logging
+import re
 
 import pandas as pd
 
@@ -12,6 +13,7 @@ from longnote.tasks.outcome.numerals import (
     is_mostly_numbers,
     with_decimal_points,
     without_bounds,
+    without_unit,
 )
 from longnote.tasks.outcome.values import (
     as_categories,
@@ -29,6 +31,11 @@ _VITAL_STATUS = {"dead": 1, "deceased": 1, "died": 1, "death": 1, "expired": 1}
 _VITAL_STATUS |= {"alive": 0, "living": 0, "survived": 0}
 _EVENT_STATUS = _VITAL_STATUS | {"event": 1, "no event": 0, "censored": 0, "censor": 0}
 _EVENT_STATUS |= {"lost to follow-up": 0, "lost to follow up": 0}
+# Longer or foreign phrases are clear only as a pair: beside "dead of other causes", "dead of disease" is not.
+_DEAD = re.compile(r"(patient )?(dead|died|deceased|décédée?|verstorben|fallecid[oa])\b")
+_ALIVE = re.compile(r"(patient )?(alive|living|vivante?|lebend|viv[oa])\b")
+_RECURRED = re.compile(r"(recur|progress|relaps)")
+_FREE = re.compile(r"(disease|progression|recurrence|relapse)[- ]?free$|censored$")
 _CODE_AND_WORDS = r"^(?:(?P<code>\d+) *[-:=.)] *(?=[^\d ]))?(?P<words>.*)$"  # such as 1:DECEASED
 # Examples without a time are left out. That biases a study if it befalls one side much more than the other.
 _LARGEST_GAP, _FEWEST_FOR_A_GAP = 0.25, 5
@@ -39,6 +46,8 @@ def as_status(values: pd.Series, meanings: dict[str, int] = _VITAL_STATUS) -> pd
     codes, words = _codes_and_words(values)
     by_code = as_binary(codes)
     by_words = words.map(meanings).astype(float).fillna(as_binary(words))
+    if words.nunique() == 2 and by_words.count() < words.count():
+        by_words = words.map(_pair_of_meanings(*words.dropna().unique())).astype(float).fillna(by_words)
     if codes.nunique() > 2:  # then the words alone cannot say which of them count
         return by_code
     if (by_code - by_words).abs().eq(1).any():
@@ -65,13 +74,15 @@ def read_events(values: pd.Series, event_values: tuple[str, ...]) -> pd.Series:
 def read_times(values: pd.Series, starts: pd.Series, date_formats: tuple[str, ...]) -> pd.Series:
     """Durations as they are, and dates as days after the `starts`."""
     refuse_placeholders(values)
+    values = without_unit(values, "hour|day|week|month|year")
     if is_mostly_numbers(without_bounds(values)) and not _are_compact_dates(values):
         # No study follows everyone for thousands of units and writes them all as 1,826.
         times = checked_numbers(with_decimal_points(values, mark_if_unclear=","))
-        refuse_codes(values, times)
+        refuse_codes(values, times, known=[0])
         return times
     dates = as_times(values, date_formats)
-    refuse_strays(values, dates, "a number or a date", "For other dates, give --date-format.")
+    advice = "Write durations as numbers of one unit. For other dates, give --date-format."
+    refuse_strays(values, dates, "a number or a date", advice)
     if starts.isna().any():
         raise InputError(
             f"'{values.name}' holds dates, so the labels need a prediction_time to count the days from."
@@ -82,9 +93,9 @@ def read_times(values: pd.Series, starts: pd.Series, date_formats: tuple[str, ..
 def known_follow_up(events: pd.Series, times: pd.Series) -> pd.Series:
     """Which rows have both an event's status and a time. It refuses gaps that would bias the study."""
     is_known = events.notna() & (times >= 0)
+    _refuse_one_sided_gaps(events, times)
     if not events[is_known].any():
         raise InputError(f"No row has both an event in '{events.name}' and its time in '{times.name}'.")
-    _refuse_one_sided_gaps(events, times)
     if not (events == 0).any() and (events.isna() & times.notna()).any():
         raise InputError(
             f"'{events.name}' is 1 or empty, so only those with the event would be studied. "
@@ -105,8 +116,23 @@ def usual_horizon(events: pd.Series, times: pd.Series) -> float:
     return rounded if rounded <= later.max() else float(later.median())
 
 
+def _pair_of_meanings(first: str, second: str) -> dict[str, int]:
+    """Which of two phrases is the event, if that is clear."""
+    for event, other in ((first, second), (second, first)):
+        is_denied = other in (f"no {event}", f"not {event}")
+        is_death = _DEAD.match(event) and (is_denied or _ALIVE.match(other))
+        is_recurrence = (
+            _RECURRED.match(event) and not _FREE.match(event) and (is_denied or _FREE.match(other))
+        )
+        if is_death or is_recurrence:
+            return {event: 1, other: 0}
+    return {}
+
+
 def _codes_and_words(values: pd.Series) -> tuple[pd.Series, pd.Series]:
-    parts = as_categories(values).str.extract(_CODE_AND_WORDS)
+    text = as_categories(values).str.replace(r"^(\d+) ?\((\D+)\)$", r"\1:\2", regex=True)
+    text = text.str.replace(r"^(\D+?) ?\((\d+)\)$", r"\2:\1", regex=True)
+    parts = text.str.extract(_CODE_AND_WORDS)
     return parts["code"], parts["words"].rename(values.name)
 
 

@@ -1,13 +1,20 @@
 """Read numbers as spreadsheets and registries write them: with commas, groups of thousands and bounds."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
 _DECIMAL_COMMA = r"^(-?\d+),(\d{1,2}|\d{4,})$"  # with three digits it may as well mark thousands
 _WRITTEN_NUMBER = r"[-+]?[\d,.]*\d([eE][-+]?\d+)?"
 _SPACE_BETWEEN_THOUSANDS = r"(?<=\d)[ '’](?=\d{3}(\D|$))"  # noqa: RUF001
-_BEFORE_A_BOUND = r"(?i)^(?:[<>]=?|[≤≥]|over|under|above|below|less than|greater than|more than) *(?=[-\d.])"
-_AFTER_A_BOUND = r"(?i)(?<=\d) *(?:years? *)?(?:\+|(?:or|and) (?:older|over|above|more|less))(?: *years?)?$"
+_YEARS = r"(?: ?(?:y|yrs?|years?(?: old)?))?"
+_NUMBER = r"(-?[\d,.]*\d)"
+_BOUNDS = (
+    rf"(?:[<>]=?|=[<>]|[≤≥]|over|under|above|below|(?:less|greater|more|older) than) ?{_NUMBER}{_YEARS}",
+    rf"{_NUMBER}{_YEARS} ?(?:\+|(?:or|and)[ _](?:older|over|above|more|less)|_or_older){_YEARS}",
+)
+_WITH_A_UNIT = rf"^{_NUMBER} ?(%|[^\W\d][^\s\d]*)$"
 _NEAR_A_THOUSAND = 300
 
 
@@ -27,7 +34,23 @@ def is_mostly_numbers(values: pd.Series) -> bool:
 def without_bounds(values: pd.Series) -> pd.Series:
     """Each bound, such as > 89, <2.0 or 90+, as its number."""
     text = values.astype("string")
-    return text.str.replace(_BEFORE_A_BOUND, "", regex=True).str.replace(_AFTER_A_BOUND, "", regex=True)
+    for bound in _BOUNDS:
+        text = text.str.replace(rf"(?i)^(?:aged? )?{bound}$", r"\1", regex=True)
+    return text
+
+
+def without_unit(values: pd.Series, units: str) -> pd.Series:
+    """Numbers without their unit, if the column has only one and it matches this pattern."""
+    parts = values.astype("string").str.extract(_WITH_A_UNIT)
+    found = parts[1].dropna().str.lower().str.removesuffix("s").unique()
+    if len(found) != 1 or not re.fullmatch(units, found[0]):
+        return values
+    return parts[0].fillna(values).astype("str").rename(values.name)
+
+
+def is_mostly_measurements(values: pd.Series) -> bool:
+    """Whether most values are like 72 kg. Stages such as 1A have no space, and do not count."""
+    return bool(values.dropna().str.fullmatch(rf"{_NUMBER} [^\s\d]\S*").mean() >= 0.75)
 
 
 def with_decimal_points(values: pd.Series, mark_if_unclear: str | None = None) -> pd.Series:

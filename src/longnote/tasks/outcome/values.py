@@ -2,8 +2,8 @@
 
 import re
 import shlex
+from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -11,7 +11,7 @@ from longnote.corpus.values import define_macros
 from longnote.errors import InputError, is_label
 from longnote.io.database import open_database
 from longnote.io.storage import memory_folder
-from longnote.tasks.outcome.numerals import as_numbers, without_bounds
+from longnote.tasks.outcome.numerals import as_numbers
 
 # How registries, SAS and Excel say that a value is not known. TCGA puts any such remark in square brackets.
 _PLACEHOLDER = re.compile(
@@ -23,7 +23,9 @@ _PLACEHOLDER = re.compile(
 )
 _SYMBOLS = re.compile(r"[][()<>≤≥=+,'%]")
 _LONGEST_SHOWN, _MOST_SHOWN = 40, 5
-_CODES_FOR_UNKNOWN = (999, 9999, 99999)
+_CODES_FOR_UNKNOWN = (999, 9999, 99999, 999999)
+_NEGATIVE_CODES = (-1, -9, -99)
+FEWEST_NUMBERS = 13  # fewer distinct values, such as grades 1 to 4 and X, may be categories
 
 
 def as_categories(values: pd.Series) -> pd.Series:
@@ -75,19 +77,25 @@ def checked_numbers(values: pd.Series) -> pd.Series:
     refuse_placeholders(values)
     numbers = as_numbers(values)
     strays = values[numbers.isna()].dropna()
-    if as_numbers(without_bounds(strays).str.replace(r"[.,]", "", regex=True)).notna().any():
-        advice = "Write each as one number, with a decimal point and nothing between the thousands."
+    if strays.str.contains(r"\d").any():
+        advice = "Write each as one number, with a decimal point, no unit and nothing between the thousands."
     else:
         advice = f"If these mean that it is unknown, give {null_flags(strays)}."
     return refuse_strays(values, numbers, "a number", advice)
 
 
-def refuse_codes(values: pd.Series, numbers: pd.Series, largest_known: float = 0) -> None:
-    """Refuse a 999 or the like that lies far from all other numbers, since registries mean "unknown" by it."""
-    is_code = numbers.abs().isin(_CODES_FOR_UNKNOWN)
-    largest = np.fmax(numbers[~is_code].abs().max(), largest_known)
-    is_far = numbers.abs() > 3 * largest
-    codes = values[is_code & is_far]
+def refuse_codes(values: pd.Series, numbers: pd.Series, known: Sequence[float] = ()) -> None:
+    """Refuse a 999 or a -1 that lies apart from all other numbers, since registries mean "unknown" by it.
+
+    `known` are numbers that the column is known to be able to hold.
+    """
+    is_large = numbers.abs().isin(_CODES_FOR_UNKNOWN)
+    is_negative = numbers.isin(_NEGATIVE_CODES)
+    others = pd.Series([*numbers[~is_large & ~is_negative].dropna(), *known], dtype=float)
+    is_code = is_large & (numbers.abs() > 3 * others.abs().max())
+    if (others > 0).all() and (known or others.nunique() >= FEWEST_NUMBERS):
+        is_code |= is_negative
+    codes = values[is_code]
     if len(codes):
         raise InputError(
             f"In the column '{values.name}', {len(codes):,} rows hold {shown(codes)}, far from every other value. "
@@ -112,5 +120,6 @@ def _first_few(values: pd.Series) -> list[str]:
 
 
 def _may_be_shown(value: str) -> bool:
-    is_plain = is_label(_SYMBOLS.sub("", value).strip()) or bool(_PLACEHOLDER.fullmatch(value))
-    return is_plain and len(value) <= _LONGEST_SHOWN
+    has_no_words = value.isprintable() and not re.search(r"\w", value)
+    is_plain = has_no_words or is_label(_SYMBOLS.sub("", value).strip()) or _PLACEHOLDER.fullmatch(value)
+    return bool(is_plain) and len(value) <= _LONGEST_SHOWN
