@@ -288,6 +288,18 @@ def test_importing_lancedb_leaves_the_environment_as_it_was():
     assert subprocess.check_output([sys.executable, "-c", program], env=environment, text=True) == "None\n"
 
 
+def test_a_phrase_is_found_wherever_it_lies_or_is_refused(tmp_path, tiny_model):
+    """Each letter is a token. Passages of 14 start every 9, so only a phrase of up to 6 always lies in one."""
+    notes = [
+        {"patient_id": str(shift), "text": "z " * shift + "a b c d e f g" + " z" * 20} for shift in range(18)
+    ]
+    longnote.index(pd.DataFrame(notes), out=tmp_path, model=tiny_model(), window=16, stride=9)
+    index = longnote.Index.open(tmp_path)
+    assert len(index.search('"a b c d e f"', 20)) == 18
+    with pytest.raises(longnote.InputError, match="over 6 tokens"):
+        index.search('"a b c d e f g"', 20)
+
+
 def edited(changes, without=()):
     return pd.DataFrame(
         [row | changes.get(row["note_id"], {}) for row in ROWS if row["note_id"] not in without]
@@ -295,8 +307,7 @@ def edited(changes, without=()):
 
 
 def ingest_again(out, notes, keep_column="ward"):
-    shutil.rmtree(out / "corpus")
-    longnote.ingest(notes, out=out, keep_column=keep_column)
+    longnote.ingest(notes, out=out, keep_column=keep_column, replace=True)
 
 
 def test_a_selection_removes_nothing_from_the_index(out, built):
@@ -384,6 +395,7 @@ def test_erase_takes_a_note_that_has_since_moved_out_of_the_chart_that_held_it(o
 
 @pytest.mark.slow
 def test_vectors_that_are_too_alike_to_cluster_are_searched_without_an_index(tmp_path, caplog):
+    caplog.set_level("INFO", "longnote")
     made, count = tables.IndexTables(Location.parse(tmp_path)), 70_000
     rows = {
         "patient": range(count),

@@ -15,6 +15,7 @@ from longnote.commands import FOLDERS
 from longnote.corpus.names import key_of
 from longnote.encoders.catalog import Device
 from longnote.encoders.encoder import Encoder
+from longnote.encoders.tokens import Tokenize, tokenizing
 from longnote.errors import InputError, redacted
 from longnote.io.storage import Location
 from longnote.matcher.semantic import unit
@@ -123,6 +124,7 @@ class Index:
         if not isinstance(query, str) or not any(map(str.isalnum, query)):
             raise InputError("The query holds no word. Say what you look for.")
         parsed = self.parse(query)
+        self._refuse_long_phrases(parsed)
         freshness = self.freshness()
         self._refuse_if_stale(freshness, settings)
         conditions = note_conditions(settings, freshness.kept_columns)
@@ -146,6 +148,25 @@ class Index:
                 .replace_schema_metadata()
                 .to_pandas()
             )
+
+    def _refuse_long_phrases(self, query: Query) -> None:
+        """A phrase is sure to lie whole in some passage only if it is no longer than their overlap, and one token."""
+        phrases = [phrase for phrase in query.phrases if len(phrase.split()) > 1]
+        if not phrases:
+            return
+        with self._encoding, redacted():
+            prompt, *tokens = self._tokenize([self.header.prompt, *phrases])
+        room = self.header.window - self.encoder.recipe.checkpoint.special_tokens - len(prompt)
+        longest = max(room - self.header.stride, 0) + 1
+        if max(map(len, tokens)) > longest:
+            raise InputError(
+                f"A phrase of over {longest} tokens could straddle two passages, and be missed. "
+                "Split it into shorter phrases, or run `longnote index` with a smaller --stride."
+            )
+
+    @cached_property
+    def _tokenize(self) -> Tokenize:
+        return tokenizing(self.encoder.recipe.checkpoint.load_tokenizer())
 
     def _refuse_if_stale(self, freshness: Freshness, settings: QuerySettings) -> None:
         advice = f"Run `longnote index --out {self.root}`"

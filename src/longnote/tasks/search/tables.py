@@ -160,9 +160,7 @@ class IndexTables:
             except RuntimeError as error:
                 if "IVF partitions" not in str(error):
                     raise
-                log.warning(
-                    f"The {name} are too alike to cluster, so a search by meaning will read them all."
-                )
+                log.info(f"The {name} are too alike to cluster, so a search by meaning will read them all.")
         table.optimize(
             cleanup_older_than=grace,
             delete_unverified=not grace,
