@@ -1,3 +1,4 @@
+import json
 import logging
 
 import pandas as pd
@@ -83,3 +84,12 @@ def test_the_pages_leave_out_a_changed_note_and_say_so(site, out):
         assert "leaves out 1 new or changed note." in page
         assert "note 007-2" not in page
     assert "not indexed yet" in client.get("/search/cohort.csv", query_string=asked).text
+
+
+def test_an_alert_says_when_the_registration_table_is_gone(site, out):
+    asked = {"note": "003-0", "token": TOKEN}
+    assert "cannot be read" not in site.test_client().get("/review/alert", query_string=asked).text
+    summary = json.loads((out / "audit/summary.json").read_text())
+    summary["settings"]["patients"] = str(out / "moved.csv")
+    (out / "audit/summary.json").write_text(json.dumps(summary))
+    assert "table cannot be read" in site.test_client().get("/review/alert", query_string=asked).text

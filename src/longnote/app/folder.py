@@ -1,6 +1,5 @@
 """What the pages read from an output folder. Each thing is read once, and again when a command has replaced it."""
 
-import logging
 import shlex
 import tempfile
 from collections import defaultdict
@@ -26,7 +25,6 @@ from longnote.matcher.registration.table import read_patients
 if TYPE_CHECKING:
     from longnote.tasks.search.index import Index
 
-log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -39,6 +37,7 @@ _MISSING = {
     ),
     "index": ("The notes are not indexed yet", "Build the index, and then reload this page:", "index"),
 }
+_NOBODY = pd.DataFrame(index=pd.Index([], "str"))
 _READING = ("patient_id_column", "null", "date_format", "encoding", "quotes")
 
 
@@ -122,9 +121,14 @@ class Folder:
 
     def registration(self) -> pd.DataFrame:
         """A row for each registered patient, by id. It is empty without a table."""
-        return self.kept("registration", ["audit"], self._read_registration)
+        table = self.kept("registration", ["audit"], self._read_registration)
+        return _NOBODY if table is None else table
 
-    def _read_registration(self) -> pd.DataFrame:
+    def lacks_registration(self) -> bool:
+        """Whether the audit had a table that cannot be read from here."""
+        return self.kept("registration", ["audit"], self._read_registration) is None
+
+    def _read_registration(self) -> pd.DataFrame | None:
         audited, given = (self.summary("audit") or {}).get("settings", {}), self.settings.patients
         options = self.settings.model_dump() if given is not None else audited
         if (where := audited.get("patients") if given is None else given) is not None:
@@ -135,8 +139,8 @@ class Folder:
             except InputError:
                 if given is not None:
                     raise
-                log.warning("The audit's registration table cannot be read from here. Give it as --patients.")
-        return pd.DataFrame(index=pd.Index([], "str"))
+                return None
+        return _NOBODY
 
 
 def served() -> Folder:

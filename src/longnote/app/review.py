@@ -65,6 +65,7 @@ def alert(problem: str | None = None) -> Any:
         filters=_filters(),
         saved=_saved(every),
         problem=problem,
+        lacks_registration=folder.lacks_registration(),
         reviewer=getpass.getuser(),
     )
 

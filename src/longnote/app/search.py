@@ -45,11 +45,8 @@ def results() -> Any:
 
 @pages.get("/cohort.csv")
 def cohort() -> Any:
-    notes_lacking = served().index().freshness().notes_lacking
-    if notes_lacking:  # a file would not say what it lacks
-        raise InputError(
-            f"{notes_lacking:,} notes are not indexed yet. Run `longnote index`, and export again."
-        )
+    if served().index().freshness().notes_lacking:  # a file would not say what it lacks
+        raise InputError("Some notes are not indexed yet. Run `longnote index`, and export again.")
     hits = requested_hits().drop(columns=["query_id", "passage"])
     return csv_download(hits[["patient_id", *hits.columns.drop("patient_id")]], "cohort.csv")
 
