@@ -180,14 +180,25 @@ def test_a_selection_leaves_the_other_notes_their_scores_alerts_and_decisions(au
     assert longnote.status(out=out)["audit"]["state"] == "done"
 
 
-def test_a_later_audit_has_the_peers_and_the_registration_table_of_the_last(tiny_model, tmp_path):
+def test_the_report_names_a_trait_that_conflicts_too_often_to_count(tiny_model, tmp_path):
+    notes = pd.DataFrame(chart_rows(15))
+    notes["text"] += " DOB: 2101-01-01"
+    patients = notes[["patient_id"]].drop_duplicates().assign(birth_date="1960-03-04")
+    summary = longnote.audit(notes, patients=patients, out=tmp_path, model=tiny_model())
+    assert summary["distrusted_traits"] == ["birth date"]
+    assert "The birth date in many notes disagreed" in (tmp_path / "audit/report.html").read_text()
+
+
+def test_a_later_audit_has_the_peers_model_and_registration_table_of_the_last(tiny_model, tmp_path):
     notes = pd.DataFrame(chart_rows(15)).assign(ward="a")
     notes.loc[0, "text"] += " a 55-year-old male"
     registered = [{"patient_id": f"{number:03d}", "sex": "F", "age": 30} for number in range(15)]
     patients = write_csv(tmp_path / "p.csv", registered)
     options = {"out": tmp_path / "out", "model": tiny_model()}
-    longnote.audit(notes, patients=patients, peer_column="ward", **options)
-    assert longnote.audit(**options)["peer_columns"] == ["ward"]
+    first = longnote.audit(notes, patients=patients, peer_column="ward", language="fr", **options)
+    later = longnote.audit(out=options["out"])
+    assert (later["peer_columns"], later["settings"]["language"]) == (["ward"], "fr")
+    assert later["model"] == first["model"]
     assert "registered female" in review(options["out"]).set_index("note_id").loc["000-0", "evidence"]
     (tmp_path / "p.csv").unlink()
     with pytest.raises(longnote.InputError, match="--patients, or give --no-inherit"):

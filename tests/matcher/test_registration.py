@@ -97,9 +97,8 @@ def test_age_is_checked_at_the_time_of_the_note():
     assert log_ratio[0] < 0 < AN_ALERT < log_ratio[1] == log_ratio[2]
 
 
-def test_a_trait_that_nearly_always_conflicts_counts_for_nothing(caplog):
+def test_a_trait_that_nearly_always_conflicts_counts_for_nothing():
     assert checked([("ann", f"DOB: 2101-01-01, note {i}") for i in range(100)])[0].max() < 0.1
-    assert "birth date that notes state conflicts" in caplog.text
 
 
 @pytest.mark.parametrize(

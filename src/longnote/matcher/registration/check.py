@@ -1,6 +1,5 @@
 """Weigh what notes say of their patients, and add it to the matcher's scores."""
 
-import logging
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -29,8 +28,6 @@ from longnote.matcher.scoring import NoteScores
 from longnote.matcher.settings import CheckingSettings
 from longnote.schema import Indices, Scores
 from longnote.sharding import ShardMap, in_process
-
-log = logging.getLogger(__name__)
 
 # For each of `TRAITS`, how often it is assumed to conflict: under a random patient, and under the right one.
 _IF_WRONG, _IF_RIGHT = np.array([0.5, 0.95, 0.999]), np.array([0.003, 0.01, 0.002])
@@ -138,18 +135,19 @@ class RegistrationCheck:
     def _conflict(self, outcomes: NDArray[np.int8]) -> Scores:
         return (outcomes == CONFLICTS) @ self._conflict_weights
 
-    @cached_property
+    def distrusted_traits(self) -> list[str]:
+        """Those that count for little, as they conflict with the table in so many notes."""
+        return [trait for trait, rate in zip(TRAITS, self._rates_if_right, strict=True) if rate > 0.1]
+
+    @property
     def _conflict_weights(self) -> Scores:
+        return np.maximum(np.log(_IF_WRONG / self._rates_if_right), 0)
+
+    @cached_property
+    def _rates_if_right(self) -> Scores:
         """A trait counts for less if it conflicts too often for misfiling to explain, as with shifted dates."""
         judged, conflicts = np.sum(self.outcomes != 0, axis=0), np.sum(self.outcomes == CONFLICTS, axis=0)
-        rates = np.maximum((conflicts - 0.03 * judged * _IF_WRONG - 5) / np.maximum(judged, 1), _IF_RIGHT)
-        for trait, rate, share in zip(TRAITS, rates, conflicts / np.maximum(judged, 1), strict=True):
-            if rate > 0.1:
-                log.warning(
-                    f"The {trait} that notes state conflicts with --patients in {share:.0%} of them, so it counts "
-                    "for little. Check the table, and whether the notes were de-identified."
-                )
-        return np.maximum(np.log(_IF_WRONG / rates), 0)
+        return np.maximum((conflicts - 0.03 * judged * _IF_WRONG - 5) / np.maximum(judged, 1), _IF_RIGHT)
 
     def _usual_names(self, note_table: NoteTable, earlier: pd.DataFrame | None) -> NDArray[np.bool_]:
         """A name in many charts is a clinician's, and one in many notes of a chart belongs there."""

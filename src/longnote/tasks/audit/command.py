@@ -96,6 +96,7 @@ def audit(settings: AuditSettings) -> Summary:
             **encoding,
             "run": history.next_run,
             "peer_columns": list(matcher.peer_columns),
+            "distrusted_traits": check.distrusted_traits() if check else [],
             **_figures(queue, alerts, table, replace(checked, scored=scored), history.next_run),
         }
         scores = score_table(note_table, scored, settings.misfile_rate, history.next_run, earlier, check)

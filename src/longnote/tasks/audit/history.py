@@ -4,6 +4,7 @@ import logging
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
@@ -14,6 +15,7 @@ from longnote.io.storage import Location
 from longnote.io.store import FINGERPRINT, Store, VectorSet
 from longnote.matcher.decisions import REVIEW
 from longnote.matcher.registration.table import read_patients
+from longnote.matcher.saving import load_matcher
 from longnote.tasks.audit.settings import AuditSettings
 
 log = logging.getLogger(__name__)
@@ -36,18 +38,32 @@ class History:
         return self.summary.get("run", 0) + 1
 
     def inherited_by(self, settings: AuditSettings, scratch: Location) -> AuditSettings:
-        """The settings, with the last audit's registration table and peer columns where they name none."""
+        """The settings, with the last audit's registration table, peers and language model where they name none."""
         if not settings.inherit:
             return settings
-        inherited = {}
-        if not settings.peer_column and settings.fitted is None:
-            inherited["peer_column"] = tuple(self.summary.get("peer_columns", ()))
+        inherited = self._as_last_fitted(settings) if settings.fitted is None else {}
         patients = self.summary.get("settings", {}).get("patients")
         if settings.patients is None and patients is not None:
             _check_readable(patients, settings, scratch)
             log.info("Using the last audit's registration table, %s.", patients)
             inherited["patients"] = patients
         return settings.model_copy(update=inherited)
+
+    def _as_last_fitted(self, settings: AuditSettings) -> dict[str, Any]:
+        if not self.summary:
+            return {}
+        try:
+            fitted = load_matcher(self.folder / "model")[1]
+        except InputError:
+            raise InputError(
+                f"The last audit's matcher in {self.folder} cannot be read. Give --no-inherit to start anew."
+            ) from None
+        inherited: dict[str, Any] = {}
+        if not settings.peer_column:
+            inherited["peer_column"] = tuple(fitted.get("peer_columns", ()))
+        if "language" in settings.model_fields_set and settings.language != fitted["language"]:
+            return inherited  # another language has its own default model
+        return inherited | {"language": fitted["language"], "model": settings.model or fitted["model"]}
 
     def table(self, name: str) -> pd.DataFrame | None:
         """One of the last audit's Parquet tables, or None."""

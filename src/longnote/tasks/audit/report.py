@@ -34,6 +34,11 @@ def findings(summary: Summary, misfile_rate: float) -> tuple[list[str], list[str
         counts.append(f"{count:,} more alerts do not fit the budget, and wait for a later list.")
     if count := summary["alerts_dismissed"]:
         counts.append(f"{count:,} dismissed alerts are left out.")
+    if traits := summary["distrusted_traits"]:
+        counts.append(
+            f"The {' and the '.join(traits)} in many notes disagreed with --patients, and so counted for little. "
+            "Check the table, and whether the notes were de-identified."
+        )
     return counts, _estimates(summary, misfile_rate) if summary["estimate"]["recall"] is not None else []
 
 

@@ -18,7 +18,7 @@ class AuditSettings(MatcherSettings, CheckingSettings, EncodingRunSettings):
     peer_column: Several[str] = ()
     """Notes that share this column, such as an author or a ward, are those that get mixed up. Repeatable."""
     inherit: bool = True
-    """Without --patients or --peer-column, use those of the last audit in --out."""
+    """Take --patients, --peer-column, --language and --model from the last audit in --out, unless they are given."""
     misfile_rate: float = Field(MISFILE_RATE, gt=0, lt=0.5)
     """The share of the notes that you assume to be misfiled."""
     threshold: float = Field(0.2, gt=0, lt=1)
