@@ -12,7 +12,7 @@ from longnote import InputError
 from longnote.corpus import delimited
 from longnote.corpus.faults import explaining_faults
 from longnote.corpus.sources import table_expression
-from longnote.corpus.values import define_macros
+from longnote.corpus.times import define_time_macros
 from longnote.io.database import open_database
 from longnote.io.storage import Location
 
@@ -24,7 +24,7 @@ ROWS = [("1", "007", "café, then\r\nrest"), ("2", "8", "well")]
 @pytest.fixture(scope="module")
 def database(tmp_path_factory):
     with open_database(Location.parse(tmp_path_factory.mktemp("database"))) as database:
-        define_macros(database)
+        define_time_macros(database)
         yield database
 
 
@@ -104,7 +104,10 @@ def test_lines_above_a_header_of_the_users_own_names_are_reported(cli, tmp_path)
 @pytest.mark.parametrize(
     ("written", "moment"),
     [
-        *((day, datetime(2020, 1, 2)) for day in ("2020/1/2", "2020.01.02", "20200102", "02-JAN-2020")),
+        *(
+            (day, datetime(2020, 1, 2))
+            for day in ("2020/1/2", "2020.01.02", "20200102", "02-JAN-2020", "43832")
+        ),
         ("January 2, 2020 3:04 PM", datetime(2020, 1, 2, 15, 4)),
         ("2020-01-02 12:04:05 AM", datetime(2020, 1, 2, 0, 4, 5)),
         ("02JAN2020:15:04:05", datetime(2020, 1, 2, 15, 4, 5)),
@@ -112,21 +115,12 @@ def test_lines_above_a_header_of_the_users_own_names_are_reported(cli, tmp_path)
         ("2020-01-02 03:04:05 Europe/Paris", datetime(2020, 1, 2, 2, 4, 5)),
         *(
             (unclear, None)
-            for unclear in ("01/02/2020", "02-JAN-20", "01022020", "20122012", "43832", "epoch")
+            for unclear in ("01/02/2020", "02-JAN-20", "01022020", "20122012", "21916", "epoch")
         ),
     ],
 )
 def test_a_date_is_read_only_if_it_can_be_read_one_way(database, written, moment):
     assert database.execute("SELECT moment(?)", [written]).fetchall() == [(moment,)]
-
-
-def test_a_word_for_nothing_is_no_time_but_stays_an_id(cli, ingest, tmp_path):
-    (tmp_path / "n.csv").write_text(
-        "note_id,patient_id,charttime,storetime,iserror,text\n1,NULL,NA,\\N,NULL,a\n"
-    )
-    note = ingest(tmp_path / "n.csv")["1"]
-    assert (note["patient_id"], note["available_time"], note["is_error"]) == ("NULL", None, False)
-    assert "'NULL' is taken as written" in cli("ingest", tmp_path / "n.csv", "--out", tmp_path / "out").err
 
 
 @pytest.mark.parametrize(("name", "form"), [("n.jsonl", "{}\n{}\n"), ("n.json", "[{},\n{}]")])

@@ -62,15 +62,6 @@ def test_common_names_are_known_and_reported_with_what_is_left_out(table, ingest
     _, message = said(notes)
     assert "patient_id (from Pat ID), charttime (from NoteDate)" in message
     assert "Left out: MRN, ADMIT_DTTM, Birth Date." in message
-    assert "are not used: ADMIT_DTTM. " in message
-
-
-def test_a_guess_never_stops_a_table_that_reads_without_it_nor_changes_its_ids(table, ingest, said):
-    plain = ingest(table("patient_id,text\np,a\np,b\n"))
-    notes = table("patient_id,report_id,date,text\np,1,03/04/2021,a\np,1,2021-01-01,b\n")
-    assert ingest(notes) == plain
-    assert "--date-format '%d/%m/%Y %H:%M'. Until then, that column is not used" in said(notes)[1]
-    assert {note["charttime"].month for note in ingest(notes, date_format="%d/%m/%Y").values()} == {1, 4}
 
 
 def test_one_error_names_every_missing_column(table, said):
@@ -84,7 +75,7 @@ def test_one_error_names_every_missing_column(table, said):
 def test_lines_are_joined_as_they_are_in_any_order_files_and_batches(ingest, tmp_path, monkeypatch):
     rng, rows, expected = random.Random(0), [], {}
     for note in map(str, range(40)):
-        pieces = ["a", *rng.choices(["no ", " ", "", "pneu", "monia.\n", "NULL"], k=rng.randrange(13))]
+        pieces = ["a", *rng.choices(["no ", " ", "", "pneu", "monia.\n", "NA"], k=rng.randrange(13))]
         rows += [(note, "p", line, f"2021-01-{line:02}", piece) for line, piece in enumerate(pieces, 1)]
         expected[note] = ("".join(pieces), len(pieces))
     rows += [("rtf", "p", 1, "2021-01-01", RTF[:30]), ("rtf", None, 2, None, RTF[30:])]
@@ -101,12 +92,15 @@ def test_lines_are_joined_as_they_are_in_any_order_files_and_batches(ingest, tmp
 @pytest.mark.parametrize(
     ("rows", "flags", "code", "words"),
     [
-        ("1,p,1,a\n1,p,2,b\n", "", 2, "give --line-column LINE."),
-        ("NULL,p,1,a\nNULL,q,1,b\n", "", 2, "give --null 'NULL'"),
+        ("1,p,1,a\n1,p,2,b\n", "", 2, "give --line-column LINE. "),
+        (",p,1,a\n,p,2,b\n", "", 2, "give --line-column LINE. "),
+        ("1,p,1,a\n2,p,2,b\n", "", 0, "Read 2 notes"),
+        (",p,1,a\n,p,2,b\n", "--line-column none", 0, "Read 2 notes"),
         ("1,p,1,a\n1,q,2,b\n", "--line-column LINE", 2, "belong to several patients"),
         ("1,p,1,a\n1,p,1,b\n", "--line-column LINE", 2, "give --version-column"),
         ("1,p,x,a\n", "--line-column LINE", 2, "'LINE' is not a number"),
-        ("1,p,1,a\n1,p,3,b\n", "--line-column LINE", 0, "gaps in their line numbers"),
+        ("1,p,1,a\n1,p,3,b\n", "--line-column LINE", 2, "gaps in their line numbers"),
+        ("1,p,1,a\n1,p,3,b\n", "--line-column LINE --allow-incomplete", 0, "Read 1 notes"),
         ("1,p,1,a\n1,p,1,b\n", "--version-column LINE", 2, "Duplicate note ids"),
     ],
 )
@@ -137,19 +131,6 @@ def test_a_document_becomes_its_text_and_a_plain_note_stays(ingest):
     assert found == {text: text for text in plain} | documents
 
 
-def test_a_word_for_nothing_is_named_and_can_be_declared(table, ingest, skipped, said):
-    notes = table(
-        "note_id,patient_id,hadm_id,category,text\n1,p,NULL,NULL,NULL here\n2,p,1,a,NULL\n3,NULL,1,a,b\n"
-    )
-    assert (
-        "In encounter_id, category, text, 'NULL' is taken as written. If it means missing, give --null"
-        in said(notes)[1]
-    )
-    (note,) = ingest(notes, null="NULL", replace=True).values()
-    assert (note["encounter_id"], note["category"], note["text"]) == (None, None, "NULL here")
-    assert skipped() == {"2": "no text", "3": "no patient id"}
-
-
 @pytest.mark.parametrize(
     "content",
     [
@@ -173,7 +154,7 @@ def test_sparks_quotes_keep_every_other_backslash(table, ingest, said):
     [
         ("30:00.0", "as Excel shows a time"),
         ("########", "as Excel shows a date"),
-        ("44280.60", "count of days"),
+        ("22364.60", "count of days"),
         ("1616682600", "a count and not a date"),
         ("14:30", "without a date"),
         ("unknown", "--null"),
@@ -194,7 +175,7 @@ def test_a_fraction_of_a_second_may_have_nine_digits(table, ingest):
 @pytest.mark.parametrize(
     ("name", "content", "words"),
     [
-        ("n.csv", 'MRN;text\n"1,23457E+11";a\n', "Excel has rounded 1 ids in 'MRN'"),
+        ("n.csv", 'MRN;text\n"1,23457E+11";a\n', "'MRN' is an id that Excel"),
         ("n.sas7bdat", "x", "SAS"),
         ("n.zip", "x", "Unpack it"),
         ("n.pdf", "x", "Extract its text"),
@@ -265,7 +246,7 @@ def test_labels_gain_the_same(tmp_path, table):
 
     assert read(save_workbook(tmp_path / "a.xlsx", Labels=[["PatientID", "died"], [7, 1]])) == [["7", "1"]]
     assert read(table("MRN,died\n---,----\n7,1\n?,?\n(2 rows affected)\n"), null="?") == [["7", "1"]]
-    with pytest.raises(longnote.InputError, match="Excel has rounded"):
+    with pytest.raises(longnote.InputError, match="has rounded"):
         read(save_workbook(tmp_path / "b.xlsx", Labels=[["MRN", "died"], [1234567890123456789, 1]]))
 
 

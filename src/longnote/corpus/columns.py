@@ -1,18 +1,17 @@
-"""Match a table's columns to the corpus's fields."""
+"""Match a table's columns to the fields of a schema."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from longnote.corpus.files import suffix_of
 from longnote.corpus.memory import MemoryTable
-from longnote.corpus.names import COMMON_NAMES, LINE_NAMES, NAMES, PATIENT_NAMES, find, key_of
-from longnote.corpus.settings import SourceSettings
+from longnote.corpus.names import NAMES, find, key_of, letters_of
+from longnote.corpus.settings import NO_COLUMN, SourceSettings
+from longnote.corpus.times import CLOCK_FIELDS
 from longnote.errors import InputError, list_labels
-
-_REQUIRED = ("patient_id", "text")
-_DATE_LIKE, _OF_THE_PERSON = r"date|time|dttm|instant|_(dt|ts|at)$", r"birth|death|dob"
 
 
 @dataclass(frozen=True)
@@ -20,28 +19,28 @@ class Layout:
     """A standard's column names, such as OMOP's. They count only in a table that has its `signature`."""
 
     name: str
-    signature: tuple[str, ...]
-    names: dict[str, str]
+    signature: tuple[str, ...] = ()
+    names: Mapping[str, str] = field(default_factory=dict)
     has_events: bool = False  # rows without text are other events, not notes to list as skipped
+    has_header: bool = True
 
 
-_OMOP_NAMES = {
-    "patient_id": "person_id",
-    "encounter_id": "visit_occurrence_id",
-    "charttime": "note_datetime",
-    "chartdate": "note_date",
-    "category": "note_class_concept_id",
-    "text": "note_text",
-}
-_MEDS_NAMES = {"charttime": "time", "category": "code", "text": "text_value"}
-_PLAIN = Layout("table", (), {})
-_LAYOUTS = [
-    Layout("MIMIC-III", ("row_id", "subject_id", "chartdate", "text"), {}),
-    Layout("MIMIC-IV-Note", ("subject_id", "note_type", "text"), {"category": "note_type"}),
-    Layout("OMOP", ("person_id", "note_text"), _OMOP_NAMES),
-    Layout("MEDS", ("subject_id", "code", "text_value"), _MEDS_NAMES, has_events=True),
-    _PLAIN,
-]
+@dataclass(frozen=True)
+class Schema:
+    """One kind of table that users give, such as notes or labels."""
+
+    table: str  # its name in the database
+    fields: tuple[str, ...]
+    required: tuple[str, ...]
+    flagged: tuple[str, ...] = ()  # the fields whose --FIELD-column is meant for this table
+    layouts: tuple[Layout, ...] = ()
+    names: Mapping[str, tuple[str, ...]] = field(default_factory=lambda: NAMES)
+    keeps_other_columns: bool = False
+
+    def header_names(self, settings: SourceSettings) -> list[str]:
+        """The names by which the header is told from a title above it."""
+        given = filter(None, (settings.column_of(name) for name in self.required))
+        return [*given, *chain.from_iterable(self.names[name] for name in self.required)]
 
 
 @dataclass(frozen=True)
@@ -50,97 +49,119 @@ class Columns:
 
     layout: Layout
     fields: dict[str, str]  # the column of each field that the table has
-    kept: dict[str, str]  # the column of each name that --keep-column carries into the corpus
-    guessed: Collection[str] = ()  # the fields that were found by a common name alone
-    left_out: Sequence[str] = field(default_factory=list)
+    kept: dict[str, str]  # the column of each other name that is carried along
+    halves: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # a time's columns of day and of hour
+    left_out: Sequence[str] = ()
 
     def describe(self) -> str:
         """Which column became which field, and which were left out."""
-        used = [
-            name if key_of(column) == key_of(name) else f"{name} (from {list_labels([column])})"
-            for name, column in [*self.fields.items(), *self.kept.items()]
-        ]
-        return f"Columns: {', '.join(used)}." + (
-            f" Left out: {list_labels(self.left_out)}." if self.left_out else ""
-        )
+        used = []
+        for name, column in [*self.fields.items(), *self.kept.items()]:
+            is_own_name = key_of(column) == key_of(name)
+            sources = self.halves.get(name, [column])
+            used.append(name if is_own_name else f"{name} (from {list_labels(sources)})")
+        left_out = f" Left out: {list_labels(self.left_out)}." if self.left_out else ""
+        return f"Columns: {', '.join(used)}.{left_out}"
 
-    def warnings(self, types: dict[str, str]) -> list[str]:
-        """What to say of unused columns that may change the meaning of the rows."""
-        found = []
-        dates = [
-            name
-            for name in self.left_out
-            if (re.search(_DATE_LIKE, key_of(name)) or types[name].startswith(("DATE", "TIMESTAMP")))
-            and not re.search(_OF_THE_PERSON, key_of(name))
-        ]
-        if dates:
-            found.append(
-                f"These columns may hold dates, and are not used: {list_labels(dates)}. "
-                "Name the time of a note with --charttime-column, or when it was saved with --storetime-column."
-            )
-        if line := find(self.left_out, LINE_NAMES):
-            found.append(
-                f"The column {line} may number the pieces of a note, which would each be read as a note. "
-                f"To join them, give --line-column {line}."
-            )
-        return found
+
+def flag_of(name: str) -> str:
+    """The flag that names a field's column."""
+    return f"--{name.replace('_', '-')}-column"
 
 
 def match_columns(
-    present: list[str], settings: SourceSettings, path: Path | MemoryTable, kept: Sequence[str] = ()
+    present: list[str],
+    schema: Schema,
+    settings: SourceSettings,
+    path: Path | MemoryTable,
+    kept: Sequence[str] = (),
 ) -> Columns:
-    """Find each field's column: the one that a flag names, else by a standard name, else by a common one."""
-    by_key = {key_of(name): name for name in present}
-    layout = next(layout for layout in _LAYOUTS if set(by_key).issuperset(layout.signature))
-    given = {name: column for name in NAMES if (column := getattr(settings, f"{name}_column")) is not None}
-    fields = {}
-    for name, usual in NAMES.items():
-        candidates = [given[name]] if name in given else [*usual, layout.names.get(name, "")]
-        if found := [by_key[key] for key in map(key_of, filter(None, candidates)) if key in by_key]:
-            fields[name] = found[0]
-    guessed = _guess([name for name in present if name not in fields.values()], {*fields, *given}, layout)
-    fields |= guessed
-    carried = {name: by_key[key_of(name)] for name in kept if key_of(name) in by_key}
+    """Find each field's column: the one that a flag names, or else the first of its names that is present."""
+    keys = set(map(key_of, present))
+    layout = next((layout for layout in schema.layouts if keys.issuperset(layout.signature)), Layout("table"))
+    fields: dict[str, str] = {}
+    for name in schema.fields:
+        found = find(present, _candidates(name, schema, layout, settings, "chartdate" in fields))
+        if found:
+            fields[name] = found
+    halves = _halves(present, fields)
+    used = {*fields.values(), *chain.from_iterable(halves.values())}
 
-    needed = [*_REQUIRED, *given, *(["note_id"] if given.keys() & {"line", "version"} else [])]
-    missing = {
-        f"--{name.replace('_', '-')}-column": given.get(name, name) for name in needed if name not in fields
-    }
-    found_keys = set(map(key_of, carried))
-    if lacking := [name for name in settings.keep_column if key_of(name) not in found_keys]:
-        missing["--keep-column"] = lacking[0]
+    if schema.keeps_other_columns:
+        carried = {column.strip(): column for column in present if column not in used}
+    else:
+        carried = {name: column for name in kept for column in present if key_of(column) == key_of(name)}
+    missing = _missing_columns(fields, carried if kept else None, schema, settings)
     if missing:
-        raise InputError(_missing(missing, present, path))
-    used = {*fields.values(), *carried.values()}
-    ordered = {name: fields[name] for name in NAMES if name in fields}
-    return Columns(layout, ordered, carried, set(guessed), [name for name in present if name not in used])
+        raise InputError(_why_missing(missing, present, path))
+    left_out = [column for column in present if column not in used and column not in carried.values()]
+    return Columns(layout, fields, carried, halves, left_out)
 
 
-def _guess(unused: list[str], settled: set[str], layout: Layout) -> dict[str, str]:
-    if layout is not _PLAIN:
-        return {}
-    # A table that reads without a guess keeps the note ids that earlier releases derived for it.
-    if settled.issuperset(_REQUIRED) and not settled & {"line", "version"}:
-        settled = settled | {"note_id"}
-    if "chartdate" in settled:
-        settled = settled | {"charttime"}
-    found = {name: find(unused, names) for name, names in COMMON_NAMES.items() if name not in settled}
-    return {name: column for name, column in found.items() if column}
+def _candidates(
+    name: str, schema: Schema, layout: Layout, settings: SourceSettings, has_chartdate: bool
+) -> list[str]:
+    given = settings.column_of(name)
+    if given == NO_COLUMN and name not in schema.required:
+        return []
+    if given and name in schema.flagged:
+        return [given]
+    names = schema.names.get(name, ())
+    # Beside the note's own date, a visit's date must not pass for its time.
+    others = () if name == "charttime" and has_chartdate else names[1:]
+    return list(filter(None, [given, *names[:1], layout.names.get(name), *others]))
 
 
-def _missing(missing: dict[str, str], present: list[str], path: Path | MemoryTable) -> str:
-    wanted = " and no column ".join(f"'{list_labels([name])}'" for name in missing.values())
-    advice = f"Name the right {'one' if len(missing) == 1 else 'ones'} with {' and '.join(missing)}."
-    known = [*(name for names in NAMES.values() for name in names), *PATIENT_NAMES]
-    # Without a header, the "names" are a patient's row; in a text file they may be a line of a note.
-    if isinstance(path, MemoryTable) or (
-        len(present) > 1
-        and suffix_of(path) != ".txt"
-        and (find(present, known) or all(re.fullmatch("[A-Za-z_]+", name) for name in present))
-    ):
+def _halves(present: list[str], fields: dict[str, str]) -> dict[str, tuple[str, str]]:
+    """The times that may be split over two columns, such as `note_date` and `note_time`."""
+    halves = {}
+    for name in fields.keys() & CLOCK_FIELDS:
+        stem = re.sub("(date|time)$", "", letters_of(fields[name]))
+        day = find(present, [stem + "date"])
+        hour = find(present, [stem + "time"])
+        if day and hour and fields[name] in (day, hour):
+            halves[name] = (day, hour)
+    return halves
+
+
+def _missing_columns(
+    fields: dict[str, str], carried: dict[str, str] | None, schema: Schema, settings: SourceSettings
+) -> dict[str, str | None]:
+    """Each column that is needed and absent, with the flag that would name another."""
+    given = {name: settings.column_of(name) for name in schema.flagged}
+    given = {name: column for name, column in given.items() if column not in (None, NO_COLUMN)}
+    needed = [*schema.required, *given]
+    if given.keys() & {"line", "version"}:
+        needed.append("note_id")
+    missing = {
+        given.get(name) or schema.names[name][0]: flag_of(name) if name in schema.flagged else None
+        for name in needed
+        if name not in fields
+    }
+    if carried is not None:
+        found = set(map(key_of, carried))
+        missing |= {name: "--keep-column" for name in settings.keep_column if key_of(name) not in found}
+    return missing
+
+
+def _why_missing(missing: dict[str, str | None], present: list[str], path: Path | MemoryTable) -> str:
+    wanted = " and no column ".join(f"'{list_labels([name])}'" for name in missing)
+    flags = list(dict.fromkeys(filter(None, missing.values())))
+    if flags:
+        advice = f"Name the right {'one' if len(missing) == 1 else 'ones'} with {' and '.join(flags)}."
+    else:
+        advice = "Its first row must name the columns."
+    if isinstance(path, MemoryTable) or _is_a_header(present, path):
         return f"{path} has no column {wanted}. Its columns are: {list_labels(present)}. {advice}"
-    return (
-        f"{path} has no column {wanted} among the {len(present)} that it reads as. {advice} "
-        "Or it may lack a header, or have a separator other than a comma, tab, semicolon or bar. "
-        "If each file is one note, give the folder that holds the patients' folders."
-    )
+    causes = "Or it may lack a header, or have a separator other than a comma, tab, semicolon or bar."
+    if flags:
+        causes += " If each file is one note, give the folder that holds the patients' folders."
+    return f"{path} has no column {wanted} among the {len(present)} that it reads as. {advice} {causes}"
+
+
+def _is_a_header(present: list[str], path: Path) -> bool:
+    """Without a header, the "names" are a patient's row. In a text file they may be a line of a note."""
+    if len(present) == 1 or suffix_of(path) == ".txt":
+        return False
+    is_known = find(present, [*NAMES, *NAMES["patient_id"]]) is not None
+    return is_known or all(re.fullmatch("[A-Za-z_]+", name) for name in present)

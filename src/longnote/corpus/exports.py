@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from longnote.corpus.columns import Columns, Layout, match_columns
+from longnote.corpus.columns import Columns, Layout, Schema, match_columns
 from longnote.corpus.faults import explaining_faults
 from longnote.corpus.fhir import notes as fhir
 from longnote.corpus.fhir.notes import FhirExport
@@ -23,7 +23,7 @@ from longnote.corpus.files import (
     tables_in_folder,
 )
 from longnote.corpus.memory import MemoryTable
-from longnote.corpus.names import COMMON_NAMES, PATIENT_NAMES, key_of
+from longnote.corpus.names import key_of
 from longnote.corpus.settings import SourceSettings
 from longnote.corpus.sources import is_empty, table_expression, tables_among
 from longnote.corpus.text_folder import MARKED_UP, TextFolder
@@ -37,10 +37,27 @@ _DATABASES = [
     ({"note"}, {"person", "note_nlp", "visit_occurrence"}),
 ]
 
+_OMOP_NAMES = {"charttime": "note_datetime", "chartdate": "note_date", "category": "note_class_concept_id"}
+_MEDS_NAMES = {"charttime": "time", "category": "code", "text": "text_value"}
+_NOTE_FIELDS = ("note_id", "patient_id", "encounter_id", "chartdate", "charttime", "storetime")
+_NOTE_FIELDS += ("category", "is_error", "text", "line", "version")
+NOTES_SCHEMA = Schema(
+    "raw",
+    fields=(*_NOTE_FIELDS, "resource", "own_reason"),  # FHIR alone has the last two
+    required=("patient_id", "text"),
+    flagged=_NOTE_FIELDS,
+    layouts=(
+        Layout("MIMIC-III", ("row_id", "subject_id", "chartdate", "text")),
+        Layout("MIMIC-IV-Note", ("subject_id", "note_type", "text")),
+        Layout("OMOP", ("person_id", "note_text"), _OMOP_NAMES),
+        Layout("MEDS", ("subject_id", "code", "text_value"), _MEDS_NAMES, has_events=True),
+    ),
+)
+
 
 @dataclass(frozen=True)
 class SourceTable:
-    """One source of notes as an SQL table expression, with the column that holds each field."""
+    """One source as an SQL table expression, with the column that holds each field."""
 
     expression: str
     types: dict[str, str]  # by column
@@ -88,10 +105,10 @@ def find_notes(
 
 
 @contextmanager
-def open_notes(
-    database: Database, source: Source, settings: SourceSettings, kept: Sequence[str] = ()
+def open_source(
+    database: Database, source: Source, schema: Schema, settings: SourceSettings, kept: Sequence[str] = ()
 ) -> Iterator[SourceTable | None]:
-    """Make a source of notes readable by DuckDB, and match its columns. None for an empty file."""
+    """Make a source readable by DuckDB, and match its columns. None for an empty file."""
     if isinstance(source, TextFolder):
         names = ("note_id", "patient_id", "text")
         columns = _fixed_columns("text files", names, (), settings, kept)
@@ -99,23 +116,26 @@ def open_notes(
         yield SourceTable(table, dict.fromkeys(names, "VARCHAR"), columns)
     elif isinstance(source, FhirExport):
         columns = _fixed_columns("FHIR", fhir.FIELDS, fhir.OTHERS, settings, kept)
+        columns.fields.update(resource="resource", own_reason="reason")
         with closing(sqlite3.connect(scratch_file(database), check_same_thread=False)) as index:
             table = register_rows(database, fhir.COLUMNS, source.open(index, settings))
             yield SourceTable(table, dict.fromkeys(fhir.COLUMNS, "VARCHAR"), columns)
     else:
-        yield None if is_empty(source) else _open_table(database, source, settings, kept)
+        yield None if is_empty(source) else _open_table(database, source, schema, settings, kept)
 
 
 def _open_table(
-    database: Database, source: Path | MemoryTable, settings: SourceSettings, kept: Sequence[str]
+    database: Database,
+    source: Path | MemoryTable,
+    schema: Schema,
+    settings: SourceSettings,
+    kept: Sequence[str],
 ) -> SourceTable:
-    header_names = [
-        *([settings.patient_id_column] if settings.patient_id_column else PATIENT_NAMES),
-        *([settings.text_column] if settings.text_column else ["text", *COMMON_NAMES["text"]]),
-    ]
-    table = table_expression(database, source, settings.encoding, settings.quotes, header_names, settings)
+    header_names = schema.header_names(settings)
+    of_notes = settings if "text" in schema.required else None
+    table = table_expression(database, source, settings.encoding, settings.quotes, header_names, of_notes)
     types = column_types(database, table)
-    columns = match_columns(list(types), settings, source, kept)
+    columns = match_columns(list(types), schema, settings, source, kept)
     if columns.layout.has_events:
         table = f"(FROM {table} WHERE {identifier(columns.fields['text'])} IS NOT NULL)"
     return SourceTable(table, types, columns)
@@ -128,7 +148,7 @@ def _fixed_columns(
         offer = f"Choose among {list_labels(others)}" if others else "Leave out --keep-column"
         raise InputError(f"Notes from {layout} have no column {list_labels(missing)}. {offer}.")
     carried = {name: key_of(name) for name in kept if key_of(name) in others}
-    return Columns(Layout(layout, (), {}), {name: name for name in fields}, carried)
+    return Columns(Layout(layout, has_header=False), {name: name for name in fields}, carried)
 
 
 def _fhir_among(files: list[Path], settings: SourceSettings) -> list[Path]:
@@ -139,7 +159,7 @@ def _holds_notes(database: Database, path: Path, settings: SourceSettings) -> bo
     """Charts of text files often lie beside a table of labels, and a table of notes beside a manual."""
     lenient = settings.model_copy(update={"keep_column": (), "allow_incomplete": True})
     try:
-        with explaining_faults(path), open_notes(database, path, lenient) as table:
+        with explaining_faults(path), open_source(database, path, NOTES_SCHEMA, lenient) as table:
             return table is not None
     except InputError:
         return False

@@ -44,9 +44,7 @@ def write_corpus(
     """Write `notes/`, `skipped.parquet` and `history.parquet` into the folder, and return what describes them."""
     earlier = destination.corpus if settings.append else None
     kept = _columns_to_keep(settings, earlier)
-    loaded = load_rows(
-        database, files, settings, kept, earlier.categories() if earlier and settings.category else []
-    )
+    loaded = load_rows(database, files, settings, kept, None if settings.replace else destination.corpus)
     source = without_credentials(str(settings.notes))
     changes = _merge(database, settings, destination, kept)
     described = _describe(database, _skipped_by_reason(database), kept)
@@ -55,14 +53,15 @@ def write_corpus(
     if not settings.replace:
         _refuse_losses(database, source, changes, destination)
     _check_chart_sizes(database)
-    for notice, level in loaded.notices.items():
-        log.log(level, notice)
+    for notice in loaded.notices:
+        log.info(notice)
 
-    Corpus.write(database, "notes", folder, kept)
+    Corpus.write(database, "notes", folder, kept, loaded.is_utc)
     write_history(database, folder)
     return {
         "format": FORMAT,
         "layouts": loaded.layouts,
+        "clock": "UTC" if loaded.is_utc else "local",
         "files": sum(1 if isinstance(source, Path | MemoryTable) else len(source.files) for source in files),
         "rows_in_files": loaded.rows_in_files,
         "kept_columns": kept,
@@ -95,7 +94,7 @@ def write_remainder(database: Database, corpus: Corpus, folder: Location) -> dic
 def _write_where(database: Database, corpus: Corpus, condition: str, folder: Location) -> dict[str, Any]:
     database.register("whole", corpus.scan_whole())
     database.execute(f"CREATE TABLE notes AS FROM whole WHERE {condition}")
-    Corpus.write(database, "notes", folder, corpus.kept_columns)
+    Corpus.write(database, "notes", folder, corpus.kept_columns, corpus.is_utc)
     write_history(database, folder)
     return _describe(database, _skipped_by_reason(database), corpus.kept_columns)
 

@@ -1,40 +1,47 @@
-"""Read the small tables that go with notes: labels, examples and splits."""
+"""Read the tables that go with notes: labels, examples and splits."""
 
-import logging
 import re
-from pathlib import Path
+from collections.abc import Iterable
 
 import pandas as pd
 import pyarrow as pa
 
-from longnote.corpus.checks import why_not_a_date
-from longnote.corpus.memory import MemoryTable, TableInput
-from longnote.corpus.names import PATIENT_NAMES, find, key_of
-from longnote.corpus.settings import SourceSettings
-from longnote.corpus.small_tables import read_small_tables
+from longnote.corpus.checks import refuse_ids_as_floats
+from longnote.corpus.clock import settle_clock
+from longnote.corpus.columns import Schema
+from longnote.corpus.memory import TableInput
+from longnote.corpus.names import key_of
+from longnote.corpus.parts import Corpus
+from longnote.corpus.settings import NO_COLUMN, SourceSettings
+from longnote.corpus.tables import Table, read_table
 from longnote.errors import InputError, list_labels
-from longnote.io.database import Database, identifier
-
-log = logging.getLogger(__name__)
+from longnote.io.database import Database
 
 # What makes a row one example.
 KEYS = pa.schema(
     [("patient_id", pa.string()), ("encounter_id", pa.string()), ("prediction_time", pa.timestamp("us"))]
 )
-_ALIASES = {
-    "patient_id": PATIENT_NAMES,
-    "encounter_id": ("encounter_id", "hadm_id", "visit_occurrence_id"),
-    "prediction_time": ("prediction_time", "predictiontime"),
-}
+_EXAMPLES = Schema(
+    "given_examples",
+    fields=tuple(KEYS.names),
+    required=("patient_id",),
+    flagged=("prediction_time",),
+    keeps_other_columns=True,
+)
+_SPLITS = Schema("given_splits", fields=("patient_id", "split"), required=("patient_id", "split"))
+
 _BINARY = dict.fromkeys(("true", "yes", "y", "t"), "1") | dict.fromkeys(("false", "no", "n", "f"), "0")
-# Row numbers, as pandas and R write them.
-_UNNAMED = re.compile(r"\s*|column\d+|Unnamed: \d+|__index_level_\d+__")
-_OFFSET = r":\d\d(?:\.\d+)? ?[+-](?!00:?00$|00$)\d\d(?::?\d\d)?$"
-_SPLITS = {
+_SPLIT_NAMES = {
     "train": ("train", "training"),
     "validation": ("validation", "valid", "val", "tuning", "dev"),
     "test": ("test", "held_out"),
 }
+_DATE = (
+    r"(?i)(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d\d?[- ]?[a-z]{3,9}[- ]?\d\d(\d\d)?"
+    r"|[a-z]{3,9} \d\d?, \d{4})([ T:].*)?"
+)
+_NAME_OF_A_DATE = r"date|dttm|_(dt|ts|at)$"
+_COUNTED_DATE = r"(\d{5}|\d{8})([.,]\d+)?"  # as Excel and SAS count days, or YYYYMMDD
 
 
 def as_binary(values: pd.Series) -> pd.Series:
@@ -44,40 +51,72 @@ def as_binary(values: pd.Series) -> pd.Series:
     return numbers.where(numbers.isin([0, 1]))
 
 
-def read_examples(database: Database, where: TableInput, settings: SourceSettings) -> pd.DataFrame:
-    """Read a table of examples: the columns of `KEYS`, null where it lacks one, then the rest as text."""
-    files = read_small_tables(database, where, settings, _aliases("patient_id", settings))
-    tables = [table for path, rows in files if len(table := _examples(database, path, rows, settings))]
-    if not tables:
-        raise InputError(f"{where} has no rows: it is empty, or a header alone. Export it again.")
-    table = pd.concat(tables, ignore_index=True)
-    if table["prediction_time"].isna().nunique() == 2:
+def read_examples(
+    database: Database, where: TableInput, settings: SourceSettings, corpus: Corpus | None = None
+) -> pd.DataFrame:
+    """Read a table of examples: the columns of `KEYS`, null where it lacks one, then the rest as text.
+
+    The prediction times are put on the clock of `corpus`.
+    """
+    if corpus:
+        refuse_ids_as_floats(database, corpus)
+    table = read_rows_of_patients(database, where, _EXAMPLES, settings)
+    settle_clock(table, settings.time_zone, corpus.is_utc if corpus else None)
+    rows = table.to_pandas(prediction_time="on_clock(prediction_time)")
+    time_column = table.column_of("prediction_time")
+    if time_column and rows["prediction_time"].isna().all():
         raise InputError(
-            f"In {where}, {table['prediction_time'].isna().sum():,} rows have no prediction_time and the others do. "
+            f"In {where}, {time_column} is empty. Fill it in, or give --prediction-time-column {NO_COLUMN} to use "
+            "every note."
+        )
+    limit = "prediction_time" if time_column else "encounter_id"
+    unlimited = rows[limit].isna().sum()
+    if 0 < unlimited < len(rows):
+        raise InputError(
+            f"In {where}, {unlimited:,} rows have no {limit} and the others do. "
             "Without one a row would use every note, so fill it in or remove the row."
         )
-    if table["prediction_time"].isna().all() and table["encounter_id"].isna().nunique() == 2:
+    return rows
+
+
+def refuse_unused_dates(
+    examples: pd.DataFrame, unused: Iterable[str], corpus: Corpus, settings: SourceSettings
+) -> None:
+    """Refuse examples without a cut-off if one of their `unused` columns may have been meant as that."""
+    if settings.column_of("prediction_time") or examples["prediction_time"].notna().any():
+        return
+    dates = [name for name in unused if _holds_dates(name, examples[name].dropna())]
+    if dates and corpus.has_times():
         raise InputError(
-            f"In {where}, {table['encounter_id'].isna().sum():,} rows have no encounter_id and the others do. "
-            "Without one a row would use every note, so fill it in or remove the row."
+            f"The rows have no prediction time, so later notes would count, and their dates in {list_labels(dates)} "
+            "are not used. Name the cut-off with --prediction-time-column, or give "
+            f"--prediction-time-column {NO_COLUMN} if no note can give the outcome away."
         )
-    return table
+
+
+def _holds_dates(name: str, values: pd.Series) -> bool:
+    if re.search("birth|dob", key_of(name)) or values.empty:
+        return False
+    is_date = values.str.fullmatch(_DATE)
+    if re.search(_NAME_OF_A_DATE, key_of(name)):
+        is_date |= values.str.fullmatch(_COUNTED_DATE)
+    return bool(is_date.mean() >= 0.5)
 
 
 def read_splits(database: Database, where: TableInput, settings: SourceSettings) -> dict[str, str]:
     """Each listed patient's split: train, validation or test."""
-    table = read_examples(database, where, settings).rename(columns=key_of)
-    if "split" not in table:
-        raise InputError(f"{where} has no column 'split'. Give a table of patient_id and split.")
-    names = {word: split for split, words in _SPLITS.items() for word in words}
-    written = table["split"].fillna("").map(key_of)
-    if unknown := sorted(set(written) - set(names)):
+    rows = read_rows_of_patients(database, where, _SPLITS, settings).to_pandas()
+    names = {word: split for split, words in _SPLIT_NAMES.items() for word in words}
+    written = rows["split"].fillna("").map(key_of)
+    unknown = sorted(set(written) - set(names))
+    if unknown:
         raise InputError(
             f"{where} has the split '{list_labels(unknown[:1]) if unknown[0] else ''}'. "
             "Use train, validation and test, or MEDS's train, tuning and held_out."
         )
-    splits = written.map(names).groupby(table["patient_id"])
-    if len(twice := splits.nunique().loc[lambda counts: counts > 1].index):
+    splits = written.map(names).groupby(rows["patient_id"])
+    twice = splits.nunique().loc[lambda counts: counts > 1].index
+    if len(twice):
         raise InputError(
             f"{where} puts patients such as {list_labels(twice[:3])} in two splits. Give each one."
         )
@@ -86,55 +125,12 @@ def read_splits(database: Database, where: TableInput, settings: SourceSettings)
     return dict(splits.first().items())
 
 
-def _examples(
-    database: Database, path: Path | MemoryTable, rows: pd.DataFrame, settings: SourceSettings
-) -> pd.DataFrame:
-    keys = {key: find(rows.columns, _aliases(key, settings)) for key in _ALIASES}
-    if keys["patient_id"] is None:
-        raise InputError(
-            f"{path} has no column 'patient_id' or 'subject_id'. Its first row must name the columns."
-        )
-    text = {key: identifier(name) if name else "NULL::VARCHAR" for key, name in keys.items()}
-    values = [f"{text[key]} AS {key}" for key in ("patient_id", "encounter_id")]
-    values += [f"moment({text['prediction_time']}) AS prediction_time"]
-    values += [f'stated({text["prediction_time"]}) AS "(time written)"']
-    others = [name for name in rows if name not in keys.values() and not _UNNAMED.fullmatch(name)]
-    values += [f"{_cell(identifier(name))} AS {identifier(name.strip())}" for name in others]
-    written = database.from_arrow(pa.Table.from_pandas(rows))
-    table = written.project(", ".join(values)).to_arrow_table().to_pandas().dropna(how="all")
-    # Parquet's null column is how `predict` writes that there is no time. In text it is a failed export.
-    if (
-        keys["prediction_time"]
-        and isinstance(path, Path)
-        and path.suffix != ".parquet"
-        and len(table)
-        and table["(time written)"].isna().all()
-    ):
-        raise InputError(
-            f"In {path}, prediction_time is empty. Fill it in, or remove the column to use every note."
-        )
-    return _checked(table, path, settings)
-
-
-def _cell(text: str) -> str:
-    """None is a group like any other, as for smoking."""
-    return f"CASE WHEN {text} = 'None' THEN {text} ELSE stated({text}) END"
-
-
-def _aliases(key: str, settings: SourceSettings) -> tuple[str, ...]:
-    """A name that was given for the notes' column is known here too, and comes first."""
-    given = getattr(settings, f"{key}_column", None)
-    return (*([key_of(given)] if given else []), *_ALIASES[key])
-
-
-def _checked(table: pd.DataFrame, path: Path | MemoryTable, settings: SourceSettings) -> pd.DataFrame:
-    if table["(time written)"].astype("string").str.contains(_OFFSET).any():
-        log.warning("The times of %s became UTC. The notes' times must have offsets too, or be in UTC.", path)
-    if (nameless := table["patient_id"].isna()).any():
-        raise InputError(
-            f"In {path}, row {nameless.idxmax() + 1}, there is no patient id. Fill it in, or remove the row."
-        )
-    if len(unread := table.pop("(time written)")[table["prediction_time"].isna()].dropna()):
-        fault = why_not_a_date(unread.iloc[0], settings)
-        raise InputError(f"In {path}, row {unread.index[0] + 1}, the prediction_time {fault}.")
+def read_rows_of_patients(
+    database: Database, where: TableInput, schema: Schema, settings: SourceSettings
+) -> Table:
+    """`read_table` for a table that must have rows, each of which names a patient."""
+    table = read_table(database, where, schema, settings)
+    if not len(table):
+        raise InputError(f"{where} has no rows: it is empty, or a header alone. Export it again.")
+    table.refuse("patient_id", "patient_id IS NULL", "is no patient id. Fill it in, or remove the row")
     return table

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from longnote.corpus.values import TO_END_OF_DAY
+from longnote.corpus.times import TO_END_OF_DAY
 from longnote.errors import check_format
 from longnote.io.database import Database, identifier, stream_by_bucket
 from longnote.io.outputs import read_summary
@@ -20,6 +20,7 @@ FORMAT = 1
 
 _NOTES_PER_BUCKET = 16_384
 _ROWS_PER_GROUP = 512
+_CLOCK = b"longnote.clock"
 
 # Notes with a date alone come last on their day.
 CHART_ORDER = f"coalesce(charttime, chartdate + {TO_END_OF_DAY}, available_time) NULLS LAST, note_id"
@@ -44,9 +45,12 @@ class Corpus:
         return cls(folder)
 
     @classmethod
-    def write(cls, database: Database, notes: str, folder: Location, kept: Sequence[str] = ()) -> Self:
+    def write(
+        cls, database: Database, notes: str, folder: Location, kept: Sequence[str] = (), is_utc: bool = False
+    ) -> Self:
         """Write the table or view `notes`, with the columns `kept`. Buckets change only when it doubles."""
         schema = pa.schema([*NOTES, *((name, pa.string()) for name in kept)])
+        schema = schema.with_metadata({_CLOCK: "UTC" if is_utc else "local"})
         count = database.execute(f"SELECT count(*) FROM {notes}").fetchall()[0][0]
         buckets = 2 ** max(0, math.ceil(math.log2(max(count, 1) / _NOTES_PER_BUCKET)))
         query = f"""
@@ -71,6 +75,19 @@ class Corpus:
             with self.part(bucket).open_parquet() as file:
                 return file.schema_arrow.names[len(NOTES) :]
         return []
+
+    @property
+    def is_utc(self) -> bool:
+        """Whether its times are in UTC, and not local. Of a corpus that does not record it, only FHIR's are known."""
+        for bucket in self.buckets[:1]:
+            with self.part(bucket).open_parquet() as file:
+                clock = (file.schema_arrow.metadata or {}).get(_CLOCK)
+            if clock:
+                return bool(clock == b"UTC")
+        return "FHIR" in (read_summary(self.folder) or {}).get("layouts", [])
+
+    def has_times(self) -> bool:
+        return any(batch["available_time"].null_count < len(batch) for batch in self.scan(["available_time"]))
 
     def scan_whole(self) -> pa.RecordBatchReader:
         """`scan` with every column, the user's own too."""

@@ -1,13 +1,11 @@
 """Make one note of the rows that share a note id: choose its last version, and join its lines. Both spill to disk."""
 
-import logging
 import math
 from collections.abc import Iterator
 
+from longnote.corpus.settings import SourceSettings
 from longnote.errors import InputError, list_labels
 from longnote.io.database import Database, column, column_types, identifier, scalar
-
-log = logging.getLogger(__name__)
 
 _MEMORY_TO_A_BATCH = 24  # joining cannot spill, and holds several copies of the text
 _BYTES_BESIDE_THE_TEXT = 400
@@ -35,13 +33,13 @@ def keep_last_versions(database: Database) -> int:
     return deleted
 
 
-def joined_lines(database: Database, memory_gb: float) -> Iterator[str]:
+def joined_lines(database: Database, settings: SourceSettings) -> Iterator[str]:
     """Empty the table `raw`, and yield queries that give its notes whole, a batch at a time."""
-    _check_lines(database)
+    _check_lines(database, settings.allow_incomplete)
     size = scalar(
         database, f"SELECT coalesce(sum(coalesce(strlen(text), 0) + {_BYTES_BESIDE_THE_TEXT}), 0) FROM raw"
     )
-    batches = max(1, math.ceil(size * _MEMORY_TO_A_BATCH / (memory_gb * 1e9)))
+    batches = max(1, math.ceil(size * _MEMORY_TO_A_BATCH / (settings.memory_gb * 1e9)))
     special = {
         "note_id": "note_id",
         "text": "string_agg(text, '' ORDER BY number)",
@@ -51,7 +49,7 @@ def joined_lines(database: Database, memory_gb: float) -> Iterator[str]:
     values = [
         f"{special.get(name, f'arg_min({identifier(name)}, number)')} AS {identifier(name)}"
         for name in column_types(database, "raw")
-        if name not in ("text_hash", "reason")
+        if name not in ("written_hash", "text_hash", "reason")
     ]
     database.execute(f"""
         CREATE TABLE lines AS
@@ -67,7 +65,7 @@ def joined_lines(database: Database, memory_gb: float) -> Iterator[str]:
     database.execute("DROP TABLE lines")
 
 
-def _check_lines(database: Database) -> None:
+def _check_lines(database: Database, allow_gaps: bool) -> None:
     database.execute(f"""
         CREATE TABLE line_counts AS SELECT note_id, sum(repeats) AS lines, max(repeats) AS repeats,
             min(number) AS first, max(number) AS last, min(least) <> max(most) AS is_mixed
@@ -91,7 +89,8 @@ def _check_lines(database: Database) -> None:
         raise InputError(
             f"Notes such as {notes} have a line number twice. If they come in several versions, give --version-column."
         )
-    if notes := notes_where("first > 1 OR last - first + 1 > lines"):
-        log.warning(
-            "Notes such as %s have gaps in their line numbers, so some of their text may be missing.", notes
+    if not allow_gaps and (notes := notes_where("first > 1 OR last - first + 1 > lines")):
+        raise InputError(
+            f"Notes such as {notes} have gaps in their line numbers, so some of their text is missing. "
+            "Export every line, or give --allow-incomplete."
         )

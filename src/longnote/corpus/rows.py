@@ -1,45 +1,35 @@
-"""Load the user's rows into a database: typed, checked, and each with the reason to skip it, if any."""
+"""Load the user's notes into a database: typed, checked, and each with the reason to skip it, if any."""
 
-import logging
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from itertools import chain
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
-from longnote.corpus.checks import TIMES, check_categories, check_ids, check_values, words_for_nothing
-from longnote.corpus.exports import Source, SourceTable, open_notes
-from longnote.corpus.faults import explaining_faults
+from longnote.corpus.checks import check_categories, check_ids, check_values, refuse_ids_as_floats
+from longnote.corpus.clock import settle_clock
+from longnote.corpus.exports import NOTES_SCHEMA, Source
 from longnote.corpus.fhir.notes import reconcile_resources
 from longnote.corpus.markup import define_plain_text
-from longnote.corpus.memory import MemoryTable
-from longnote.corpus.names import LINE_NAMES, NAMES, find
+from longnote.corpus.names import NAMES
+from longnote.corpus.parts import Corpus
 from longnote.corpus.repeats import joined_lines, keep_last_versions
 from longnote.corpus.settings import SourceSettings
-from longnote.corpus.sources import check_whole
-from longnote.corpus.values import as_text, define_macros, in_categories, is_nested
-from longnote.errors import InputError
+from longnote.corpus.tables import Table, read_table
+from longnote.corpus.times import TO_END_OF_DAY
+from longnote.corpus.values import in_categories
 from longnote.io.database import Database, column, identifier, scalar
 
 LONGEST_NOTE_BYTES = 16_000_000
 
-_OWN_COLUMNS = "has_error_column BOOLEAN, resource VARCHAR, own_reason VARCHAR, written_hash VARCHAR"
-
 # A FHIR note's chart time may be the start of its stay, so it does not stand in for the time saved.
 _ROWS = """
 CREATE VIEW incoming AS
-WITH typed AS (
-    SELECT id AS note_id, patient_id, encounter_id, moment(charttime) AS charttime,
-        coalesce(day_written(chartdate), day_written(charttime)) AS chartdate,
-        resource, version_number(version) AS version,
-        latest(storetime) AS saved, latest(charttime) AS charted, tidy(category) AS category,
-        CASE WHEN has_error_column THEN flag(is_error) END AS is_error, text, text_hash, reason,
-        COLUMNS('^(kept_.*|position)$')
-    FROM raw JOIN ids ON raw.rowid = ids.position
-)
-SELECT note_id, patient_id, encounter_id, charttime, chartdate,
-    if(resource IS NULL, coalesce(saved, charted, end_of_day(chartdate)), saved) AS available_time,
-    category, is_error, text, text_hash, strlen(text) AS text_bytes, reason, version, resource{kept}
-FROM typed
+SELECT id AS note_id, patient_id, encounter_id, on_clock(raw.charttime) AS charttime,
+    coalesce(day_written(raw.chartdate), day_written(raw.charttime)) AS chartdate,
+    coalesce(latest(storetime), if(resource IS NULL,
+        coalesce(latest(raw.charttime), end_of_day(day_written(raw.chartdate))), NULL)) AS available_time,
+    category, flag(is_error) AS is_error, text, text_hash, strlen(text) AS text_bytes, reason,
+    version_number(raw.version) AS version, resource{kept}
+FROM raw JOIN ids ON raw.rowid = ids.position
 """
 
 # A derived id depends on the row alone, as it was written, so the same note gets the same id in every export.
@@ -55,15 +45,25 @@ SELECT position, coalesce(note_id, key || '-' || row_number() OVER (PARTITION BY
     AS id
 FROM keyed
 """
+_DERIVED_ID = r"[0-9a-f]{20}-\d+"
+
+# A column whose every time is midnight holds dates, as OMOP's often does. Such a note may be of any hour.
+_DATES_AT_MIDNIGHT = f"""
+UPDATE raw SET storetime = (moment({{name}}) + {TO_END_OF_DAY})::VARCHAR || if(has_offset({{name}}), '+00', '')
+WHERE {{condition}} AND contains({{name}}, ':') AND part IN (
+    SELECT part FROM raw GROUP BY part
+    HAVING bool_and([time = time::DATE FOR time IN [as_written({{name}})]][1]))
+"""
 
 
 @dataclass(frozen=True)
 class Loaded:
-    """What a corpus's summary says of the files."""
+    """What a corpus records of the files."""
 
     layouts: list[str]
     rows_in_files: int
-    notices: dict[str, int]  # each with its level. They wait, so that a refusal is the only message
+    is_utc: bool
+    notices: list[str]  # they wait, so that a refusal is the only message
 
 
 def load_rows(
@@ -71,122 +71,97 @@ def load_rows(
     files: Sequence[Source],
     settings: SourceSettings,
     kept: Sequence[str] = (),
-    earlier_categories: Iterable[str] = (),
+    corpus: Corpus | None = None,
 ) -> Loaded:
-    """Create the view `incoming`: the columns of `schema.NOTES`, those `kept`, and the `reason` to skip a row."""
-    define_macros(database, settings.date_format)
-    define_plain_text(database)
-    aliases = {name: f"kept_{number}" for number, name in enumerate(kept)}
-    fields = ", ".join(f"{field} VARCHAR" for field in [*NAMES, *aliases.values(), "text_hash", "reason"])
-    database.execute(f"CREATE TABLE raw ({fields}, {_OWN_COLUMNS})")
-    notices: dict[str, int] = {}
-    tables = _read_files(database, files, settings, aliases, notices)
-    loaded = Loaded(sorted({table.columns.layout.name for table in tables}), _count(database), notices)
-    if "FHIR" in loaded.layouts:
-        reconcile_resources(database)
-    if superseded := keep_last_versions(database):
-        notices[f"Left out {superseded:,} rows that are earlier versions of a note, or repeats."] = (
-            logging.INFO
-        )
-    if settings.line_column is not None:
-        lines = _count(database)
-        for notes in joined_lines(database, settings.memory_gb):
-            _insert(database, notes, settings, is_whole=True)
-        notices[f"Joined {lines:,} lines into {_count(database):,} notes."] = logging.INFO
-    if marked_up := scalar(database, "SELECT count(written_hash) FROM raw"):
-        notices[f"Removed the RTF or HTML markup of {marked_up:,} notes. --keep-markup keeps it."] = (
-            logging.INFO
-        )
-    database.execute(_IDS)
-    database.execute(
-        _ROWS.format(kept="".join(f", {alias} AS {identifier(name)}" for name, alias in aliases.items()))
-    )
-    notices |= dict.fromkeys(words_for_nothing(database), logging.WARNING)
-    check_ids(database, find(chain.from_iterable(table.columns.left_out for table in tables), LINE_NAMES))
-    if settings.category and _count(database):
-        query = (
-            "SELECT DISTINCT tidy(category) AS name FROM raw WHERE name IS NOT NULL ORDER BY name LIMIT 10000"
-        )
-        check_categories(sorted({*column(database, query), *earlier_categories}), settings)
-    return loaded
+    """Create the view `incoming`: the columns of `schema.NOTES`, those `kept`, and the `reason` to skip a row.
 
-
-def _read_files(
-    database: Database,
-    files: Sequence[Source],
-    settings: SourceSettings,
-    aliases: dict[str, str],
-    notices: dict[str, int],
-) -> list[SourceTable]:
-    tables = []
-    for source in chain.from_iterable(f.pieces() if isinstance(f, MemoryTable) else [f] for f in files):
-        path, first_row = source if isinstance(source, Path | MemoryTable) else source.path, _count(database)
-        with explaining_faults(path), open_notes(database, source, settings, list(aliases)) as table:
-            if table is None:
-                continue
-            _check_types(table, path)
-            _insert(database, _fields_of(table, settings, aliases), settings, settings.line_column is None)
-            check_whole(source)
-        if path is source:  # the other kinds have no columns to choose among
-            notices[table.columns.describe()] = logging.INFO
-        warnings = check_values(database, path, table.columns, first_row, settings)
-        notices |= dict.fromkeys([*table.columns.warnings(table.types), *warnings], logging.WARNING)
-        tables.append(table)
-    return tables
-
-
-def _fields_of(table: SourceTable, settings: SourceSettings, aliases: dict[str, str]) -> str:
-    """A query for the table's rows as text, under the names of `raw`."""
-    names = table.columns.fields | {aliases[name]: found for name, found in table.columns.kept.items()}
-
-    def value(field: str) -> str:
-        if (name := names.get(field)) is None:
-            return "NULL::VARCHAR"
-        text = as_text(name, table.types[name], settings.null)
-        if field in (*TIMES, "is_error", "line", "version"):
-            return f"stated({text})"
-        return text if field in ("text", "category") else f"tidy({text})"
-
-    own = (
-        "resource, reason"
-        if table.columns.layout.name == "FHIR"
-        else "NULL::VARCHAR AS resource, NULL::VARCHAR"
-    )
-    return f"""
-        SELECT {", ".join(f"{value(field)} AS {field}" for field in [*NAMES, *aliases.values()])},
-            {"is_error" in names} AS has_error_column, NULL::VARCHAR AS written_hash, {own} AS own_reason
-        FROM {table.expression} WHERE {" OR ".join(f"{identifier(name)} IS NOT NULL" for name in table.types)}
+    `corpus` is the one that the rows add to, or continue.
     """
+    define_plain_text(database)
+    extended = corpus if settings.append else None
+    if extended:
+        refuse_ids_as_floats(database, extended)
+    schema = NOTES_SCHEMA
+    if (
+        corpus
+        and not (settings.joins_lines or settings.version_column)
+        and _has_derived_ids(database, corpus)
+    ):
+        # Its notes were read without a column such as document_id, and would otherwise come a second time.
+        schema = replace(schema, names={**NAMES, "note_id": ("note_id", "row_id")})
+    with_reasons = partial(_with_reasons, settings=settings, is_whole=not settings.joins_lines)
+    table = read_table(database, files, schema, settings, kept, with_reasons)
+    check_values(table, settings)
+    is_utc = settle_clock(table, settings.time_zone, extended.is_utc if extended else None)
+    layouts = sorted({part.columns.layout.name for part in table.parts})
+    rows_in_files = len(table)
+
+    _move_midnights(table)
+    if "FHIR" in layouts:
+        reconcile_resources(database)
+    notices = [*_describe_columns(table), *_make_whole_notes(table, settings)]
+    database.execute(_IDS)
+    others = "".join(f", {alias} AS {identifier(name)}" for name, alias in table.aliases.items())
+    database.execute(_ROWS.format(kept=others))
+    check_ids(database)
+    if settings.category and len(table):
+        query = "SELECT DISTINCT category FROM raw WHERE category IS NOT NULL ORDER BY ALL LIMIT 10000"
+        earlier = extended.categories() if extended else []
+        check_categories(sorted({*column(database, query), *earlier}), settings)
+    return Loaded(layouts, rows_in_files, is_utc, notices)
 
 
-def _insert(database: Database, rows: str, settings: SourceSettings, is_whole: bool) -> None:
-    """Add rows to `raw`, with their hashes and reasons. A line of a note is no document, so it keeps its markup."""
+def _has_derived_ids(database: Database, corpus: Corpus) -> bool:
+    ids = database.from_arrow(corpus.scan(["note_id"]))
+    return bool(ids.aggregate(f"bool_and(regexp_full_match(note_id, '{_DERIVED_ID}'))").fetchall()[0][0])
+
+
+def _describe_columns(table: Table) -> list[str]:
+    """FHIR and text files have no columns to choose among."""
+    described = (part.columns.describe() for part in table.parts if part.columns.layout.has_header)
+    return list(dict.fromkeys(described))
+
+
+def _move_midnights(table: Table) -> None:
+    conditions = {"storetime": "true", "charttime": "storetime IS NULL AND resource IS NULL"}
+    for name in table.present(list(conditions)):
+        table.database.execute(_DATES_AT_MIDNIGHT.format(name=name, condition=conditions[name]))
+
+
+def _make_whole_notes(table: Table, settings: SourceSettings) -> list[str]:
+    """Leave one row in `raw` for each note, and say what that took."""
+    database = table.database
+    notices = []
+    superseded = keep_last_versions(database)
+    if superseded:
+        notices.append(f"Left out {superseded:,} rows that are earlier versions of a note, or repeats.")
+    if settings.joins_lines:
+        lines = len(table)
+        for notes in joined_lines(database, settings):
+            database.execute(f"INSERT INTO raw BY NAME {_with_reasons(notes, settings, is_whole=True)}")
+        notices.append(f"Joined {lines:,} lines into {len(table):,} notes.")
+    marked_up = scalar(database, "SELECT count(written_hash) FROM raw")
+    if marked_up:
+        notices.append(f"Removed the RTF or HTML markup of {marked_up:,} notes. --keep-markup keeps it.")
+    return notices
+
+
+def _with_reasons(rows: str, settings: SourceSettings, is_whole: bool) -> str:
+    """A query for rows with their hashes and reasons. A line of a note is no document, so it keeps its markup."""
     if is_whole and not settings.keep_markup:
         rows = f"""
-            SELECT * EXCLUDE (is_document) REPLACE (
-                if(is_document, plain_text(text), text) AS text, if(is_document, sha256(text), NULL) AS written_hash)
+            SELECT * EXCLUDE (is_document) REPLACE (if(is_document, plain_text(text), text) AS text),
+                if(is_document, sha256(text), NULL) AS written_hash
             FROM (SELECT *, is_marked_up(text) AS is_document FROM ({rows}))
         """
-    database.execute(f"""
-        INSERT INTO raw BY NAME
+    else:
+        rows = f"SELECT *, NULL::VARCHAR AS written_hash FROM ({rows})"
+    return f"""
         SELECT *, sha256(text) AS text_hash,
             CASE WHEN own_reason IS NOT NULL THEN own_reason
                  WHEN is_blank(patient_id) THEN 'no patient id'
                  WHEN is_blank(text) THEN 'no text'
-                 WHEN NOT {in_categories(settings.category, "tidy(category)")} THEN 'category not selected'
+                 WHEN NOT {in_categories(settings.category)} THEN 'category not selected'
                  WHEN strlen(text) > {LONGEST_NOTE_BYTES} THEN 'text over {LONGEST_NOTE_BYTES / 1e6:g} MB' END AS reason
         FROM ({rows})
-    """)
-
-
-def _count(database: Database) -> int:
-    return scalar(database, "SELECT count(*) FROM raw")
-
-
-def _check_types(table: SourceTable, path: Path | MemoryTable) -> None:
-    for field, name in table.columns.fields.items():
-        if is_nested(table.types[name]):
-            raise InputError(
-                f"In {path}, the column '{name}' holds lists or objects. Make each value one string, "
-                f"or choose another column with --{field.replace('_', '-')}-column."
-            )
+    """

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from typing import Literal, TypedDict
+from zoneinfo import available_timezones
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from longnote.corpus.memory import TableInput
 from longnote.io.settings import FolderSettings, MemorySettings
 from longnote.settings import Settings, Several
+
+NO_COLUMN = "none"  # in place of a column's name: the table has no such field
 
 
 class SourceSettings(MemorySettings):
@@ -28,7 +31,7 @@ class SourceSettings(MemorySettings):
     patient_id_column: str | None = None
     """The column that holds the patient id."""
     note_id_column: str | None = None
-    """The column that holds the note id. Without one, ids are derived from the content."""
+    """The column that holds the note id. Without one, or with `none`, ids are derived from the content."""
     encounter_id_column: str | None = None
     """The column that holds the admission or visit id."""
     charttime_column: str | None = None
@@ -48,11 +51,13 @@ class SourceSettings(MemorySettings):
     keep_column: Several[str] = ()
     """Carry this column into the corpus, as text. Repeatable."""
     null: Several[str] = ()
-    """A word that stands for a missing value in every column, such as NULL. Repeatable."""
+    """A further word that stands for a missing value in every column, such as unknown. Repeatable."""
     keep_markup: bool = False
     """Store notes that are RTF or HTML documents as they are, and not just their text."""
     date_format: Several[str] = ()
     """A strptime pattern for dates that could be read two ways, such as '%d/%m/%Y %H:%M'. Repeatable."""
+    time_zone: str | None = None
+    """The zone of times that have no offset, such as Europe/Paris or UTC. Needed where other times have one."""
     encoding: str = "utf-8"
     """The encoding of CSV, TSV and text files, such as cp1252, latin-1 or utf-16."""
     quotes: Literal["auto", "csv", "backslash", "none"] = "auto"
@@ -65,12 +70,37 @@ class SourceSettings(MemorySettings):
     allow_incomplete: bool = False
     """Accept an export that is known to be partial or cut, such as one page of a FHIR search."""
 
+    @field_validator("time_zone")
+    @classmethod
+    def _check_zone(cls, zone: str | None) -> str | None:
+        # EST is a zone too, but one without summer time.
+        if zone not in (None, "UTC") and not ("/" in str(zone) and zone in available_timezones()):
+            raise ValueError("give UTC or a place, such as America/New_York")
+        return zone
+
+    @property
+    def joins_lines(self) -> bool:
+        return self.line_column not in (None, NO_COLUMN)
+
+    def column_of(self, field: str) -> str | None:
+        """The column that the user named for a field, if there is a flag for that."""
+        return getattr(self, f"{field}_column", None)
+
+
+class ExampleSettings(SourceSettings):
+    """For commands that take a table of labels or examples beside the notes."""
+
+    prediction_time_column: str | None = None
+    """The column of the labels or examples after which no note counts. With `none`, every note does."""
+
 
 class ReadingOptions(TypedDict, total=False):
     """Those of `SourceSettings` that apply to a table in memory, as keywords of the library's methods."""
 
     category: str | Sequence[str]
     date_format: str | Sequence[str]
+    time_zone: str
+    prediction_time_column: str
     text_column: str
     patient_id_column: str
     note_id_column: str
@@ -84,6 +114,7 @@ class ReadingOptions(TypedDict, total=False):
     version_column: str
     null: str | Sequence[str]
     keep_markup: bool
+    allow_incomplete: bool
 
 
 class CorpusSettings(FolderSettings, SourceSettings):

@@ -23,7 +23,7 @@ from longnote.corpus.files import (
 from longnote.corpus.grid import Grid
 from longnote.corpus.json_files import read_json
 from longnote.corpus.memory import MemoryTable
-from longnote.corpus.names import PATIENT_NAMES
+from longnote.corpus.names import NAMES
 from longnote.corpus.settings import SourceSettings
 from longnote.corpus.workbook import Workbook
 from longnote.errors import InputError, without_credentials
@@ -79,7 +79,7 @@ def table_expression(
     path: Path | MemoryTable,
     encoding: str = "utf-8",
     quotes: str = "auto",
-    header_names: Collection[str] = PATIENT_NAMES,
+    header_names: Collection[str] = NAMES["patient_id"],
     notes: SourceSettings | None = None,
 ) -> str:
     """SQL that reads a file, or a table in memory, any number of times. Use it within `explaining_faults`.

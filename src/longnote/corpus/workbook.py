@@ -13,7 +13,7 @@ from typing import Any, Self
 from longnote.corpus import cells
 from longnote.corpus.faults import unreadable
 from longnote.corpus.grid import LINES_TO_THE_HEADER, Grid, check_title, likeness_to_a_header, looks_like
-from longnote.corpus.names import PATIENT_NAMES
+from longnote.corpus.names import NAMES
 from longnote.corpus.settings import SourceSettings
 from longnote.errors import InputError, list_labels
 from longnote.settings import DEFAULT_MEMORY_GB
@@ -107,7 +107,7 @@ def _may_belong(sheet: _Sheet, table: _Sheet) -> bool:
     return (
         sheet.header == table.header
         or not table.likeness[0]
-        or known_names > max(1, likeness_to_a_header(sheet.header, PATIENT_NAMES)[0])
+        or known_names > max(1, likeness_to_a_header(sheet.header, NAMES["patient_id"])[0])
         or any(len(cell) > _LONGEST_REMARK for _, row in sheet.records for cell in row)
     )
 

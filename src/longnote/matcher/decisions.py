@@ -1,17 +1,16 @@
 """Reviewers' decisions on alerts. Each is about one note under one patient."""
 
 import logging
-from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 
-from longnote.corpus.memory import MemoryTable, TableInput
-from longnote.corpus.names import find
+from longnote.corpus.columns import Schema
+from longnote.corpus.memory import TableInput
 from longnote.corpus.settings import SourceSettings
-from longnote.corpus.small_tables import read_small_tables
+from longnote.corpus.tables import read_table
 from longnote.errors import InputError, list_labels
-from longnote.io.database import Database
+from longnote.io.database import Database, literal
 from longnote.io.storage import Location
 
 log = logging.getLogger(__name__)
@@ -26,11 +25,7 @@ DECISIONS = pa.schema([*((name, pa.string()) for name in [*KEY, *_SAID]), ("deci
 _SPELLINGS = {"dismiss": DISMISSED, "confirm": CONFIRMED} | {
     name: name for name in (DISMISSED, CONFIRMED, OPEN)
 }
-_OTHER_NAMES = {
-    "right_patient_id": ["correct_patient_id"],
-    "comment": ["comments"],
-    "reviewer": ["decided_by"],
-}
+_GIVEN = Schema("given_decisions", fields=tuple(DECISIONS.names), required=("note_id", "decision"))
 
 
 def decisions_in(database: Database, folder: Location, settings: SourceSettings) -> pd.DataFrame:
@@ -59,32 +54,18 @@ def write_decisions(decisions: pd.DataFrame, folder: Location) -> None:
 def read_decisions(database: Database, where: TableInput, settings: SourceSettings) -> pd.DataFrame:
     """Read the rows in which a reviewer wrote something. `patient_id` is missing where a file does not give it."""
     # The list is CSV as longnote writes it, however the notes are quoted.
-    files = read_small_tables(
-        database, where, settings.model_copy(update={"quotes": "auto"}), [*KEY, "decision"]
+    table = read_table(database, where, _GIVEN, settings.model_copy(update={"quotes": "auto"}))
+    spellings = ", ".join(map(literal, _SPELLINGS))
+    says_something = f"coalesce({', '.join(_SAID[:3])}) IS NOT NULL"
+    table.refuse(
+        "decision", f"lower(decision) NOT IN ({spellings})", "is not dismissed, confirmed, open or blank"
     )
-    tables = [_decisions(database, path, rows) for path, rows in files]
-    return pd.concat([DECISIONS.empty_table().to_pandas(), *tables], ignore_index=True)
-
-
-def _decisions(database: Database, path: Path | MemoryTable, table: pd.DataFrame) -> pd.DataFrame:
-    found = {name: find(table.columns, [name, *_OTHER_NAMES.get(name, [])]) for name in DECISIONS.names}
-    if missing := [name for name in ("note_id", "decision") if not found[name]]:
-        raise InputError(
-            f"{path} has no column '{missing[0]}'. A decisions file needs note_id and decision, as in review.csv."
-        )
-    columns = {name: table[column] if column else None for name, column in found.items()}
-    rows = pd.DataFrame(columns).astype("str").dropna(subset=_SAID[:3], how="all")
+    table.refuse("note_id", f"note_id IS NULL AND {says_something}", "is missing. Correct it")
+    # A spreadsheet may have respelt the time, which then counts as not given.
+    rows = table.to_pandas(decided_at="moment(decided_at)").dropna(subset=_SAID[:3], how="all")
     decision = rows["decision"].str.lower().map(_SPELLINGS).astype("str")
-    for is_wrong, fault in [
-        (decision.isna() & rows["decision"].notna(), "decision is not dismissed, confirmed, open or blank"),
-        (rows["note_id"].isna(), "note_id is missing"),
-    ]:
-        if is_wrong.any():
-            raise InputError(f"In {path}, row {is_wrong.idxmax() + 1}, the {fault}. Correct it.")
-    times = database.from_arrow(pa.table({"written": pa.array(rows["decided_at"], pa.string())}))
-    decided_at = times.project("moment(written) AS time").to_arrow_table()["time"].to_numpy()
     said = {name: rows[name].str.replace(r"^'([=+@-])", r"\1", regex=True) for name in _SAID[1:]}
-    return rows.assign(decision=decision, decided_at=decided_at, **said)
+    return rows.assign(decision=decision, **said).reset_index(drop=True)
 
 
 def add_decisions(earlier: pd.DataFrame, given: pd.DataFrame, filed: pd.DataFrame) -> pd.DataFrame:
@@ -141,9 +122,9 @@ def _changes(earlier: pd.DataFrame, given: pd.DataFrame) -> pd.DataFrame:
 
 
 def _as_written(ids: pd.Series, known: pd.Series) -> pd.Series:
-    """Undo what a spreadsheet does to an id: an apostrophe before a formula's sign, and 007 saved as 7."""
+    """Undo what a spreadsheet does to an id: an apostrophe before a formula's sign, and 007 or 7.0 saved as 7."""
     ids = ids.where(ids.isin(known), ids.str.removeprefix("'"))
-    padded = known[known.str.fullmatch(r"0\d+")]
-    by_number = padded.set_axis(padded.str.replace(r"^0+(\d)", r"\1", regex=True))
+    padded = known[known.str.fullmatch(r"0\d+|\d+\.0")]
+    by_number = padded.set_axis(padded.str.replace(r"^0*(\d+)(\.0)?$", r"\1", regex=True))
     restored = ids.map(by_number[~by_number.index.duplicated(keep=False)]).astype("str")
     return ids.where(ids.isin(known) | restored.isna(), restored)

@@ -4,18 +4,15 @@ import logging
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from longnote.corpus.checks import why_not_a_date
-from longnote.corpus.memory import MemoryTable, TableInput
-from longnote.corpus.names import PATIENT_NAMES, find
+from longnote.corpus.columns import Schema
+from longnote.corpus.labels import read_rows_of_patients
+from longnote.corpus.memory import TableInput
 from longnote.corpus.settings import SourceSettings
-from longnote.corpus.small_tables import read_small_tables
 from longnote.errors import InputError, list_labels
 from longnote.io.database import Database
 from longnote.matcher.registration.names import Mention, NameIndex
@@ -23,18 +20,14 @@ from longnote.schema import Floats, Indices, Scores
 
 log = logging.getLogger(__name__)
 
-_COLUMNS = {
-    "given": ("given", "given_name", "first_name", "pat_first_name", "first", "forename"),
-    "family": ("family", "family_name", "last_name", "pat_last_name", "last", "surname"),
-    "name": ("name", "patient_name", "pat_name", "full_name"),
-    "birth_date": ("birth_date", "date_of_birth", "dob", "birth_datetime"),
-    "age": ("age",),
-    "sex": ("sex", "gender"),
-    "mrn": ("mrn", "pat_mrn_id", "patient_mrn", "medical_record_number"),
-}
-_SEXES = dict.fromkeys(("m", "male", "man", "homme", "masculin", "м", "муж", "мужской"), 1) | dict.fromkeys(
-    ("f", "female", "woman", "femme", "féminin", "ж", "жен", "женский"), -1
+_TRAITS = ("given", "family", "name", "birth_date", "age", "sex", "mrn")
+_PATIENTS = Schema(
+    "given_patients", fields=("patient_id", *_TRAITS), required=("patient_id",), keeps_other_columns=True
 )
+_MALE = ("m", "male", "man", "homme", "masculin", "masculino", "hombre", "männlich", "м", "муж", "мужской")
+_FEMALE = ("f", "female", "woman", "femme", "féminin", "femenino", "mujer", "weiblich", "ж", "жен", "женский")
+_SEXES = dict.fromkeys(_MALE, 1) | dict.fromkeys(_FEMALE, -1)
+_YEARS = r"^>?=? ?([0-9]+(?:\.[0-9]+)?)(?:,\d+|\+)?$"  # an age may be written as >89 or 90+
 
 
 def record_key(mrn: str) -> str:
@@ -44,12 +37,23 @@ def record_key(mrn: str) -> str:
 
 def read_patients(database: Database, where: TableInput, settings: SourceSettings) -> pd.DataFrame:
     """The table's rows, with the columns that longnote knows typed and under their own names, and then the others."""
-    id_names = (*filter(None, [settings.patient_id_column]), *PATIENT_NAMES)
-    files = read_small_tables(database, where, settings, id_names)
-    tables = [table for path, rows in files if len(table := _typed(database, path, rows, id_names, settings))]
-    if not tables:
-        raise InputError(f"{where} has no rows: it is empty, or a header alone. Export it again.")
-    return pd.concat(tables, ignore_index=True)
+    table = read_rows_of_patients(database, where, _PATIENTS, settings)
+    if not table.present(_TRAITS):
+        raise InputError(f"{where} has nothing to check notes against. Give it any of: {', '.join(_TRAITS)}.")
+    table.refuse("age", f"NOT regexp_matches(age, '{_YEARS}')", "is no number of years. Correct it")
+    rows = table.to_pandas(birth_date="day_written(birth_date)::TIMESTAMP")
+    sex = rows["sex"].str.lower().map(_SEXES).astype(float)
+    unread = rows["sex"].count() - sex.count()
+    if unread > sex.count():
+        raise InputError(
+            f"In {where}, most values of '{table.column_of('sex')}' are not M, F, male or female. Codes such as 1 "
+            "and 2 differ between systems, so write them as M and F, or remove the column."
+        )
+    if unread:
+        log.info(
+            f"In {unread:,} rows of %s, the sex is neither male nor female, so it is not checked.", where
+        )
+    return rows.assign(age=pd.to_numeric(rows["age"].str.extract(_YEARS)[0]), sex=sex)
 
 
 @dataclass(frozen=True)
@@ -107,48 +111,3 @@ class Registration:
                 f"{len(missing):,} patients, such as %s, are not in --patients.", list_labels(missing[:3])
             )
         return rows
-
-
-def _typed(
-    database: Database,
-    path: Path | MemoryTable,
-    rows: pd.DataFrame,
-    id_names: tuple[str, ...],
-    settings: SourceSettings,
-) -> pd.DataFrame:
-    found = {
-        field: find(rows.columns, names) for field, names in ({"patient_id": id_names} | _COLUMNS).items()
-    }
-    if found["patient_id"] is None:
-        raise InputError(f"{path} has no column 'patient_id'. Its first row must name the columns.")
-    if not any(found[field] for field in _COLUMNS):
-        raise InputError(f"{path} has nothing to check notes against. Give it any of: {', '.join(_COLUMNS)}.")
-    written = pa.table(
-        {
-            field: pa.array(rows[name] if name else [None] * len(rows), pa.string())
-            for field, name in found.items()
-        }
-    )
-    values = "* REPLACE (stated(birth_date) AS birth_date, stated(age) AS age, stated(mrn) AS mrn)"
-    typed = database.from_arrow(written).project(f"{values}, day_written(birth_date)::TIMESTAMP AS born")
-    table = typed.to_arrow_table().to_pandas().dropna(how="all")
-    if (nameless := table["patient_id"].isna()).any():
-        raise InputError(
-            f"In {path}, row {nameless.idxmax() + 1}, there is no patient id. Fill it in, or remove the row."
-        )
-    if len(unread := table["birth_date"][table["born"].isna()].dropna()):
-        fault = why_not_a_date(unread.iloc[0], settings)
-        raise InputError(f"In {path}, row {unread.index[0] + 1}, the birth_date {fault}.")
-    # An age may be written as >89 or 90+.
-    age = pd.to_numeric(table["age"].str.extract(r"^>?=? ?([0-9]+(?:\.[0-9]+)?)(?:,\d+|\+)?$")[0])
-    if (unread_age := table["age"].notna() & age.isna()).any():
-        raise InputError(
-            f"In {path}, row {unread_age.idxmax() + 1}, the age is no number of years. Correct it."
-        )
-    sex = table["sex"].str.lower().map(_SEXES).astype(float)
-    if unread_sexes := table["sex"].count() - sex.count():
-        log.warning(
-            f"In {unread_sexes:,} rows of %s, the sex is not M, F, male or female. It is not checked.", path
-        )
-    known = table.assign(birth_date=table["born"], age=age, sex=sex).drop(columns="born")
-    return known.join(rows.drop(columns=[*filter(None, found.values()), *known], errors="ignore"))

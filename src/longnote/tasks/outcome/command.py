@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from longnote.corpus.labels import read_examples
+from longnote.corpus.labels import read_examples, refuse_unused_dates
+from longnote.corpus.parts import Corpus
 from longnote.corpus.splits import Holdout, load_holdout
 from longnote.corpus.staging import StagedCorpus, stage_corpus
 from longnote.encoders.checkpoint import Checkpoint
@@ -49,15 +50,11 @@ def outcome(settings: OutcomeSettings) -> Summary:
     if settings.labels is None:
         raise InputError("The setting 'labels' is required: give --labels FILE.")
     with dry_running(settings.out) if settings.dry_run else writing(settings.out, "outcome") as workspace:
-        with open_database(workspace.scratch, settings.memory_gb) as database:
-            labels = Labels.of(
-                read_examples(database, settings.labels, settings), settings, settings.date_format
-            )
-        check_methods(labels.outcomes, settings)
-        output = workspace.output("outcome")
-        if not settings.replace_study:
-            refuse_another_study(output, labels)
+        if settings.notes is not None:
+            _read_labels(settings, workspace, None)  # so that a fault in them need not wait for the notes
         staged = stage_corpus(settings, workspace)
+        labels = _read_labels(settings, workspace, staged.draft)
+        output = workspace.output("outcome")
         study, flow = _prepare_study(staged, labels, settings, workspace)
         settings = study.settings
         grid = plan_grid(
@@ -104,6 +101,20 @@ def outcome(settings: OutcomeSettings) -> Summary:
         summary = workspace.publish("outcome", settings, staged.counts | facts)
     sweep.log_ending(output.folder)
     return summary
+
+
+def _read_labels(settings: OutcomeSettings, workspace: Workspace, corpus: Corpus | None) -> Labels:
+    assert settings.labels is not None
+    with open_database(workspace.scratch, settings.memory_gb) as database:
+        table = read_examples(database, settings.labels, settings, corpus)
+    is_local = corpus is not None and not corpus.is_utc
+    labels = Labels.of(table, settings, settings.date_format, None if is_local else settings.time_zone)
+    check_methods(labels.outcomes, settings)
+    if corpus:
+        refuse_unused_dates(table, labels.unused, corpus, settings)
+        if not settings.replace_study:
+            refuse_another_study(workspace.output("outcome"), labels)
+    return labels
 
 
 def _prepare_study(

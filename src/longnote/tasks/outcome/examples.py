@@ -13,7 +13,7 @@ import pyarrow as pa
 from longnote.corpus.flow import Flow
 from longnote.corpus.labels import KEYS
 from longnote.corpus.parts import Corpus
-from longnote.corpus.values import in_categories
+from longnote.corpus.values import in_categories, without_point_zero
 from longnote.errors import InputError, list_labels
 from longnote.io.database import Database, column, scalar
 from longnote.io.storage import Location
@@ -90,7 +90,9 @@ def select_examples(
     is_unlabelled = table[list(outcomes)].isna().all(axis=1) & bool(outcomes)
     keys = keys.append_column("is_unlabelled", pa.array(is_unlabelled))
     database.from_arrow(keys.append_column("example", pa.array(np.arange(len(table))))).create("examples")
-    database.from_arrow(corpus.scan()).filter(usable).create("notes")
+    # Release 0.1 stored the encounter 9001.0 as written.
+    columns = f"* REPLACE ({without_point_zero('encounter_id')} AS encounter_id)"
+    database.from_arrow(corpus.scan()).filter(usable).project(columns).create("notes")
     if categories and not scalar(database, "SELECT count(*) FROM notes"):
         raise InputError(
             f"The model reads notes of the category {list_labels(categories)}, and these have "
@@ -182,16 +184,19 @@ def _why_none(database: Database, table: pd.DataFrame, rules_applied: int) -> st
         undated = scalar(database, "SELECT count(*) FROM notes WHERE available_time IS NULL")
         return (
             f"No note is known to be available by its row's prediction_time; {undated:,} notes have no time. "
-            "Check the times, name their column with --charttime-column, or remove prediction_time."
+            "Check the times, name their column with --charttime-column, or give --prediction-time-column none."
         )
     key = KEYS.names[rules_applied - 1]
     own = table[key].dropna().unique()[:3]
     theirs = column(
         database, f"SELECT DISTINCT {key} FROM notes WHERE {key} IS NOT NULL ORDER BY ALL LIMIT 3"
     )
+    advice = "Ids must be written alike: 007 is not 7."
+    if not theirs:
+        advice = "Name the notes' column with --encounter-id-column, or give --encounter-id-column none."
     return (
         f"No row matches a note by its {key}. The rows have ids such as {list_labels(own)}, "
-        f"and the notes have {list_labels(theirs) or 'none'}. Ids must be written alike: 007 is not 7."
+        f"and the notes have {list_labels(theirs) or 'none'}. {advice}"
     )
 
 

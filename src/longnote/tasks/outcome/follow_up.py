@@ -71,8 +71,10 @@ def read_events(values: pd.Series, event_values: tuple[str, ...]) -> pd.Series:
     return events
 
 
-def read_times(values: pd.Series, starts: pd.Series, date_formats: tuple[str, ...]) -> pd.Series:
-    """Durations as they are, and dates as days after the `starts`."""
+def read_times(
+    values: pd.Series, starts: pd.Series, date_formats: tuple[str, ...], zone: str | None
+) -> pd.Series:
+    """Durations as they are, and dates as days after the `starts`, which are in UTC if there is a `zone`."""
     refuse_placeholders(values)
     values = without_unit(values, "hour|day|week|month|year")
     if is_mostly_numbers(without_bounds(values)) and not _are_compact_dates(values):
@@ -80,13 +82,15 @@ def read_times(values: pd.Series, starts: pd.Series, date_formats: tuple[str, ..
         times = checked_numbers(with_decimal_points(values, mark_if_unclear=","))
         refuse_codes(values, times, known=[0])
         return times
-    dates = as_times(values, date_formats)
+    dates = as_times(values, date_formats, zone)
     advice = "Write durations as numbers of one unit. For other dates, give --date-format."
     refuse_strays(values, dates, "a number or a date", advice)
     if starts.isna().any():
         raise InputError(
             f"'{values.name}' holds dates, so the labels need a prediction_time to count the days from."
         )
+    if zone:  # a day counts from local midnight, and has no extra hour in autumn
+        starts = starts.dt.tz_localize("UTC").dt.tz_convert(zone).dt.tz_localize(None)
     return (dates - starts) / pd.Timedelta(days=1)
 
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import pandas as pd
 
-from longnote.corpus.labels import KEYS, read_examples
+from longnote.corpus.labels import KEYS, read_examples, refuse_unused_dates
 from longnote.corpus.names import find
 from longnote.corpus.parts import Corpus
 from longnote.errors import InputError, list_labels
@@ -51,15 +51,24 @@ class Labels:
         return {outcome.name: outcome.kind for outcome in self.outcomes}
 
     @classmethod
-    def of(cls, table: pd.DataFrame, settings: LabelSettings, date_formats: tuple[str, ...] = ()) -> Self:
-        """Choose the columns, parse the labels and merge repeated rows. Conflicting labels are refused."""
+    def of(
+        cls,
+        table: pd.DataFrame,
+        settings: LabelSettings,
+        date_formats: tuple[str, ...] = (),
+        zone: str | None = None,
+    ) -> Self:
+        """Choose the columns, parse the labels and merge repeated rows. Conflicting labels are refused.
+
+        `zone` is that of the dates, if the prediction times have been moved from it to UTC.
+        """
         columns = choose_columns(table, settings)
         table = table.copy()
         for name in columns.covariates:
             table[name] = read_covariate(table[name])
         outcomes = []
         if columns.event and columns.time:
-            events, times = _follow_up(table, columns, settings, date_formats)
+            events, times = _follow_up(table, columns, settings, date_formats, zone)
             table[columns.event] = events
             table[columns.time] = times
             horizons = sorted(settings.horizon) or [usual_horizon(events, times)]
@@ -81,7 +90,9 @@ def rows_to_score(
         table = pd.DataFrame({"patient_id": list(corpus.patient_ids())})
         table = table.assign(encounter_id=None, prediction_time=pd.NaT)
     else:
-        table = read_examples(database, settings.examples, settings)
+        table = read_examples(database, settings.examples, settings, corpus)
+        unused = [name for name in table.columns[len(KEYS) :] if not find([name], coding.rules)]
+        refuse_unused_dates(table, unused, corpus, settings)
     covariates = {name: find(table, [name]) for name in coding.rules}
     missing = [name for name, found in covariates.items() if found is None]
     if missing:
@@ -153,13 +164,17 @@ def _likely_kind(values: pd.Series) -> str:
 
 
 def _follow_up(
-    table: pd.DataFrame, columns: LabelColumns, settings: LabelSettings, date_formats: tuple[str, ...]
+    table: pd.DataFrame,
+    columns: LabelColumns,
+    settings: LabelSettings,
+    date_formats: tuple[str, ...],
+    zone: str | None,
 ) -> tuple[pd.Series, pd.Series]:
     """The event and its time, both missing where either is."""
     events = read_events(table[columns.event], settings.event_value).rename(columns.event)
     written = table[columns.time]
     if columns.censor_time:
         written = written.mask(events == 0, table[columns.censor_time])
-    times = read_times(written, table["prediction_time"], date_formats).rename(columns.time)
+    times = read_times(written, table["prediction_time"], date_formats, zone).rename(columns.time)
     is_known = known_follow_up(events, times)
     return events.where(is_known), times.where(is_known)

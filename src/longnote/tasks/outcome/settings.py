@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from longnote.corpus.memory import TableInput
-from longnote.corpus.settings import CorpusSettings, HoldoutSettings
+from longnote.corpus.settings import CorpusSettings, ExampleSettings, HoldoutSettings
 from longnote.encoders.catalog import Precision
 from longnote.encoders.settings import WorkerSettings
 from longnote.engine.settings import ClusterSettings, EncodingRunSettings
@@ -97,7 +97,7 @@ class OutcomeStudySettings(LabelSettings, MethodSettings, HoldoutSettings, Prove
         return tuple(dict.fromkeys([*([COVARIATES] if self.covariate else []), *self.method]))
 
 
-class OutcomeSettings(OutcomeStudySettings, EncodingRunSettings):
+class OutcomeSettings(OutcomeStudySettings, ExampleSettings, EncodingRunSettings):
     """Fit and compare models that predict outcomes from notes."""
 
     panel = "The sweep"
@@ -116,7 +116,7 @@ class OutcomeSettings(OutcomeStudySettings, EncodingRunSettings):
     """Report the examples, the splits and the planned trials, and change nothing."""
 
 
-class PredictSettings(ClusterSettings, WorkerSettings, CorpusSettings):
+class PredictSettings(ClusterSettings, WorkerSettings, ExampleSettings, CorpusSettings):
     """Score patients with a saved outcome model."""
 
     panel = "Encoding"

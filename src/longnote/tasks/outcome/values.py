@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import pandas as pd
 import pyarrow as pa
 
-from longnote.corpus.values import define_macros
+from longnote.corpus.times import define_clock, define_time_macros, infer_day_order
 from longnote.errors import InputError, is_label
 from longnote.io.database import open_database
 from longnote.io.storage import memory_folder
@@ -33,12 +33,17 @@ def as_categories(values: pd.Series) -> pd.Series:
     return values.astype("string").str.normalize("NFKC").str.casefold()
 
 
-def as_times(values: pd.Series, date_formats: tuple[str, ...]) -> pd.Series:
-    """The values as times, read as the notes' times are, and NaT for anything else."""
+def as_times(values: pd.Series, date_formats: tuple[str, ...], zone: str | None) -> pd.Series:
+    """The values as local times, read as the notes' times are, and NaT for anything else."""
     with memory_folder() as folder, open_database(folder) as database:
-        define_macros(database, date_formats)
-        written = database.from_arrow(pa.table({"written": pa.array(values, pa.string())}))
-        times = written.project("moment(written) AS time").to_arrow_table()["time"]
+        database.from_arrow(pa.table({"written": pa.array(values, pa.string())})).create("times")
+        define_time_macros(database, date_formats)
+        if not date_formats:
+            infer_day_order(database, "FROM times WHERE moment(written) IS NULL")
+        define_clock(database, is_utc=False, zone=zone)
+        times = database.sql("SELECT on_clock(written) AS time FROM times ORDER BY rowid").to_arrow_table()[
+            "time"
+        ]
     return times.to_pandas().set_axis(values.index)
 
 

@@ -6,9 +6,9 @@ import textwrap
 import pandas as pd
 import pyarrow as pa
 
-from longnote.corpus.names import find
+from longnote.corpus.columns import Schema
 from longnote.corpus.settings import SourceSettings
-from longnote.corpus.small_tables import read_small_tables
+from longnote.corpus.tables import read_table
 from longnote.errors import InputError, list_labels
 from longnote.io.database import open_database
 from longnote.io.outputs import Summary
@@ -20,7 +20,7 @@ from longnote.tasks.search.settings import QuerySettings, SearchSettings
 
 log = logging.getLogger(__name__)
 
-_COLUMNS = {"query_id": ["query_id", "id"], "text": ["text", "query", "query_text"]}
+_QUERIES = Schema("given_queries", fields=("query_id", "query"), required=("query_id", "query"))
 
 
 def search(settings: SearchSettings) -> Summary:
@@ -64,25 +64,19 @@ def search(settings: SearchSettings) -> Summary:
 def _read_queries(settings: SearchSettings, workspace: Workspace) -> pd.Series:
     """Each query's text, by its id."""
     assert settings.queries is not None
-    tables = []
     with open_database(workspace.scratch) as database:
-        reading = SourceSettings.load(encoding=settings.encoding)
-        for path, rows in read_small_tables(database, settings.queries, reading, _COLUMNS["query_id"]):
-            found = {find(rows.columns, names): name for name, names in _COLUMNS.items()}
-            if None in found:
-                raise InputError(f"{path} needs the columns query_id and text. Its first row must name them.")
-            rows = rows[list(found)].rename(columns=found).dropna(how="all")
-            if (
-                is_blank := rows["query_id"].isna()
-                | ~rows["text"].fillna("").map(lambda text: any(map(str.isalnum, text))).astype(bool)
-            ).any():
-                raise InputError(
-                    f"In {path}, row {is_blank.idxmax() + 1}, the query has no id or no word. Correct it."
-                )
-            tables.append(rows)
-    if not sum(map(len, tables)):
+        table = read_table(
+            database, settings.queries, _QUERIES, SourceSettings.load(encoding=settings.encoding)
+        )
+        database.execute("DELETE FROM given_queries WHERE query_id IS NULL AND query IS NULL")
+        table.refuse("query_id", "query_id IS NULL", "is no id. Give each query one")
+        table.refuse(
+            "query", r"NOT regexp_matches(coalesce(query, ''), '[\pL\pN]')", "has no word. Correct it"
+        )
+        rows = table.to_pandas()
+    if rows.empty:
         raise InputError(f"{settings.queries} holds no query. Give it a row for each.")
-    queries = pd.concat(tables).drop_duplicates().set_index("query_id")["text"]
+    queries = rows.drop_duplicates().set_index("query_id")["query"]
     if len(repeated := queries.index[queries.index.duplicated()]):
         raise InputError(f"Different queries have the id {list_labels(repeated[:1])}. Give each its own.")
     return queries

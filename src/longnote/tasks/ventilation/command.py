@@ -50,8 +50,6 @@ def _write_cohort(database: Database, tables: Path, settings: CohortSettings, fo
     find_episodes(database)
     flow = select_stays(database, settings)
     load_rows(database, [paths["noteevents"]], SourceSettings())
-    # As in the other tables: pandas writes 123.0 once a column has a gap, and NOTEEVENTS' HADM_ID has many.
-    database.execute("UPDATE raw SET encounter_id = encounter_id[:-3] WHERE encounter_id LIKE '%.0'")
     select_notes(flow, settings)
 
     write_query(database, "FROM episodes", folder / "episodes.parquet")

@@ -1,0 +1,214 @@
+"""What all of a user's tables share: their columns' names, their missing values, their ids and their times."""
+
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import longnote
+from longnote.corpus.labels import read_examples, refuse_unused_dates
+from longnote.corpus.parts import Corpus
+from longnote.corpus.settings import ExampleSettings
+from longnote.io.database import open_database
+from longnote.io.storage import Location
+from longnote.matcher.decisions import read_decisions
+from longnote.matcher.registration.table import read_patients
+from longnote.tasks.outcome.examples import select_examples
+from tests.support.files import write
+
+
+@pytest.fixture
+def csv(tmp_path):
+    return lambda content, name="n.csv": write(tmp_path / "in", {name: content}) / name
+
+
+@pytest.fixture
+def database(tmp_path):
+    with open_database(Location.parse(tmp_path)) as database:
+        yield database
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    return Corpus(Location.parse(tmp_path / "out/corpus"))
+
+
+@pytest.fixture
+def examples(csv, database, corpus):
+    def read(labels, **options):
+        where = csv(labels, "labels.csv") if isinstance(labels, str) else labels
+        settings = ExampleSettings.load(notes=where, **options)
+        table = read_examples(database, settings.notes, settings, corpus if corpus.buckets else None)
+        if corpus.buckets:
+            refuse_unused_dates(table, table.columns[3:], corpus, settings)
+        return table
+
+    return read
+
+
+def available(notes):
+    return {note["text"]: note["available_time"] for note in notes.values()}
+
+
+def test_a_word_for_nothing_is_missing_in_every_field_of_the_notes(csv, ingest, skipped):
+    notes = ingest(
+        csv(
+            "note_id,patient_id,hadm_id,charttime,iserror,category,text\n"
+            "1,Nat,NA,None,NULL,\\N,NA\n2,p,1,,,a,NULL\n3,NULL,1,,,a,b\n4,None,1,,,a,b\n5,?,1,,,a,b\n"
+        ),
+        null="?",
+    )
+    fields = ("patient_id", "encounter_id", "charttime", "is_error", "category", "text")
+    assert [[note[name] for name in fields] for note in notes.values()] == [
+        ["Nat", None, None, False, None, "NA"]
+    ]
+    assert skipped() == {"2": "no text"} | dict.fromkeys("345", "no patient id")
+
+
+def test_the_other_tables_know_the_same_names_and_missing_words(csv, database, examples):
+    labels = examples("PAT_ID,Visit ID,smoking\n7.0,9001.0,none\n8,9002,None\n9,9003,N/A\n").fillna("?")
+    assert labels.drop(columns="prediction_time").values.tolist() == [
+        ["7", "9001", "none"],
+        ["8", "9002", "None"],
+        ["9", "9003", "?"],
+    ]
+    settings = ExampleSettings()
+    patients = read_patients(
+        database, str(csv("MRN,Last Name,DOB\n7.0,NA,25/03/1950\n8,NULL,NA\n")), settings
+    )
+    assert patients[["patient_id", "mrn", "family"]].fillna("?").values.tolist() == [
+        ["7", "7", "NA"],
+        ["8", "8", "?"],
+    ]
+    assert patients["birth_date"].dropna().tolist() == [pd.Timestamp("1950-03-25")]
+    decisions = read_decisions(
+        database, str(csv("ROW_ID,SUBJECT_ID,Decision\n1.0,7,Dismiss\n2,7,NA\n")), settings
+    )
+    assert decisions[["note_id", "patient_id", "decision"]].values.tolist() == [["1", "7", "dismissed"]]
+
+
+@pytest.mark.parametrize(
+    "ids", [np.array([2**53, 2**53 + 1], float), np.float32([2**24, 1]), [f"{2**53}.0", "1"]]
+)
+def test_ids_too_large_for_a_float_are_refused(ingest, ids):
+    with pytest.raises(longnote.InputError, match="has rounded"):
+        ingest(pd.DataFrame({"patient_id": ids, "text": "a"}))
+
+
+@pytest.mark.parametrize(
+    ("dates", "second"),
+    [
+        ("03/25/2021|01/02/2021", datetime(2021, 1, 2, 23, 59, 59)),
+        ("25.03.2021|01.02.2021 14:30", datetime(2021, 2, 1, 14, 30)),
+        ("2021-03-25|2/2/2021 2:30 PM", datetime(2021, 2, 2, 14, 30)),
+        ("44280|44280.6041666667", datetime(2021, 3, 25, 14, 30)),
+        ("03/04/2021|01/02/2021", None),
+        ("03/25/2021|25/03/2021", None),
+        ("25/03/2021|unknown", None),
+    ],
+)
+def test_a_column_of_dates_is_read_if_one_order_fits_and_else_refused(csv, ingest, dates, second):
+    notes = csv("patient_id,signed_date,text\np,{},a\np,{},b\n".format(*dates.split("|")))
+    if second:
+        assert available(ingest(notes))["b"] == second
+    else:
+        with pytest.raises(longnote.InputError, match=r"'signed_date'.*(--date-format|--null)"):
+            ingest(notes)
+
+
+def test_one_file_settles_the_order_of_day_and_month_for_the_others(csv, ingest):
+    csv("patient_id,date,text\np,01/02/2021,a\n", "1.csv")
+    folder = csv("patient_id,date,text\np,13/02/2021,b\n", "2.csv").parent
+    assert [time.month for time in available(ingest(folder)).values()] == [2, 2]
+
+
+def test_a_date_and_its_hour_may_be_two_columns(csv, ingest):
+    rows = "p,2021-03-25,14:30,2021-03-26 00:00:00,8:00 AM,a\np,2021-03-25,,,,b\n"
+    notes = ingest(csv("patient_id,note_date,note_time,signed_date,signed_time,text\n" + rows))
+    assert available(notes) == {"a": datetime(2021, 3, 26, 8), "b": datetime(2021, 3, 25, 23, 59, 59)}
+    assert {note["charttime"] for note in notes.values()} == {
+        datetime(2021, 3, 25, 14, 30),
+        datetime(2021, 3, 25),
+    }
+
+
+@pytest.mark.parametrize(("other", "first"), [("00:00:00", (23, 59, 59)), ("09:00:00", (0, 0, 0))])
+def test_a_column_whose_every_time_is_midnight_holds_dates(csv, ingest, other, first):
+    rows = f"7,2021-03-25,2021-03-25 00:00:00,a\n7,2021-03-26,2021-03-26 {other},b\n"
+    notes = ingest(csv("person_id,note_date,note_datetime,note_text\n" + rows))
+    assert available(notes)["a"] == datetime(2021, 3, 25, *first)
+
+
+def test_a_correction_replaces_its_note_unless_the_corpus_has_derived_ids(csv, ingest):
+    first = csv("document_id,patient_id,text\nd,p,old\n")
+    ingest(first)
+    corrected = ingest(csv("document_id,patient_id,text\nd,p,new\n", "2.csv"), append=True)
+    assert {key: note["text"] for key, note in corrected.items()} == {"d": "new"}
+    derived = ingest(first, out="derived", note_id_column="none")
+    assert "d" not in derived
+    assert ingest(first, out="derived", append=True) == derived
+    assert list(ingest(first, out="derived", replace=True)) == ["d"]
+
+
+OFFSETS = "patient_id,charttime,text\np,2021-03-25T07:00+10:00,early\np,2021-03-25T17:00+10:00,late\n"
+LOCAL = OFFSETS.replace("+10:00", "")
+
+
+@pytest.mark.parametrize(
+    ("notes", "zone_of_notes", "cut_off"),
+    [
+        (OFFSETS, None, "2021-03-25 08:00"),
+        (LOCAL, None, "2021-03-24 22:00:00Z"),
+        (LOCAL, "Australia/Brisbane", "2021-03-25 08:00"),
+    ],
+)
+def test_a_later_note_passes_no_cut_off_on_another_clock(
+    csv, ingest, examples, database, corpus, tmp_path, notes, zone_of_notes, cut_off
+):
+    ingest(csv(notes), time_zone=zone_of_notes)
+    labels = f"patient_id,prediction_time\np,{cut_off}\n"
+    with pytest.raises(longnote.InputError, match="--time-zone"):
+        examples(labels)
+    table = examples(labels, time_zone="Australia/Brisbane")
+    chosen, _ = select_examples(database, corpus, table, (), Location.parse(tmp_path / "used"))
+    assert list(chosen.documents(clean=False)) == ["early"]
+
+
+def test_notes_on_two_clocks_need_a_zone(csv, ingest):
+    summer = "patient_id,charttime,text\np,2021-07-01 12:00,summer\n"
+    ingest(csv(OFFSETS))
+    for notes, options in [(OFFSETS + summer.partition("\n")[2], {"out": "new"}), (summer, {"append": True})]:
+        with pytest.raises(longnote.InputError, match="--time-zone"):
+            ingest(csv(notes), **options)
+        times = available(ingest(csv(notes), time_zone="Europe/Paris", **options))
+        assert (times["summer"], times["late"]) == (datetime(2021, 7, 1, 10), datetime(2021, 3, 25, 7))
+    with pytest.raises(longnote.InputError, match="America/New_York"):
+        ingest(csv(summer), time_zone="EST")
+
+
+def test_a_bare_date_among_offsets_is_available_only_when_that_day_is_over_everywhere(csv, ingest):
+    notes = csv(OFFSETS + "p,2021-03-25,day\n")
+    last_midnight = datetime(2021, 3, 26, tzinfo=ZoneInfo("Etc/GMT+12")).astimezone(ZoneInfo("UTC"))
+    assert available(ingest(notes))["day"] == last_midnight.replace(tzinfo=None) - timedelta(seconds=1)
+    in_brisbane = ingest(notes, time_zone="Australia/Brisbane")
+    assert available(in_brisbane)["day"] == datetime(2021, 3, 25, 13, 59, 59)
+
+
+@pytest.mark.parametrize("name", ["index_date", "Prediction Date"])
+def test_a_cut_off_is_known_by_its_usual_names(examples, name):
+    assert examples(f"patient_id,{name}\np,03/25/2021\n")["prediction_time"][0] == pd.Timestamp("2021-03-25")
+
+
+def test_labels_whose_cut_off_is_empty_or_unnamed_are_refused(csv, ingest, examples):
+    ingest(csv(LOCAL))
+    empty = pd.DataFrame({"patient_id": ["p"], "prediction_time": pd.NaT})
+    unnamed = "patient_id,surgery,dob,cost\np,25/03/2021,1950-01-01,44280\n"
+    for labels, words in [(empty, "is empty"), (unnamed, "dates in surgery are not used")]:
+        with pytest.raises(longnote.InputError, match=f"{words}.*--prediction-time-column"):
+            examples(labels)
+        assert examples(labels, prediction_time_column="none")["prediction_time"].isna().all()
+    assert examples(unnamed, prediction_time_column="surgery")["prediction_time"][0].day == 25
+    ingest(csv("patient_id,text\np,undated\n"), replace=True)
+    assert len(examples(unnamed)) == 1
