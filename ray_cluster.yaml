@@ -31,7 +31,7 @@ initialization_commands:
   - aws ecr get-login-password --region us-east-1 | docker login --username AWS --password-stdin YOUR_REGISTRY
   # Notes, --out and --store must be at the same path on every node, or in an object store.
   - sudo mkdir -p /mnt/shared
-  - mountpoint -q /mnt/shared || sudo mount -t nfs4 YOUR_FILE_SERVER:/ /mnt/shared
+  - mountpoint -q /mnt/shared || sudo mount -t nfs4 -o lookupcache=positive YOUR_FILE_SERVER:/ /mnt/shared
 
 head_node_type: head
 

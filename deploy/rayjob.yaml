@@ -8,7 +8,7 @@ metadata:
 spec:
   entrypoint: >-
     python /opt/longnote/jobs/embed.py s3://YOUR_BUCKET/notes --out s3://YOUR_BUCKET/run
-    --model s3://YOUR_BUCKET/model --device gpu
+    --model s3://YOUR_BUCKET/model
   shutdownAfterJobFinishes: true
   backoffLimit: 2  # a new attempt resumes from the store
   # KubeRay's default submitter runs the head's image without the head's pull secret. KubeRay adds the command.
@@ -41,6 +41,10 @@ spec:
           containers:
             - name: ray-head
               image: *image
+              env:
+                # Ray does not tell a job which pods it can start. Keep this equal to workerGroupSpecs.
+                - name: LONGNOTE_WORKER_GROUPS
+                  value: "[{cpus: 12, gpus: 1, max_workers: 8}]"
               # AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and, outside AWS, AWS_ENDPOINT_URL.
               envFrom: &keys
                 - secretRef: {name: longnote-object-store}

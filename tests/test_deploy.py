@@ -23,6 +23,7 @@ from ray.autoscaler._private.kuberay.autoscaling_config import _derive_autoscali
 from ray.scripts.scripts import start
 from ray.scripts.symmetric_run import symmetric_run
 
+from longnote.engine.cluster import stated_node_types
 from longnote.tasks.embed.settings import EmbedSettings
 from tests.support.cluster import CHECKOUT
 
@@ -146,12 +147,27 @@ def test_a_cloud_node_is_left_neither_rays_old_image_nor_its_default_role(node):
     assert config["IamInstanceProfile"]["Name"]
 
 
-def test_a_gpu_node_has_a_cpu_for_each_worker_and_one_to_spare():
-    job = read_yaml("deploy/rayjob.yaml")["spec"]
-    kuberay = _derive_autoscaling_config_from_ray_cr(
+def as_the_autoscaler_reads(job):
+    return _derive_autoscaling_config_from_ray_cr(
         {"metadata": {"name": "longnote", "namespace": "default"}, "spec": job["rayClusterSpec"]}
     )
-    for config in (kuberay, read_yaml("ray_cluster.yaml")):
+
+
+def test_the_rayjob_states_the_workers_that_its_autoscaler_can_start(monkeypatch):
+    job = read_yaml("deploy/rayjob.yaml")["spec"]
+    for variable in job["rayClusterSpec"]["headGroupSpec"]["template"]["spec"]["containers"][0]["env"]:
+        monkeypatch.setenv(variable["name"], variable["value"])
+    config = as_the_autoscaler_reads(job)
+    assert stated_node_types([]) == [
+        ({resource: kind["resources"].get(resource, 0) for resource in ("CPU", "GPU")}, kind["max_workers"])
+        for name, kind in config["available_node_types"].items()
+        if name != config["head_node_type"]
+    ]
+
+
+def test_a_gpu_node_has_a_cpu_for_each_worker_and_one_to_spare():
+    job = read_yaml("deploy/rayjob.yaml")["spec"]
+    for config in (as_the_autoscaler_reads(job), read_yaml("ray_cluster.yaml")):
         node = config["available_node_types"]["gpu"]
         assert (node["min_workers"], node["max_workers"], node["resources"]["GPU"]) == (0, 8, 1)
         assert node["resources"]["CPU"] > MOST_WORKERS_PER_GPU

@@ -1,14 +1,13 @@
 from types import SimpleNamespace
 
 import pytest
-from ray.core.generated.autoscaler_pb2 import ClusterConfig
 
 from longnote.encoders.gpu import Card, list_cards, why_no_gpu, workers_a_card_holds
-from longnote.engine import cluster, ray_internals
-from longnote.engine.cluster import node_types_in
-from longnote.engine.hardware import Capacity, Workers
+from longnote.engine.cluster import node_types_in, stated_node_types
+from longnote.engine.hardware import WORKER_GROUPS, Capacity, Workers
 from longnote.engine.settings import ClusterSettings
 from longnote.engine.trainer import WorkerGroup
+from longnote.errors import InputError
 from tests.support.cluster import CHECKOUT
 
 HEAD, GPU_NODE = {"CPU": 4}, {"CPU": 8, "GPU": 2}
@@ -42,14 +41,28 @@ def test_the_cluster_file_tells_how_many_gpus_may_come_and_how_many_cpus_with_ea
     assert Workers.choose(ClusterSettings(), capacity, card_holds=6) == Workers("cuda", 1, 0, 48, 6)
 
 
-def test_under_kuberay_the_autoscalers_own_limits_size_a_sweep_before_any_gpu_is_up(monkeypatch):
-    config = ClusterConfig(node_group_configs=[{"resources": {"CPU": 12, "GPU": 1}, "max_count": 5}])
-    monkeypatch.setattr(ray_internals.state.state, "get_cluster_config", lambda: config)
-    monkeypatch.setattr(cluster, "is_embedded", bool)
-    monkeypatch.setattr(cluster.ray, "nodes", lambda: [{"Alive": True, "Resources": HEAD}])
-    assert WorkerGroup.choose(ClusterSettings(), cluster.cluster_capacity(), 1) == WorkerGroup(
-        1, {"CPU": 1, "GPU": 1}, at_once=5
-    )
+def test_stated_worker_groups_size_a_sweep_before_any_gpu_is_up(monkeypatch):
+    monkeypatch.setenv(WORKER_GROUPS, "[{cpus: 12, gpus: 1, max_workers: 5}]")
+    capacity = Capacity.with_node_types([HEAD], stated_node_types([HEAD]))
+    expected = WorkerGroup(1, {"CPU": 1, "GPU": 1}, at_once=5)
+    assert WorkerGroup.choose(ClusterSettings(), capacity, 1) == expected
+
+
+@pytest.mark.parametrize("stated", ["8", "[{cpus: 12", "[{cpus: 12, gpu: 1, max_workers: 5}]"])
+def test_misspelt_worker_groups_are_refused(monkeypatch, stated):
+    monkeypatch.setenv(WORKER_GROUPS, stated)
+    with pytest.raises(InputError, match=WORKER_GROUPS):
+        stated_node_types([HEAD])
+
+
+def test_a_launcher_that_hides_its_nodes_needs_a_device_only_while_no_gpu_is_up():
+    def device(nodes, **options):
+        return Workers.choose(ClusterSettings(**options), Capacity(nodes, None, may_hide_gpus=True)).device
+
+    with pytest.raises(InputError, match="--device gpu"):
+        device([HEAD])
+    assert (device([HEAD], device="cpu"), device([HEAD], device="gpu")) == ("cpu", "cuda")
+    assert device([HEAD, GPU_NODE]) == "cuda"
 
 
 BERT_BASE = SimpleNamespace(flops_per_token=170e6, vocabulary=30_522, width=768)

@@ -10,34 +10,24 @@ from tests.support.files import assert_same_vectors, letter_notes, read_vectors,
 from tests.support.reference import Reference
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("launcher", ["ray up", "KubeRay"])
+@pytest.mark.parametrize("launcher", [pytest.param("ray up", marks=pytest.mark.slow), "KubeRay"])
 def test_the_pool_grows_from_zero_gpu_workers_under_rays_autoscaler(tiny_model, tmp_path, launcher):
-    """The node types, from the autoscaler or the file of `ray up`, are how GPUs are chosen while there are none."""
+    """Ray does not say which nodes can start. `ray up` leaves its file, and a RayJob has to state them."""
     rows = letter_notes(41, 41)
     (tmp_path / "nodes").mkdir()
-    flags = [
-        "--out",
-        tmp_path / "out",
-        "--model",
-        tiny_model(),
-        "--precision",
-        "fp32",
-        "--wait-seconds",
-        "120",
-    ]
+    command = ["embed", write_csv(tmp_path / "n.csv", rows), "--out", tmp_path / "out"]
+    command += ["--model", tiny_model(), "--precision", "fp32", "--wait-seconds", "120"]
     with local_cluster(1, may_add_gpu_nodes=2) as cluster:
-        home = Path(cluster.environment["HOME"])
         if launcher == "ray up":
+            home = Path(cluster.environment["HOME"])
             config = json.loads((home / "autoscaling.yaml").read_text()) | {"provider": {"type": "local"}}
             (home / "ray_bootstrap_config.yaml").write_text(json.dumps(config))
-        run = cluster.join(
-            tmp_path / "nodes",
-            "embed",
-            write_csv(tmp_path / "n.csv", rows),
-            *flags,
-            module="tests.support.autoscaling",
-        )
+        else:
+            unstated = cluster.join(*command)
+            assert (unstated.returncode, "Give --device gpu" in unstated.stderr) == (2, True), unstated.stderr
+            assert not list(tmp_path.glob("out/store/**/*.parquet"))
+            cluster.environment["LONGNOTE_WORKER_GROUPS"] = "[{cpus: 1, gpus: 1, max_workers: 2}]"
+        run = cluster.join(tmp_path / "nodes", *command, module="tests.support.autoscaling")
     assert run.returncode == 0, run.stderr
     summary = json.loads((tmp_path / "out/embed/summary.json").read_text())
     assert (summary["device"], len(summary["texts_encoded_by_node"])) == ("gpu", 2)

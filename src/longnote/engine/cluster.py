@@ -1,6 +1,7 @@
 """Ask the Ray cluster what it has, wait for it, and run a check on each of its nodes."""
 
 import logging
+import os
 import uuid
 from collections.abc import Callable
 from pathlib import Path
@@ -8,11 +9,12 @@ from typing import Any, TypeVar
 
 import ray
 import yaml
+from pydantic import BaseModel, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from longnote.engine.hardware import Capacity, advice_for, in_words
-from longnote.engine.ray_internals import autoscaler_node_types, cpus_of_machine, is_embedded
+from longnote.engine.hardware import WORKER_GROUPS, Capacity, NodeType, advice_for, in_words
+from longnote.engine.ray_internals import cpus_of_machine, has_launcher, is_embedded
 from longnote.errors import InputError, reason_of
 from longnote.io.storage import Location
 
@@ -20,15 +22,24 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+_ON_THE_HEAD = "node:__internal_head__"  # a resource by which Ray marks it
+
+
+class _WorkerGroup(BaseModel, extra="forbid"):
+    cpus: PositiveInt
+    gpus: NonNegativeInt
+    max_workers: NonNegativeInt
+
 
 def cluster_capacity() -> Capacity:
     """The running nodes, and what an autoscaler may add to them."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     if is_embedded():
         return Capacity(nodes, {})
-    return Capacity.with_node_types(
-        nodes, autoscaler_node_types() or node_types_in(Path.home() / "ray_bootstrap_config.yaml")
-    )
+    types = stated_node_types(nodes) or node_types_in(Path.home() / "ray_bootstrap_config.yaml")
+    if not types:
+        return Capacity(nodes, None, may_hide_gpus=has_launcher())
+    return Capacity.with_node_types(nodes, types)
 
 
 def machine_capacity(cpus: int | None) -> Capacity:
@@ -38,11 +49,22 @@ def machine_capacity(cpus: int | None) -> Capacity:
     return Capacity([{"CPU": cpus or cpus_of_machine(), "GPU": torch.cuda.device_count()}], {})
 
 
-def node_types_in(cluster_file: Path) -> list[tuple[dict[str, float], int]]:
-    """Each node type's resources and most nodes, from the file that `ray up` leaves on the head.
+def stated_node_types(nodes: list[dict[str, float]]) -> list[NodeType]:
+    """The head, and the worker groups that the launcher states, since Ray's autoscaler reports none."""
+    if not (stated := os.environ.get(WORKER_GROUPS)):
+        return []
+    try:
+        groups = TypeAdapter(list[_WorkerGroup]).validate_python(yaml.safe_load(stated))
+    except (ValidationError, yaml.YAMLError):
+        raise InputError(
+            f"{WORKER_GROUPS} must be a list such as [{{cpus: 12, gpus: 1, max_workers: 8}}]."
+        ) from None
+    head = [(node, 1) for node in nodes if _ON_THE_HEAD in node]
+    return head + [({"CPU": group.cpus, "GPU": group.gpus}, group.max_workers) for group in groups]
 
-    Ray's first autoscaler does not report them.
-    """
+
+def node_types_in(cluster_file: Path) -> list[NodeType]:
+    """The node types in the file that `ray up` leaves on the head."""
     config = yaml.safe_load(cluster_file.read_bytes()) if cluster_file.exists() else {}
     return [
         (kind.get("resources", {}), kind.get("max_workers", 0) + (name == config.get("head_node_type")))

@@ -11,6 +11,10 @@ from longnote.errors import InputError
 # One thread a worker is fastest, but each worker holds a copy of the model.
 _WORKERS_PER_NODE, _MOST_THREADS = 8, 4
 
+WORKER_GROUPS = "LONGNOTE_WORKER_GROUPS"
+
+NodeType = tuple[dict[str, float], int]  # its resources, and the most nodes of it
+
 
 @dataclass(frozen=True)
 class Capacity:
@@ -19,12 +23,11 @@ class Capacity:
     nodes: list[dict[str, float]]
     autoscaled: dict[str, float] | None  # None if unknown
     node_types: Sequence[dict[str, float]] = ()  # those that an autoscaler may add
+    may_hide_gpus: bool = False  # a launcher may add nodes, and does not say which
 
     @classmethod
-    def with_node_types(
-        cls, nodes: list[dict[str, float]], types: Sequence[tuple[dict[str, float], int]]
-    ) -> Self:
-        """From each type's resources and the most nodes of it. Without any, the limits are unknown."""
+    def with_node_types(cls, nodes: list[dict[str, float]], types: Sequence[NodeType]) -> Self:
+        """If the types name no resources, the limits are unknown."""
         limits: Counter[str] = Counter()
         for resources, count in types:
             limits.update({name: count * amount for name, amount in resources.items()})
@@ -99,7 +102,15 @@ class Workers:
 
 
 def uses_gpus(settings: ClusterSettings, capacity: Capacity) -> bool:
-    return settings.device == "gpu" or (settings.device == "auto" and capacity.at_most("GPU") > 0)
+    """Settle --device. A guess of CPUs would rent GPU nodes for their CPUs, and fix the store at fp32."""
+    if settings.device != "auto":
+        return settings.device == "gpu"
+    if capacity.may_hide_gpus and not capacity.now("GPU"):
+        raise InputError(
+            "No GPU is running, and the cluster does not say whether it can start one. Give --device gpu or "
+            f"--device cpu, or state its nodes in {WORKER_GROUPS}, as deploy/rayjob.yaml does."
+        )
+    return capacity.at_most("GPU") > 0
 
 
 def in_words(resources: dict[str, float]) -> str:

@@ -9,12 +9,11 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import ray
-from ray._private import auto_init_hook, ray_constants, state, utils, worker
+from ray._private import auto_init_hook, ray_constants, utils, worker
 from ray._private.node import psutil  # Ray brings its own psutil
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 _SECONDS_TO_DIE = 5
-_UNLIMITED = 1000  # nodes, for a type that has no limit
 
 # Set while longnote will itself disconnect, which ends all its actors. Asking Ray to end them first could
 # hang, since a scheduler's SIGTERM reaches Ray's own processes too.
@@ -31,13 +30,9 @@ def is_embedded() -> bool:
     return worker.global_worker.node.is_head()
 
 
-def autoscaler_node_types() -> list[tuple[dict[str, float], int]]:
-    """Each node type's resources and most nodes, as the autoscaler reports them, also under KubeRay."""
-    config = state.state.get_cluster_config()
-    groups = config.node_group_configs if config else []
-    return [
-        (dict(group.resources), group.max_count if group.max_count >= 0 else _UNLIMITED) for group in groups
-    ]
+def has_launcher() -> bool:
+    """Whether a launcher that can add nodes, such as KubeRay, made this cluster. A bare `ray start` sets no id."""
+    return any(node.instance_id for node in worker.global_worker.gcs_client.get_all_node_info().values())
 
 
 @contextmanager

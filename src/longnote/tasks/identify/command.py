@@ -49,8 +49,9 @@ def identify(settings: IdentifySettings) -> Summary:
             left = unfinished_cells(Sweep(study.predictions_file, workspace.scratch), grid)
             return {"dry_run": True, **_plan(study, flow, grid), "trials_left": _count(left)}
         with Runtime(settings.cpus) as runtime:
-            device = encoding_workers(settings, runtime.capacity()).device
-            study = replace(study, precision=study_precision(settings, workspace, device))
+            if study.recipes:
+                device = encoding_workers(settings, runtime.capacity()).device
+                study = replace(study, precision=study_precision(settings, workspace, device))
             sweep = Sweep(study.predictions_file, workspace.new_scratch(), runtime)
             maker = VectorMaker(study, workspace, runtime)
             left = unfinished_cells(sweep, grid)
