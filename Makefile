@@ -16,6 +16,7 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 15
+	$(MAKE) test-xgboost-ray
 
 test-fast: install
 	$(BIN)/pytest --numprocesses 2 -m 'not cluster and not download and not slow and not xgboost_ray'

@@ -101,7 +101,6 @@ def test_small_work_lets_no_note_text_out(notes, tiny_model, tmp_path, capfd, ca
     assert set() < holding_marker(out) <= {path for pattern in MAY_HOLD_TEXT for path in out.glob(pattern)}
 
 
-@pytest.mark.slow
 def test_no_command_lets_note_text_out(shared_ray, notes, tiny_model, tmp_path, capfd, caplog, monkeypatch):
     caplog.set_level(logging.DEBUG, "longnote")
     out, said, ran = tmp_path / "out", [], set()

@@ -2,31 +2,25 @@
 
 import subprocess
 import sys
+from threading import Timer
 
 import pytest
 
 import longnote
 from longnote.engine.encoding import placement
-from longnote.engine.on_demand import Runtime
 from tests.support.actors import encode_with
 from tests.support.files import assert_same_vectors, letter_notes, read_vectors, write_csv
 from tests.support.reference import Reference
+from tests.support.without_ray import RayStarted, without_ray
 
 ROWS = letter_notes(5, 2)
 
 
-class Started(BaseException):
-    pass
-
-
 @pytest.fixture
-def embed(tiny_model, tmp_path, monkeypatch):
-    def start(self):
-        raise Started
-
-    monkeypatch.setattr(Runtime, "start", start)
+def embed(tiny_model, tmp_path):
     notes = write_csv(tmp_path / "n.csv", ROWS)
-    return lambda **options: longnote.embed(notes, out=tmp_path / "out", model=tiny_model(), **options)
+    with without_ray():
+        yield lambda **options: longnote.embed(notes, out=tmp_path / "out", model=tiny_model(), **options)
 
 
 def test_a_few_notes_need_no_ray_and_a_rerun_neither_ray_nor_torch(embed, tiny_model, tmp_path):
@@ -42,30 +36,33 @@ def test_a_few_notes_need_no_ray_and_a_rerun_neither_ray_nor_torch(embed, tiny_m
 
 
 def test_ray_starts_for_asked_workers_after_a_kill_and_for_work_that_repays_it(embed, tmp_path, monkeypatch):
-    with pytest.raises(Started):
+    with pytest.raises(RayStarted):
         embed(workers=1)
-    with pytest.raises(Started):  # the last run ended without a word, as if a note had crashed it
+    with pytest.raises(RayStarted):  # the last run ended without a word, as if a note had crashed it
         embed()
     (tmp_path / "out/.runs/embed.json").unlink()
     monkeypatch.setattr(placement, "SECONDS_TO_START", 1e-5)
-    with pytest.raises(Started):
+    with pytest.raises(RayStarted):
         embed()
 
 
 def test_a_long_shortage_of_nodes_does_not_end_the_run(shared_ray, tiny_model, tmp_path, monkeypatch):
+    """Ray Data ends a run that stalls for half an hour. Here its limit is one second, and the shortage is three."""
     import ray.data
+    from ray.util.placement_group import placement_group, remove_placement_group
 
-    limits = []
-    monkeypatch.setattr(
-        ray.data.Dataset,
-        "iter_rows",
-        lambda dataset: (
-            limits.append(dataset.context.execution_no_progress_timeout_s) or [{"refusal": "seen"}]
-        ),
-    )
-    with pytest.raises(longnote.InputError, match="seen"):
-        longnote.embed(write_csv(tmp_path / "n.csv", ROWS), out=tmp_path, model=tiny_model())
-    assert limits == [-1]
+    iter_rows = ray.data.Dataset.iter_rows
+
+    def once_every_cpu_is_taken(dataset):
+        others = placement_group([{"CPU": ray.cluster_resources()["CPU"]}])
+        assert others.wait(120)
+        Timer(3, remove_placement_group, [others]).start()
+        return iter_rows(dataset)
+
+    monkeypatch.setattr(ray.data.DataContext.get_current(), "execution_no_progress_timeout_s", 1)
+    monkeypatch.setattr(ray.data.Dataset, "iter_rows", once_every_cpu_is_taken)
+    longnote.embed(write_csv(tmp_path / "n.csv", ROWS), out=tmp_path, model=tiny_model(), workers=1)
+    assert len(read_vectors(tmp_path)) == len(ROWS)
 
 
 @pytest.mark.slow

@@ -19,6 +19,8 @@ from tests.support.studies import themed_notes
 
 pytestmark = pytest.mark.cluster
 
+SWEEP_FOR_TUNE = "--encoder tfidf --pooling avg --classifier dt --seeds 51"  # too many trials for the driver
+
 
 def own_environment(mark):
     environment = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
@@ -28,6 +30,10 @@ def own_environment(mark):
 def name_of(process):
     with suppress(psutil.Error):
         yield process.name()
+
+
+def names_marked(mark):
+    return {name for process in processes_marked(mark) for name in name_of(process)}
 
 
 def addresses_of(processes):
@@ -40,7 +46,6 @@ def addresses_of(processes):
     return addresses
 
 
-@pytest.mark.slow
 def test_a_killed_run_resumes_and_ray_stays_on_loopback_and_ends_with_the_command(tiny_model, tmp_path):
     rows = [row | {"text": row["text"] + f" {i} x" * 300} for i, row in enumerate(letter_notes(60, 30))]
     out, mark = tmp_path / "out", uuid.uuid4().hex
@@ -52,7 +57,7 @@ def test_a_killed_run_resumes_and_ray_stays_on_loopback_and_ends_with_the_comman
         wait_until(lambda: any(out.glob("store/notes/*/*.parquet")) or driver.poll() is not None)
         driver.send_signal(signal.SIGSTOP)
         running = processes_marked(mark)
-        names = {name for process in running for name in name_of(process)}
+        names = names_marked(mark)
         addresses = addresses_of(running)
         [head] = [process.environ() for process in running if "gcs_server" in name_of(process)]
         # Otherwise it asks the cloud.
@@ -80,28 +85,18 @@ def test_a_killed_run_resumes_and_ray_stays_on_loopback_and_ends_with_the_comman
 @pytest.mark.slow
 def test_finished_trials_survive_a_kill(shared_ray, tmp_path):
     out, notes = tmp_path / "out", write_csv(tmp_path / "n.csv", themed_notes(60))
-    command = [
-        sys.executable,
-        "-m",
-        "longnote",
-        "identify",
-        notes,
-        "--out",
-        out,
-        "--cpus",
-        "1",
-        "--seeds",
-        "8",
-    ]
-    command += ["--encoder", "tfidf", "--pooling", "avg", "--classifier", "rf"]
+    command = [sys.executable, "-m", "longnote", "identify", notes, "--out", out, "--cpus", "1"]
+    command += SWEEP_FOR_TUNE.split()
     with subprocess.Popen(command, env=own_environment(mark := uuid.uuid4().hex)) as driver:
         wait_until(lambda: any(out.glob("cache/identify/trials/[!.]*")) or driver.poll() is not None)
+        names = names_marked(mark)
         driver.kill()
+    assert "raylet" in names
     wait_until(lambda: not processes_marked(mark))
     finished = {path: path.stat().st_mtime_ns for path in out.glob("cache/identify/trials/[!.]*")}
-    assert 0 < len(finished) < 16
-    summary = longnote.identify(notes, out=out, seeds=8, encoder="tfidf", pooling="avg", classifier="rf")
-    assert (summary["trials_run"], summary["trials_failed"]) == (16 - len(finished), 0)
+    assert 0 < len(finished) < 102
+    summary = longnote.identify(notes, out=out, seeds=51, encoder="tfidf", pooling="avg", classifier="dt")
+    assert (summary["trials_run"], summary["trials_failed"]) == (102 - len(finished), 0)
     assert {path: path.stat().st_mtime_ns for path in finished} == finished
 
 
@@ -141,10 +136,7 @@ def test_a_signal_stops_ray_data_tune_and_train(name, number, send, tiny_model, 
     out, mark = tmp_path / "out", uuid.uuid4().hex
     options, sign_of_work = {
         "embed": (f"--model {tiny_model()} --workers 1 --window 64 --stride 16", "store/notes/*/*.parquet"),
-        "identify": (
-            "--encoder tfidf --pooling avg --classifier rf --seeds 30",
-            "cache/identify/trials/[!.]*",
-        ),
+        "identify": (SWEEP_FOR_TUNE, "cache/identify/trials/[!.]*"),
         "pretrain": (
             f"--model {tiny_model()} --length 16 --steps 100000 --checkpoint-steps 2",
             "**/checkpoints/checkpoint_*",
@@ -157,6 +149,7 @@ def test_a_signal_stops_ray_data_tune_and_train(name, number, send, tiny_model, 
     ) as driver:
         try:
             wait_until(lambda: any(out.glob(sign_of_work)) or driver.poll() is not None)
+            assert "raylet" in names_marked(mark)
             send(driver.pid, number)
             said = driver.communicate(timeout=60)[1]
         finally:

@@ -43,7 +43,8 @@ def test_tune_gives_the_results_that_this_process_gives(shared_ray, tiny_model, 
 
     with without_ray():
         run_studies(tmp_path / "here")
-    run_studies(tmp_path / "tune")
+    with patch.object(sweep, "run_in_process", side_effect=AssertionError("These belong on Tune.")):
+        run_studies(tmp_path / "tune")
 
     for name in ("identify/identify/predictions.parquet", "outcome/outcome/predictions.parquet"):
         here, tune = (pd.read_parquet(tmp_path / place / name) for place in ("here", "tune"))

@@ -43,7 +43,7 @@ def run_slice(folder, model, *encoders):
 
 
 @pytest.fixture(scope="module")
-def slice_of_table_2(shared_ray, tiny_model, tmp_path_factory):
+def slice_of_table_2(tiny_model, tmp_path_factory):
     return run_slice(tmp_path_factory.mktemp("table2"), tiny_model(), "bert_te_sliding")
 
 
@@ -70,9 +70,7 @@ def themed(tmp_path):
 @pytest.mark.parametrize(
     ("name", "trials"), [("study", 6 * 2), pytest.param("han_study", 2 * 6 * 2, marks=pytest.mark.slow)]
 )
-def test_the_metrics_are_those_of_the_predictions_and_all_systems_share_the_pairs(
-    shared_ray, request, name, trials
-):
+def test_the_metrics_are_those_of_the_predictions_and_all_systems_share_the_pairs(request, name, trials):
     out, _ = request.getfixturevalue(name)
     found, predictions = table(out, "metrics"), pd.read_parquet(out / "identify/predictions.parquet")
     assert list(found.columns[:11]) == [*KEYS, "accuracy", "precision", "recall", "f1", "auc"]
@@ -191,8 +189,7 @@ def test_two_workers_train_the_same_model_as_one(han_study):
     assert one[-1] != pytest.approx(one[0], abs=1e-3)
 
 
-@pytest.mark.slow
-def test_a_search_is_won_on_validation_and_a_failed_trial_is_reported(shared_ray, cli, themed, tmp_path):
+def test_a_search_is_won_on_validation_and_a_failed_trial_is_reported(cli, themed, tmp_path):
     search = {"lr": {"C": [1e-3, 1e3]}, "xgboost": {"max_depth": -1}}
     config = tmp_path / "c.yaml"
     config.write_text(json.dumps(LEXICAL | {"classifier": ["lr", "xgboost", "cosine"], "search": search}))

@@ -55,7 +55,7 @@ def test_a_fault_of_a_late_stage_is_found_before_the_first(tables, tmp_path, sec
 
 
 @pytest.mark.slow
-def test_finished_stages_are_kept_until_their_settings_or_tables_change(shared_ray, tables, tmp_path):
+def test_finished_stages_are_kept_until_their_settings_or_tables_change(tables, tmp_path):
     folder = Path(shutil.copytree(tables, tmp_path / "mimic"))
     options = {"out": tmp_path, "outcome": {"method": "tfidf", "seeds": 1, "test_share": 0.3}}
     first = longnote.reproduce("clinical-xlnet", folder, **options)

@@ -9,7 +9,6 @@ from tests.support.cluster import CHECKOUT
 from tests.support.files import letter_notes, read_vectors, write_csv
 
 
-@pytest.mark.slow
 def test_a_submitted_job_uses_both_nodes(two_nodes, tiny_model, tmp_path):
     # Enough work that the node whose worker starts later still gets some.
     rows = [row | {"text": row["text"] + f" {i} x" * 300} for i, row in enumerate(letter_notes(151, 50))]

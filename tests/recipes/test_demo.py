@@ -1,15 +1,12 @@
 import json
 import textwrap
 
-import pytest
-
 import longnote
 from longnote.io.storage import Location
 from longnote.recipes.demo.notes import BANNER, write_noteevents
 from tests.support.files import letter_notes, read_rows, write_csv
 
 
-@pytest.mark.slow
 def test_the_demo_runs_a_real_model_and_prints_code_that_loads_its_results(shared_ray, cli, tmp_path):
     result = cli("demo", "--out", tmp_path, "--patients", "20", "--no-pretrain")
     assert result.code == 0
