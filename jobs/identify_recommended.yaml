@@ -1,6 +1,5 @@
-# What we would run on a new corpus: a lexical baseline, features that can express "the same patient",
-# no shortcut through copied text, and every choice made on validation patients.
-remove_marks: true
+# A wider study than the default one: four encoders with a lexical baseline, five seeds, a tuned logistic
+# regression, and no sentence that occurs in two notes.
 remove_copied: true
 iqr_limit: 1.5
 

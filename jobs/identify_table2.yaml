@@ -7,6 +7,7 @@ require_charttime: true
 drop_duplicates: true
 drop_contained: true
 cohort_category: Physician
+remove_marks: false
 iqr_limit: 1.5
 min_notes: 2
 

@@ -9,6 +9,7 @@ require_encounter: true
 require_charttime: true
 drop_duplicates: true
 drop_contained: true
+remove_marks: false
 iqr_limit: 1.5
 min_notes: 2
 

@@ -7,6 +7,7 @@ from tests.support.cluster import CHECKOUT
 from tests.support.studies import cohort_of
 
 TABLE_2 = yaml.safe_load((CHECKOUT / "jobs/identify_table2.yaml").read_text())
+MARKED = "Seen [**2150-1-1**] today."
 PAPERS_RULES = {name: value for name, value in TABLE_2.items() if name in InclusionSettings.model_fields}
 
 
@@ -60,9 +61,17 @@ def test_cleaning_leaves_no_mark_and_no_shared_sentence(tmp_path):
         note("4", "q", "Rash. Rash. Fever."),
         note("5", "q", "Nausea."),
     ]
-    cohort, flow = cohort_of(rows, tmp_path, remove_marks=True, remove_copied=True)
+    cohort, flow = cohort_of(rows, tmp_path, remove_copied=True)
     assert list(cohort.texts()) == ["Chills.", "Cough.", "Rash.\n\nRash.", "Nausea."]
     assert {step["rule"]: step["notes_removed"] for step in flow}["Nothing left after cleaning"] == 1
+
+
+@pytest.mark.parametrize(("rules", "first"), [({}, "Seen   today."), ({"remove_marks": False}, MARKED)])
+def test_marks_are_removed_unless_they_are_asked_for(tmp_path, rules, first):
+    cohort, _ = cohort_of(
+        [note("1", text=MARKED, hour=1), note("2", text="Well.", hour=2)], tmp_path, **rules
+    )
+    assert list(cohort.texts()) == [first, "Well."]
 
 
 def test_a_smaller_sample_lies_inside_a_larger(tmp_path):
@@ -74,7 +83,7 @@ def test_a_smaller_sample_lies_inside_a_larger(tmp_path):
 @pytest.mark.parametrize(
     ("rules", "cause"),
     [
-        ({"min_notes": 3, "remove_marks": True}, "'Fewer than 3 notes'"),
+        ({"min_notes": 3, "remove_copied": True}, "'Fewer than 3 notes'"),
         ({"cohort_category": "Echo"}, ": Physician"),
     ],
 )

@@ -215,6 +215,12 @@ def test_xgboost_trains_across_workers_with_ray_train(shared_ray, themed, tmp_pa
     assert np.corrcoef(*scores)[0, 1] > 0.9
 
 
+def test_look_alikes_leave_out_the_concatenation_unless_it_is_asked_for(cli, themed, tmp_path):
+    flags = ["--encoder", "tfidf", "--negatives", "look_alike", "--out", tmp_path / "out", "--dry-run"]
+    assert re.search(r"Features\W+interaction\n", cli("identify", themed, *flags).out)
+    assert re.search(r"Features\W+concat\n", cli("identify", themed, *flags, "--features", "concat").out)
+
+
 def test_a_dry_run_of_table_2_plans_its_22_rows(cli, study, tiny_model, tmp_path):
     flags = ["--config", TABLE_2, "--model", tiny_model(), "--out", tmp_path / "new", "--dry-run"]
     printed = cli("identify", study[1]["notes"], *flags).out

@@ -25,6 +25,7 @@ _SWEEP: dict[str, Any] = {
     "pooling": ["avg", "mean_max"],
     "classifier": ["lr", "svm", "cosine"],
     "seeds": 2,
+    "remove_marks": False,  # so that the vectors of `embed` serve
 }
 _PATIENTS_PER_MISFILE = 20
 _OUTCOME: dict[str, Any] = {

@@ -5,8 +5,11 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from longnote.encoders.sentences import split_sentences
-from longnote.io.database import Database
+from longnote.io.database import Database, scalar
 
+CLEANING_RULE = "Nothing left after cleaning"  # in the flow table, if the text was cleaned
+
+_MARK = r"'\[\*\*[^\[\]]*\*\*\]'"
 _SENTENCES = pa.schema([("note_id", pa.string()), ("sentences", pa.list_(pa.string()))])
 
 _KEEP_UNSHARED = """
@@ -24,9 +27,12 @@ SELECT notes.* REPLACE (coalesce(rest, '') AS text) FROM notes LEFT JOIN kept US
 """
 
 
-def remove_marks(database: Database) -> None:
-    """Blank out MIMIC's [** **] de-identification marks."""
-    database.execute(r"UPDATE notes SET text = regexp_replace(text, '\[\*\*[^\[\]]*\*\*\]', ' ', 'g')")
+def remove_marks(database: Database) -> bool:
+    """Blank out MIMIC's [** **] de-identification marks, and return whether there were any."""
+    update = (
+        f"UPDATE notes SET text = regexp_replace(text, {_MARK}, ' ', 'g') WHERE regexp_matches(text, {_MARK})"
+    )
+    return bool(scalar(database, update))
 
 
 def remove_copies(database: Database, language: str) -> None:

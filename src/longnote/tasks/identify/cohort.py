@@ -13,7 +13,7 @@ from longnote.errors import InputError, list_labels
 from longnote.io.database import Database, column, scalar
 from longnote.io.storage import Location
 from longnote.schema import Indices
-from longnote.tasks.identify.cleaning import remove_copies, remove_marks
+from longnote.tasks.identify.cleaning import CLEANING_RULE, remove_copies, remove_marks
 from longnote.tasks.identify.settings import InclusionSettings
 
 _CONTAINED = """note_id IN (
@@ -82,13 +82,12 @@ def select_cohort(
     database.from_arrow(corpus.scan()).create("notes")
     flow = Flow(database, "notes", {"notes": "count(*)", "patients": "count(DISTINCT patient_id)"}, "Corpus")
     _drop_notes(flow, settings)
-    if settings.remove_marks:
-        remove_marks(database)
+    had_marks = settings.remove_marks and remove_marks(database)
     if settings.remove_copied:
         remove_copies(database, language)
-    if settings.remove_marks or settings.remove_copied:
+    if had_marks or settings.remove_copied:
         database.execute("UPDATE notes SET text_hash = sha256(text), text_bytes = strlen(text)")
-        flow.remove("Nothing left after cleaning", r"regexp_full_match(text, '\s*')")
+        flow.remove(CLEANING_RULE, r"regexp_full_match(text, '\s*')")
     _drop_patients(flow, settings)
     if not scalar(database, "SELECT count(*) FROM notes"):
         last = next(step for step in reversed(flow.steps) if step["notes_removed"])

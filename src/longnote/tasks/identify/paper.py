@@ -8,6 +8,7 @@ import pandas as pd
 
 from longnote.encoders.catalog import BERT, CAMEMBERT, ENCODERS, LONGFORMER
 from longnote.encoders.recipe import Recipe
+from longnote.tasks.identify.cleaning import CLEANING_RULE
 from longnote.tasks.identify.settings import HIERARCHIES, HierarchySettings, StudySettings
 
 _TABLE_1 = ["notes", "set", "tokens", "tokens_std", "sentences", "sentences_std", "vocabulary"]
@@ -148,7 +149,7 @@ def departures(
             rules
         ),
         "The text was cleaned of marks or copied sentences. The paper's was not.": (
-            settings.remove_marks or settings.remove_copied
+            any(step["rule"] == CLEANING_RULE for step in flow)
         ),
         "The pairs are not the paper's single random target and random wrong patient.": (
             (settings.draws, settings.target, settings.negatives) != (1, "random", "random")

@@ -1,6 +1,6 @@
 """The study's settings. They import nothing heavy."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
@@ -28,7 +28,7 @@ class InclusionSettings(Settings):
     """Leave out a note that is contained in a longer one of the same patient and chart time."""
     cohort_category: Several[str] = ()
     """Study only notes of this category. Repeatable. Unlike --category, it leaves the corpus whole."""
-    remove_marks: bool = False
+    remove_marks: bool = True
     """Remove MIMIC's [** **] marks, whose shifted dates give a patient away."""
     remove_copied: bool = False
     """Remove every sentence that occurs in more than one note."""
@@ -54,7 +54,7 @@ class PairSettings(Settings):
     target: Literal["random", "latest"] = "random"
     """Which note is held out."""
     negatives: Literal["random", "look_alike"] = "random"
-    """The wrong patient of a pair: any other of the split, or one whose history is most similar."""
+    """The wrong patient of a pair: any other of the split, or the most similar, which leaves out concat by default."""
 
     @model_validator(mode="after")
     def _latest_is_one_note(self) -> Self:
@@ -111,6 +111,12 @@ class StudySettings(HierarchySettings, SearchSettings, PairSettings, InclusionSe
     def poolings_of(self, encoder: str) -> list[str]:
         """Those of the chosen poolings that apply to this encoder."""
         return [pooling for pooling in self.pooling if pooling != "att" or encoder == "han"]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _look_alikes_need_interaction(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """Each history is then in as many right pairs as wrong ones, so no column of `concat` tells them apart."""
+        return {"features": "interaction"} | values if values.get("negatives") == "look_alike" else values
 
     @model_validator(mode="after")
     def _grid_can_run(self) -> Self:
