@@ -297,7 +297,7 @@ def test_a_refusal_loses_nothing(audited, cli, tiny_model, tmp_path):
     before, fitted = snapshot(out / "audit", out / "corpus"), ["--fitted", out / "audit/model"]
     for arguments, message in [
         (
-            ["audit", write_csv(tmp_path / "few.csv", ROWS[:12]), "--model", tiny_model()],
+            ["audit", write_csv(tmp_path / "few.csv", ROWS[:12]), "--replace", "--model", tiny_model()],
             "needs 10 such patients",
         ),
         (["audit", notes, *fitted, "--model", tiny_model(seed=1)], "other weights"),
