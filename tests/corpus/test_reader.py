@@ -68,8 +68,8 @@ def test_a_word_for_nothing_is_missing_in_every_field_of_the_notes(csv, ingest, 
 
 
 def test_the_other_tables_know_the_same_names_and_missing_words(csv, database, examples):
-    labels = examples("PAT_ID,Visit ID,smoking\n7.0,9001.0,none\n8,9002,None\n9,9003,N/A\n").fillna("?")
-    assert labels.drop(columns="prediction_time").values.tolist() == [
+    labels = examples("PAT_ID,Visit ID,smoking\n7.0,9001.0,none\n8,9002,None\n9,9003,N/A\n")
+    assert labels.drop(columns="prediction_time").fillna("?").values.tolist() == [
         ["7", "9001", "none"],
         ["8", "9002", "None"],
         ["9", "9003", "?"],

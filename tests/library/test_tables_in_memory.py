@@ -47,7 +47,7 @@ def test_the_corpus_is_that_of_the_same_csv(tmp_path, table):
 
 
 def test_labels_may_be_a_dataframe(tmp_path):
-    labels = pd.DataFrame({"subject_id": [7.0, 8.0], "died": [True, False], "prediction_time": pd.NaT})
+    labels = pd.DataFrame({"subject_id": [7.0, 8.0], "died": [True, False]})
     settings = SourceSettings.load(notes=labels)
     with open_database(Location.parse(tmp_path)) as database:
         table = read_examples(database, settings.notes, settings)

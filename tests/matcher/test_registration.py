@@ -106,9 +106,9 @@ def test_a_trait_that_nearly_always_conflicts_counts_for_nothing():
     [
         ({"patient_id": ["7"], "sex": ["F"]}, "none of the notes' patients"),
         ({"patient_id": ["ann"], "ward": ["3"]}, "nothing to check notes against"),
-        ({"patient_id": ["ann"], "birth_date": ["03/04/1960"]}, "row 1, the birth_date"),
-        ({"patient_id": ["ann"], "age": ["Secret Name"]}, "row 1, the age is no number"),
-        ({"patient_id": ["ann"], "age": ["\uff16\uff13"]}, "row 1, the age is no number"),
+        ({"patient_id": ["ann"], "birth_date": ["03/04/1960"]}, "row 1, the value of 'birth_date'"),
+        ({"patient_id": ["ann"], "age": ["Secret Name"]}, "row 1, the value of 'age' is no number"),
+        ({"patient_id": ["ann"], "age": ["\uff16\uff13"]}, "row 1, the value of 'age' is no number"),
     ],
 )
 def test_a_table_that_cannot_serve_is_refused(patients, message):

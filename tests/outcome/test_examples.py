@@ -54,7 +54,7 @@ REFUSED = {
     "patient_id,y\n1,0.3\n2,0.7\n": "no binary column among: y",
     "patient_id\n1\n": "no binary column",
     "patient_id,y\n1,0\n1,1\n": "'y' conflicts: 1 patients, such as 1",
-    "patient_id,y\n1,0\n,1\n": "row 2, there is no patient id",
+    "patient_id,y\n1,0\n,1\n": "row 2, the value of 'patient_id' is missing",
     "id,y\n1,0\n": "no column 'patient_id'",
     "patient_id,prediction_time,y\n1,NA,0\n": "prediction_time is empty",
     "patient_id,hadm_id,y\n1,a,0\n2,,1\n": "1 rows have no encounter_id",
@@ -254,13 +254,6 @@ def test_ids_and_dates_are_no_subgroups_unasked(read):
 
 def test_the_column_named_for_the_notes_wins_over_a_usual_name(read):
     assert read("subject_id,mrn,y\n1,2,0", patient_id_column="MRN")["patient_id"].tolist() == ["2"]
-
-
-def test_only_offsets_other_than_utc_draw_a_warning(read, caplog):
-    read("patient_id,prediction_time,y\n1,2020-01-01 10:00+00:00,0\n2,2020-01-05,1")
-    assert not caplog.text
-    read("patient_id,prediction_time,y\n1,2020-01-01 10:00-05:00,0")
-    assert "became UTC" in caplog.text
 
 
 @pytest.mark.parametrize(

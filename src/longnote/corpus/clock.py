@@ -27,8 +27,9 @@ def _clock_without_zone(table: Table, corpus_is_utc: bool | None) -> bool:
     is_local = "NOT has_offset({name}) AND ('{name}' = 'prediction_time' OR NOT is_a_day({name}))"
     local = _first_time(table, is_local) if with_offset or corpus_is_utc else None
     if with_offset and local:
+        others = "others" if local == with_offset else f"some in {local}"
         raise InputError(
-            f"The times in {with_offset} have an offset, and some in {local} have none. {_GIVE_THE_ZONE}"
+            f"Some times in {with_offset} have an offset, and {others} have none. {_GIVE_THE_ZONE}"
         )
     if local:
         raise InputError(

@@ -132,5 +132,5 @@ def read_rows_of_patients(
     table = read_table(database, where, schema, settings)
     if not len(table):
         raise InputError(f"{where} has no rows: it is empty, or a header alone. Export it again.")
-    table.refuse("patient_id", "patient_id IS NULL", "is no patient id. Fill it in, or remove the row")
+    table.refuse("patient_id", "patient_id IS NULL", "is missing. Fill it in, or remove the row")
     return table

@@ -20,30 +20,32 @@ from longnote.io.database import Database, column, identifier, scalar
 
 LONGEST_NOTE_BYTES = 16_000_000
 
-# A FHIR note's chart time may be the start of its stay, so it does not stand in for the time saved.
-_ROWS = """
-CREATE VIEW incoming AS
-SELECT id AS note_id, patient_id, encounter_id, on_clock(raw.charttime) AS charttime,
-    coalesce(day_written(raw.chartdate), day_written(raw.charttime)) AS chartdate,
-    coalesce(latest(storetime), if(resource IS NULL,
-        coalesce(latest(raw.charttime), end_of_day(day_written(raw.chartdate))), NULL)) AS available_time,
-    category, flag(is_error) AS is_error, text, text_hash, strlen(text) AS text_bytes, reason,
-    version_number(raw.version) AS version, resource{kept}
-FROM raw JOIN ids ON raw.rowid = ids.position
-"""
-
 # A derived id depends on the row alone, as it was written, so the same note gets the same id in every export.
-_IDS = """
+# A FHIR note's chart time may be the start of its stay, so it does not stand in for the time saved.
+_IDS_AND_TIMES = """
 CREATE TABLE ids AS
 WITH keyed AS (
-    SELECT rowid AS position, note_id, left(sha256(to_json([
-        patient_id, encounter_id, moment(charttime)::VARCHAR, moment(chartdate)::VARCHAR,
-        coalesce(written_hash, text_hash)
-    ])::VARCHAR), 20) AS key FROM raw
+    SELECT rowid AS position, note_id, on_clock(raw.charttime) AS charttime,
+        coalesce(day_written(raw.chartdate), day_written(raw.charttime)) AS chartdate,
+        coalesce(latest(storetime), if(resource IS NULL,
+            coalesce(latest(raw.charttime), end_of_day(day_written(raw.chartdate))), NULL)) AS available_time,
+        version_number(raw.version) AS version,
+        if(note_id IS NULL, left(sha256(to_json([
+            patient_id, encounter_id, moment(raw.charttime)::VARCHAR, moment(raw.chartdate)::VARCHAR,
+            coalesce(written_hash, text_hash)
+        ])::VARCHAR), 20), note_id) AS key
+    FROM raw
 )
-SELECT position, coalesce(note_id, key || '-' || row_number() OVER (PARTITION BY note_id, key ORDER BY position))
-    AS id
+SELECT * EXCLUDE (note_id, key),
+    coalesce(note_id, key || '-' || row_number() OVER (PARTITION BY note_id, key ORDER BY position)) AS id
 FROM keyed
+"""
+
+_ROWS = """
+CREATE VIEW incoming AS
+SELECT id AS note_id, patient_id, encounter_id, ids.charttime, ids.chartdate, available_time, category,
+    flag(is_error) AS is_error, text, text_hash, strlen(text) AS text_bytes, reason, ids.version, resource{kept}
+FROM raw JOIN ids ON raw.rowid = ids.position
 """
 _DERIVED_ID = r"[0-9a-f]{20}-\d+"
 
@@ -100,7 +102,7 @@ def load_rows(
     if "FHIR" in layouts:
         reconcile_resources(database)
     notices = [*_describe_columns(table), *_make_whole_notes(table, settings)]
-    database.execute(_IDS)
+    database.execute(_IDS_AND_TIMES)
     others = "".join(f", {alias} AS {identifier(name)}" for name, alias in table.aliases.items())
     database.execute(_ROWS.format(kept=others))
     check_ids(database)
