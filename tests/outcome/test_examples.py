@@ -37,7 +37,7 @@ SAVED_AS = {
     "a title and empty rows": ("Labels, March\n\n" + CLEAN.replace("\n7", "\n,,\n\n7"), {}),
     "yes and no": (CLEAN.replace(",1\n", ", Yes\n").replace(",0\n", ",NO\n").replace(",\n", ",NA\n"), {}),
     "floats": (CLEAN.replace(",1\n", ",1.0\n").replace(",0\n", ",0.0\n"), {}),
-    "a time zone": (CLEAN.replace(" 03:00", "T04:00:00+01:00"), {}),
+    "a time zone": (CLEAN.replace(" 03:00", "T04:00:00+01:00"), {"time_zone": "UTC"}),
     "day first": (
         CLEAN.replace("2020-01-02", "02/01/2020").replace("2020-01-13", "13/01/2020"),
         {"date_format": "%d/%m/%Y %H:%M"},
