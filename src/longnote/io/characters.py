@@ -2,6 +2,7 @@
 
 import codecs
 import unicodedata
+from typing import Any
 
 # A database that cuts UTF-16 text at a fixed length can leave half of an emoji, which no UTF-8 can hold.
 REPLACE_SURROGATES = "longnote.replace_surrogates"  # for `errors=` in decoding. Other faults still raise
@@ -21,7 +22,7 @@ def is_blank(text: str) -> bool:
     return all(unicodedata.category(character) in _UNSEEN for character in text)
 
 
-def _replace_surrogate(error: UnicodeError) -> tuple[str, int]:
+def _replace_surrogate(error: Any) -> tuple[str, int]:
     _, end = codecs.lookup_error("surrogatepass")(error)
     return "\ufffd", end
 

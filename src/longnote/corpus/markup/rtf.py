@@ -79,6 +79,12 @@ class _Reader:
         self.is_starred = False
         self._forget_fonts()
 
+    def _forget_fonts(self) -> None:
+        self.code_page = "cp1252"
+        self.default_font: int | None = None
+        self.font_code_pages: dict[int | None, str] = {}
+        self.symbol_fonts: set[int | None] = set()
+
     def read(self, rtf: str) -> None:
         start = 0
         while token := _TOKEN.match(rtf, start):
@@ -180,12 +186,6 @@ class _Reader:
 
     def _change(self, **changes: Any) -> None:
         self.group = self.group._replace(**changes)
-
-    def _forget_fonts(self) -> None:
-        self.code_page = "cp1252"
-        self.default_font: int | None = None
-        self.font_code_pages: dict[int | None, str] = {}
-        self.symbol_fonts: set[int | None] = set()
 
     def _decode(self) -> None:
         if self.undecoded:
