@@ -31,7 +31,8 @@ def test_a_run_that_would_work_exits_with_0_and_leaves_no_file(shared_ray, cli, 
 def test_every_fault_is_listed_with_its_fix_and_the_status_is_2(
     shared_ray, cli, tiny_model, tmp_path, flags, faults
 ):
-    result = cli("doctor", "--model", tiny_model(), "--out", tmp_path, *flags)
+    usual = [] if "--model" in flags else ["--model", tiny_model(), "--out", tmp_path]
+    result = cli("doctor", *usual, *flags)
     found = re.findall(r"(?m)^  fault .*", result.out)
     assert result.code == 2
     assert all(fix in line for fix, line in zip(faults, found, strict=True)), result.out
