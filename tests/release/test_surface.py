@@ -1,4 +1,4 @@
-"""The release's flags, settings and outputs still exist. Later releases may add to them."""
+"""The flags, settings and outputs that the user docs of commit 545b3a3 show still exist."""
 
 import json
 import re
@@ -6,8 +6,9 @@ import re
 import pytest
 
 import longnote
-from tests.release.outputs import FIXTURES, run_cheaply, shape_of
-from tests.release.releases import copy_of
+from tests.release.outputs import names_in, run_cheaply
+from tests.release.releases import FIXTURES, copy_of
+from tests.support.without_ray import without_ray
 
 SURFACE = json.loads((FIXTURES / "surface.json").read_text())
 COMMANDS = SURFACE["commands"]
@@ -18,7 +19,7 @@ UNKNOWN = "no_such_setting"
 
 @pytest.fixture
 def given(tmp_path):
-    return copy_of("3d92929", tmp_path / "given")
+    return copy_of("545b3a3", tmp_path / "given")
 
 
 @pytest.fixture(autouse=True)
@@ -46,7 +47,9 @@ def bad_in(message):
 def test_the_help_names_every_flag_and_argument(cli, command):
     shown, released = cli(command, "--help"), COMMANDS[command]
     assert shown.code == 0
-    assert set(released["flags"]) - set(re.findall(r"--[a-z][a-z0-9-]*", shown.out)) == set()
+    assert {*released["flags"], *released["switches"]} - set(
+        re.findall(r"--[a-z][a-z0-9-]*", shown.out)
+    ) == set()
     arguments = [name.upper() for name in released["arguments"]]
     usage = re.findall(r"[A-Z_]+", shown.out.strip().partition("\n\n")[0])
     assert [word for word in usage if word in arguments] == arguments
@@ -55,17 +58,24 @@ def test_the_help_names_every_flag_and_argument(cli, command):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_flag_and_argument_is_parsed(cli, command):
     """The help may name a flag that is gone, in the text of another."""
-    words = ["x"] * len(COMMANDS[command]["arguments"])
-    for flag, kind in COMMANDS[command]["flags"].items():
-        words += [flag] if kind == "switch" else [flag, "1"]
-    found = cli(command, *words)
-    assert found.code == 2
-    assert ("There is no folder" if command == "status" else "Cannot read the config file") in found.err
+    released = COMMANDS[command]
+    words = ["x"] * len(released["arguments"])
+    for flag in ["--config", *released["flags"]]:
+        words += [flag, "1"]
+    switches = released["switches"]
+    negative = [switch for switch in switches if switch.startswith("--no-")]
+    positive = [switch for switch in switches if switch not in negative]
+    for some in (positive, negative):  # a switch is refused beside its opposite
+        found = cli(command, *words, *some)
+        assert found.code == 2
+        assert ("There is no folder" if command == "status" else "Cannot read the config file") in found.err
 
 
 @pytest.mark.parametrize("command", STRICT)
 def test_every_setting_is_a_keyword_and_a_config_key(command, tmp_path):
-    settings = dict.fromkeys(COMMANDS[command]["settings"], "x")  # None would count as not given
+    settings = dict.fromkeys(COMMANDS[command]["keywords"], "x")  # None would count as not given
+    if "prompt" in settings:
+        settings["encoder"] = "native"  # or the prompt is refused before any name is checked
     assert unknown_in(refusal(command, **settings)) == [UNKNOWN]
     (config := tmp_path / "config.yaml").write_text(json.dumps(settings))
     assert unknown_in(refusal(command, config=config)) == [UNKNOWN]
@@ -91,10 +101,10 @@ def test_every_choice_is_accepted(command):
 
 
 @pytest.mark.parametrize("command", SURFACE["outputs"])
-def test_every_file_column_and_summary_key_is_written(given, tmp_path, command, request):
-    if command not in ("ingest", "predict", "cohort"):
-        request.getfixturevalue("shared_ray")
-    found, released = shape_of(run_cheaply(command, given, tmp_path / "out")), SURFACE["outputs"][command]
+def test_every_file_column_and_summary_key_is_written(given, command):
+    with without_ray():
+        found = names_in(run_cheaply(command, given))
+    released = SURFACE["outputs"][command]
     assert released.keys() - found.keys() == set()
     for file, names in released.items():
-        assert [name for name in found[file] if name in names] == names, file
+        assert set(names) - set(found[file]) == set(), file

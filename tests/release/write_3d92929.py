@@ -18,12 +18,12 @@ import pyarrow.parquet as pq
 from longnote.pipeline.runtime import ray_runtime
 
 import longnote
-from longnote.cli import _COMMANDS
-from longnote.cli.options import _choices
-from tests.release.outputs import COMMANDS, FIXTURES, METHODS, ONE_CPU_WORKER, run_cheaply, shape_of
 from tests.support.files import write_csv
 from tests.support.models import save_tiny_model
 
+FIXTURES = Path(__file__).parent / "fixtures"
+METHODS = ["tfidf", "xgboost", "lstm", "bert"]
+ONE_CPU_WORKER = {"device": "cpu", "workers": 1}
 PATIENTS = 40
 WORDS = (  # noqa: SIM905
     "cough fever rash edema wheeze tremor ascites nausea anemia sepsis stroke asthma ulcer angina gout "
@@ -131,27 +131,6 @@ def write_run(root, scratch):
     write_json(root / "results.json", results)
 
 
-def describe_settings(declared):
-    fields = declared.model_fields
-    arguments = [name for name, field in fields.items() if field.is_required()]
-    flags = {"--config": "value"}
-    for name, field in fields.items():
-        flag = name.replace("_", "-")
-        if field.annotation is bool:
-            flags |= {f"--{flag}": "switch", f"--no-{flag}": "switch"}
-        elif name not in arguments and not isinstance(field.default, dict):
-            flags[f"--{flag}"] = "value"
-    choices = {name: list(_choices(field.annotation)) for name, field in fields.items()}
-    return {
-        "arguments": sorted(arguments, key=lambda name: name == "mimic_dir"),
-        "flags": flags,
-        "settings": sorted(fields),
-        "choices": {
-            name: own for name, own in choices.items() if own and not isinstance(fields[name].default, dict)
-        },
-    }
-
-
 def write_json(path, value):
     path.write_text(json.dumps(value, indent=1) + "\n")
 
@@ -183,13 +162,12 @@ def main():
     write_mimic(root / "mimic")
     with ray_runtime(cpus=2):
         write_run(root, scratch)
-        copy = shutil.copytree(root, scratch / "surface")
-        outputs = {name: shape_of(run_cheaply(name, copy, scratch / name)) for name in COMMANDS}
-    commands = {name: describe_settings(declared) for name, (_, declared, _) in _COMMANDS.items()}
-    write_json(root / "surface.json", {"commands": commands, "outputs": outputs})
     make_neutral(root)
-    shutil.rmtree(FIXTURES, ignore_errors=True)
-    shutil.copytree(root, FIXTURES)
+    (root / "3d92929").mkdir()
+    for name in ("run", "predictions", "results.json"):
+        (root / name).rename(root / "3d92929" / name)
+    shutil.rmtree(FIXTURES / "3d92929", ignore_errors=True)
+    shutil.copytree(root, FIXTURES, dirs_exist_ok=True)
     shutil.rmtree(scratch)
 
 
