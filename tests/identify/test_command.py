@@ -92,7 +92,7 @@ def test_cosine_scores_follow_from_the_vectors_that_embed_exports(study, tiny_mo
     predictions = pd.read_parquet(out / "identify/predictions.parquet")
     rows = predictions.query("classifier == 'cosine' and encoder == 'bert_te_sliding' and label == 1")
     # With no rule but the category, the cohort differs only in the few charts that the generator spoiled.
-    longnote.embed(options["notes"], out=out, model=tiny_model(), category="Physician")
+    longnote.embed(options["notes"], out=out, model=tiny_model(), category="Physician", replace=True)
     vectors, notes = read_vectors(out), pd.DataFrame(read_rows(out / "corpus/notes"))
     clean = notes.groupby("patient_id").filter(lambda chart: chart["charttime"].is_unique)
     rows = rows[rows["patient_id"].isin(clean["patient_id"])]
@@ -246,7 +246,7 @@ def test_a_study_that_cannot_run_is_refused_before_any_encoding(cli, study, them
     out, _ = study
     kept = [out / name for name in ("corpus", "store", "identify")]
     before = snapshot(*kept)
-    result = cli("identify", themed, "--out", out, "--model", tiny_model(), *flags)
+    result = cli("identify", themed, "--out", out, "--replace", "--model", tiny_model(), *flags)
     assert (result.code, cause in result.err) == (2, True)
     assert snapshot(*kept) == before
 
