@@ -27,7 +27,7 @@ _PATIENTS = Schema(
 _MALE = ("m", "male", "man", "homme", "masculin", "masculino", "hombre", "männlich", "м", "муж", "мужской")
 _FEMALE = ("f", "female", "woman", "femme", "féminin", "femenino", "mujer", "weiblich", "ж", "жен", "женский")
 _SEXES = dict.fromkeys(_MALE, 1) | dict.fromkeys(_FEMALE, -1)
-_YEARS = r"^>?=? ?([0-9]+(?:\.[0-9]+)?)(?:,\d+|\+)?$"  # an age may be written as >89 or 90+
+_YEARS = r"^>?=? ?([0-9]+(?:\.[0-9]+)?(?:[Ee]\+?0?[0-9])?)(?:,\d+|\+)?$"  # an age may be written as >89 or 90+
 
 
 def record_key(mrn: str) -> str:
