@@ -74,7 +74,7 @@ def test_every_flag_and_argument_is_parsed(cli, command):
 @pytest.mark.parametrize("command", STRICT)
 def test_every_setting_is_a_keyword_and_a_config_key(command, tmp_path):
     settings = dict.fromkeys(COMMANDS[command]["keywords"], "x")  # None would count as not given
-    if "prompt" in settings:
+    if {"prompt", "encoder"} <= settings.keys():
         settings["encoder"] = "native"  # or the prompt is refused before any name is checked
     assert unknown_in(refusal(command, **settings)) == [UNKNOWN]
     (config := tmp_path / "config.yaml").write_text(json.dumps(settings))
