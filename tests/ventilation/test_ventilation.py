@@ -212,6 +212,16 @@ def test_the_notes_are_those_of_the_first_48_hours_and_can_be_ingested(tables, t
     assert everyone["age"] == pytest.approx((50 * (admissions - 2) + 18 + 90) / admissions, abs=0.01)
 
 
+def test_a_cohort_that_is_built_again_leaves_out_an_erased_patient(tmp_path):
+    tables = write_tables(tmp_path, {"erased": stay(), "other": stay()})
+    out = tmp_path / "out"
+    longnote.ingest(build(tables, out, "notes"), out=out)
+    longnote.erase(patient="erased", out=out, confirm=True)
+    assert set(build(tables, out, "notes")["patient_id"]) == {"other"}
+    assert set(pd.read_parquet(out / "cohort/labels.parquet")["patient_id"]) == {"other"}
+    assert set(pd.read_parquet(out / "cohort/episodes.parquet")["icustay_id"]) == {"other"}
+
+
 def test_tables_that_a_spreadsheet_or_pandas_saved_give_the_same_cohort(tmp_path):
     clean = build(write_tables(tmp_path, {"1": stay()}), tmp_path / "clean", "notes")
     for path in tmp_path.glob("*.csv.gz"):

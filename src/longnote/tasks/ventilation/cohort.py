@@ -74,7 +74,7 @@ _NOTES = f"""
 CREATE TABLE cohort_notes AS
 SELECT note_id, patient_id, encounter_id, charttime, chartdate, available_time, category, text
 FROM incoming JOIN stays ON encounter_id = hadm_id AND patient_id = subject_id
-WHERE reason IS NULL AND is_error IS NOT true
+WHERE reason IS NULL AND is_error IS NOT true AND NOT is_erased(note_id, patient_id, text_hash)
     AND lower(category) IN {tuple(map(str.lower, NOTE_CATEGORIES))}
     AND charttime BETWEEN first_ventilated AND prediction_time
 ORDER BY patient_id, charttime, note_id

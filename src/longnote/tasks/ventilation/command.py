@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from longnote.corpus.erased import ErasedPatients
 from longnote.corpus.rows import load_rows
 from longnote.corpus.settings import SourceSettings
 from longnote.io.copies import local_copy
@@ -21,6 +22,11 @@ from longnote.tasks.ventilation.tables import find_tables, is_needed, load_table
 
 log = logging.getLogger(__name__)
 
+_WITHOUT_ERASED = """
+DELETE FROM episodes WHERE icustay_id IN (SELECT icustay_id FROM icustays WHERE is_erased(NULL, subject_id, NULL));
+DELETE FROM icustays WHERE is_erased(NULL, subject_id, NULL)
+"""
+
 
 def cohort(settings: CohortSettings) -> Summary:
     """Build a named cohort; there is one, "ventilation"."""
@@ -30,6 +36,7 @@ def cohort(settings: CohortSettings) -> Summary:
             local_copy(settings.mimic_dir, workspace.scratch, lambda file: is_needed(file.name)) as tables,
             open_database(workspace.scratch, settings.memory_gb) as database,
         ):
+            ErasedPatients.read(workspace.records).define_macro(database)
             counts = _write_cohort(database, tables, settings, output.draft)
         summary = workspace.publish("cohort", settings, counts)
     if summary["notes"]:
@@ -48,6 +55,7 @@ def _write_cohort(database: Database, tables: Path, settings: CohortSettings, fo
     paths = find_tables(tables)
     load_tables(database, paths, CHART_ITEMS)
     find_episodes(database)
+    database.execute(_WITHOUT_ERASED)
     flow = select_stays(database, settings)
     load_rows(database, [paths["noteevents"]], SourceSettings())
     select_notes(flow, settings)
