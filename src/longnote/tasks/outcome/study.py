@@ -15,6 +15,7 @@ from longnote.errors import InputError
 from longnote.io.cache import NETWORK_LIBRARIES, TRIAL_LIBRARIES, Cache
 from longnote.io.outputs import read_summary
 from longnote.io.storage import Location
+from longnote.tasks.outcome.column_names import suggests_codes
 from longnote.tasks.outcome.examples import Examples
 from longnote.tasks.outcome.grid import Trial
 from longnote.tasks.outcome.inputs import recipe_of
@@ -27,7 +28,7 @@ from longnote.training import tfidf
 from longnote.training.provenance import read_clean_text
 
 # Part of every name. Raise it when a change alters what a trial or a training gives.
-_METHOD = 3
+_METHOD = 2
 
 
 def resolve_models(settings: OutcomeSettings, pretrained: Location) -> dict[str, Checkpoint]:
@@ -115,7 +116,8 @@ class OutcomeStudy:
 
     @cached_property
     def _covariate_digest(self) -> str:
-        return hashlib.sha256(self.covariates.to_json().encode()).hexdigest()
+        codes = [name for name in self.covariates if suggests_codes(name)]  # their numbers are categories
+        return hashlib.sha256("".join([self.covariates.to_json(), *codes]).encode()).hexdigest()
 
     def _describe(self, trial: Trial, fields: Iterable[str]) -> dict[str, Any]:
         split, settings = self.split(trial), trial.settings(self.settings)
