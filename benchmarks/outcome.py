@@ -46,7 +46,8 @@ def scale(patients, out):
         out / "labels.parquet"
     )
     study = ["outcome", out / "notes.parquet", "--labels", out / "labels.parquet", "--out", out / "run"]
-    study += ["--method", "tfidf", "--method", "stack", "--seeds", 1, "--model", out / "model"]
+    study += ["--method", "tfidf", "--method", "stack", "--seeds", 1, "--test-share", 0.1]
+    study += ["--model", out / "model"]
     print(json.dumps(watch_longnote(*study, "--replace", "--precision", "fp32"), indent=2))
 
 

@@ -169,7 +169,8 @@ def _log_examples(examples: Examples, labels: Labels, without_notes: int, settin
             + "".join(f", with {count:,} {what}" for what, count in sizes.items())
             + "."
         )
-    log.info(f"Each example uses {_limits(examples.rows)}. {without_notes:,} have none, and are left out.")
+    left_out = f" {without_notes:,} have none, and are left out." if without_notes else ""
+    log.info(f"Each example uses {_limits(examples.rows)}.{left_out}")
     log.info(
         f"Subgroups: {list_labels(labels.subgroups) or 'none'}. "
         f"Columns that are not used: {list_labels(labels.unused) or 'none'}."
