@@ -12,11 +12,13 @@ import pytest
 from transformers import AutoTokenizer, XLNetLMHeadModel
 
 import longnote
+from longnote.encoders.checkpoint import Checkpoint
 from longnote.io.storage import Location
 from longnote.schema import vector_column
 from longnote.tasks.outcome.inputs import Inputs
 from longnote.tasks.outcome.method_settings import MethodSettings
 from longnote.tasks.pretrain.distributed import rows_at
+from longnote.training.provenance import read_clean_text
 from tests.support.files import snapshot, write_csv
 
 OUTCOME = "=died <b>/.."
@@ -81,6 +83,7 @@ def test_pretraining_beats_a_unigram_model_and_saves_what_from_pretrained_opens(
     assert sum(pretrained[f"patients{kind}"] for kind in ("", "_held_out", "_in_test_set")) == 80
     _, report = XLNetLMHeadModel.from_pretrained(folder / "out/pretrain/model", output_loading_info=True)
     assert not report["missing_keys"]
+    assert read_clean_text(Checkpoint.resolve(str(folder / "out/pretrain/model"))) is True
     tokenizer = AutoTokenizer.from_pretrained(folder / "out/pretrain/model")
     assert tokenizer.decode(tokenizer.encode("Worse 9", add_special_tokens=False)) == "worse <unk>"
     assert longnote.pretrain(folder / "notes.csv", out=folder / "out", piece_size=1, **SCRATCH) == pretrained

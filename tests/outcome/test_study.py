@@ -1,15 +1,18 @@
 """What a study chooses by itself, what it counts, and what becomes of the study before it."""
 
 import json
+import shutil
 
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import longnote
 from longnote.encoders.checkpoint import Checkpoint
 from longnote.tasks.outcome.settings import OutcomeSettings
 from longnote.tasks.outcome.study import with_cleaning_of
-from longnote.training.provenance import RECORD, hashed
+from longnote.training.provenance import RECORD, hashed, read_clean_text
+from tests.release.releases import copy_of
 from tests.support.files import snapshot
 from tests.support.models import save_tiny_model
 from tests.support.outcomes import cohort
@@ -34,11 +37,29 @@ def model_with_record(folder, **record):
     return model
 
 
-def test_a_small_cohort_is_tested_in_folds_by_the_stack_and_tfidf(tmp_path, tiny_model):
+def test_a_small_cohort_is_tested_in_folds_by_the_stack_and_tfidf(shared_ray, tmp_path, tiny_model):
     summary = longnote.outcome(NOTES, labels=LABELS, model=tiny_model(), out=tmp_path)
     assert (summary["settings"]["folds"], summary["warnings"]) == (5, [])
-    predictions = pd.read_parquet(tmp_path / "outcome/predictions.parquet")
-    assert predictions.groupby("method").size().to_dict() == {"stack": 120, "tfidf": 120}
+    predictions = pd.read_parquet(tmp_path / "outcome/predictions.parquet").merge(LABELS)
+    aurocs = pd.read_csv(tmp_path / "outcome/metrics.csv").set_index("method")["auroc"]
+    assert set(aurocs.index) == set(predictions["method"]) == {"stack", "tfidf"}
+    for method, rows in predictions.groupby("method"):
+        assert sorted(rows["patient_id"]) == list(LABELS["patient_id"])
+        assert rows["fold"].value_counts().tolist() == [24] * 5
+        assert aurocs[method] == pytest.approx(roc_auc_score(rows["worse"], rows["probability"]))
+
+
+def test_predict_gives_the_studys_risks_and_probabilities(shared_ray, tmp_path, tiny_model):
+    options = {"method": "stack", "model": tiny_model(), "test_share": 0.3, "seeds": 1, "horizon": 50}
+    longnote.outcome(NOTES, out=tmp_path / "study", **FOLLOW_UP, **options)
+    fitted = shutil.copytree(tmp_path / "study/outcome/models/dead-stack-seed0", tmp_path / "model")
+    assert longnote.OutcomeModel.load(fitted).kind.slope != 1
+    longnote.predict(NOTES, fitted=fitted, out=tmp_path / "new")
+    expected = pd.read_parquet(tmp_path / "study/outcome/predictions.parquet").set_index("patient_id")
+    found = pd.read_parquet(tmp_path / "new/predict/predictions.parquet").set_index("patient_id")
+    assert len(expected) == 40
+    for column in ("risk", "probability_50"):
+        assert found[column][expected.index].tolist() == pytest.approx(expected[column].tolist(), abs=1e-4)
 
 
 def test_the_test_set_is_fixed_if_it_is_large_enough_or_asked_for(tmp_path):
@@ -82,6 +103,30 @@ def test_text_is_cleaned_as_it_was_for_the_pretrained_model(tmp_path):
         planned(tmp_path / "out", clean_text=False, **options)
     checkpoints = {"clinical_bert": Checkpoint.resolve(str(options["model"]))}
     assert with_cleaning_of(checkpoints, OutcomeSettings.load(**options)).clean_text
+
+
+def test_a_release_left_its_cleaning_in_the_summary_beside_the_model(tmp_path):
+    model = copy_of("545b3a3", tmp_path / "given") / "run/pretrain/model"
+    assert read_clean_text(Checkpoint.resolve(str(model))) is False
+
+
+@pytest.mark.parametrize(
+    ("release", "options"),
+    [
+        ("3d92929", {}),
+        (
+            "545b3a3",
+            {"outcome": ["died", "grade", "lactate"], "event_column": "relapsed", "time_column": "months"},
+        ),
+    ],
+)
+def test_the_study_of_a_release_may_be_repeated_but_not_with_other_labels(tmp_path, release, options):
+    given = copy_of(release, tmp_path / "given")
+    options = {"out": given / "run", "notes": None, "outcome": "died", "test_share": 0.3} | options
+    assert planned(labels=given / "labels.csv", **options)["examples"] == 40
+    others = pd.read_csv(given / "labels.csv", dtype=str)[1:]
+    with pytest.raises(longnote.InputError, match="--replace-study"):
+        planned(labels=others, **options)
 
 
 def test_a_study_of_other_labels_is_refused_and_one_of_the_same_keeps_the_other_models(tmp_path):
