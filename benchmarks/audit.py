@@ -211,7 +211,9 @@ def duplicates(path, seeds, share, moved_to, together, peer_column, **options):
         is_second = true.isin(split) & (
             true.sample(frac=1, random_state=seed).groupby(true).cumcount() % 2 == 1
         )
-        longnote.similar(table.assign(patient_id=true.mask(is_second, true + "+")), replace=True, all=True, **options)
+        longnote.similar(
+            table.assign(patient_id=true.mask(is_second, true + "+")), replace=True, all=True, **options
+        )
         pairs = pd.read_csv(Path(options["out"], "similar/duplicates.csv"), dtype=str)
         is_right = pairs["patient_id"].str.rstrip("+") == pairs["other_patient_id"].str.rstrip("+")
         rows.append({"recall": is_right.sum() / len(split), "precision": is_right.mean()})

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from longnote import InputError
-from longnote.corpus import delimited
-from longnote.corpus.faults import explaining_faults
-from longnote.corpus.sources import table_expression
-from longnote.corpus.times import define_time_macros
+from longnote.corpus.formats import delimited
+from longnote.corpus.formats.faults import explaining_faults
+from longnote.corpus.formats.sources import table_expression
+from longnote.corpus.tables.times import define_time_macros
 from longnote.io.database import open_database
 from longnote.io.storage import Location
 

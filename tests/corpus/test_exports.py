@@ -7,8 +7,8 @@ from datetime import datetime
 import pytest
 
 import longnote
-from longnote.corpus import ingest as ingesting
-from longnote.corpus import rows
+from longnote.corpus.ingest import rows
+from longnote.corpus.ingest import writing as ingesting
 from tests.support.files import write
 
 NOTE = "patient_id,text\np,a\n"

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import longnote
-from longnote.corpus.fhir.resources import Resources
+from longnote.corpus.formats.fhir.resources import Resources
 from tests.corpus.test_exports import fields_of
 from tests.support.cluster import CHECKOUT
 from tests.support.files import write

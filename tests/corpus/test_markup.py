@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from longnote.corpus.markup.html import text_of_html
-from longnote.corpus.markup.rtf import text_of_rtf
+from longnote.corpus.formats.markup.html import text_of_html
+from longnote.corpus.formats.markup.rtf import text_of_rtf
 
 FONTS = r"{\fonttbl{\f0\fcharset0 Arial;}{\f1\fcharset2{\*\panose 05}Symbol;}{\f2\fcharset78 Mincho;}}"
 LINK = r'{\field{\*\fldinst{HYPERLINK "page"}}{\fldrslt{\ul see}}} '

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import longnote
-from longnote.corpus import repeats
+from longnote.corpus.ingest import repeats
 from longnote.corpus.labels import read_examples
 from longnote.corpus.settings import SourceSettings
 from longnote.io.database import open_database

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from longnote import InputError
-from longnote.corpus.ingest import read_in_memory
+from longnote.corpus.ingest.writing import read_in_memory
 from longnote.io.storage import memory_folder
 from longnote.matcher.note_table import NoteTable
 from longnote.matcher.registration.check import RegistrationCheck

@@ -6,14 +6,14 @@ from collections.abc import Iterable
 import pandas as pd
 import pyarrow as pa
 
-from longnote.corpus.checks import refuse_ids_as_floats
-from longnote.corpus.clock import settle_clock
-from longnote.corpus.columns import Schema
+from longnote.corpus.ingest.checks import refuse_ids_as_floats
 from longnote.corpus.memory import TableInput
 from longnote.corpus.names import key_of
 from longnote.corpus.parts import Corpus
 from longnote.corpus.settings import NO_COLUMN, SourceSettings
-from longnote.corpus.tables import Table, read_table
+from longnote.corpus.tables.clock import settle_clock
+from longnote.corpus.tables.columns import Schema
+from longnote.corpus.tables.reader import Table, read_table
 from longnote.errors import InputError, list_labels
 from longnote.io.database import Database
 

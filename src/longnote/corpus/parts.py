@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from longnote.corpus.times import TO_END_OF_DAY
+from longnote.corpus.tables.times import TO_END_OF_DAY
 from longnote.errors import check_format
 from longnote.io.database import Database, identifier, stream_by_bucket
 from longnote.io.outputs import read_summary

@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from longnote.corpus.checks import check_categories
-from longnote.corpus.ingest import write_selection
+from longnote.corpus.ingest.checks import check_categories
+from longnote.corpus.ingest.writing import write_selection
 from longnote.corpus.parts import Corpus
 from longnote.corpus.settings import CorpusSettings
 from longnote.corpus.staging import StagedCorpus, stage_corpus

@@ -65,7 +65,7 @@ class SourceSettings(MemorySettings):
     auto is csv, but refuses a TSV that looks unquoted."""
     sheet: Several[str] = ()
     """Read this sheet of a workbook of notes, even if it is hidden, and no other. Repeatable."""
-    patient_folder_level: int | None = Field(None, ge=1)
+    patient_folder_level: int | None = Field(default=None, ge=1)
     """Which folder above a text file names its patient: 1 in NOTES/patient/visit/, 2 in NOTES/ward/patient/."""
     allow_incomplete: bool = False
     """Accept an export that is known to be partial or cut, such as one page of a FHIR search."""

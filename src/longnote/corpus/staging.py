@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
-from longnote.corpus.checks import check_categories
 from longnote.corpus.erased import ErasedPatients, FormerPatients
-from longnote.corpus.exports import Source, find_notes
-from longnote.corpus.ingest import Destination, write_corpus, write_selection
+from longnote.corpus.ingest.checks import check_categories
+from longnote.corpus.ingest.writing import Destination, write_corpus, write_selection
 from longnote.corpus.memory import MemoryTable, TableInput
 from longnote.corpus.parts import Corpus
 from longnote.corpus.set_aside import is_set_aside
 from longnote.corpus.settings import CorpusSettings
-from longnote.corpus.values import in_categories
+from longnote.corpus.tables.exports import Source, find_notes
+from longnote.corpus.tables.values import in_categories
 from longnote.errors import InputError
 from longnote.io.copies import local_copy
 from longnote.io.database import Database, column, open_database

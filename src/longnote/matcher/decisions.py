@@ -5,10 +5,10 @@ import logging
 import pandas as pd
 import pyarrow as pa
 
-from longnote.corpus.columns import Schema
 from longnote.corpus.memory import TableInput
 from longnote.corpus.settings import SourceSettings
-from longnote.corpus.tables import read_table
+from longnote.corpus.tables.columns import Schema
+from longnote.corpus.tables.reader import read_table
 from longnote.errors import InputError, list_labels
 from longnote.io.database import Database, literal
 from longnote.io.storage import Location

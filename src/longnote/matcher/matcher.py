@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from longnote.corpus.ingest import read_in_memory
+from longnote.corpus.ingest.writing import read_in_memory
 from longnote.corpus.settings import ReadingOptions
 from longnote.encoders.catalog import Device
 from longnote.encoders.encoder import Encoder

@@ -9,10 +9,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from longnote.corpus.columns import Schema
 from longnote.corpus.labels import read_rows_of_patients
 from longnote.corpus.memory import TableInput
 from longnote.corpus.settings import SourceSettings
+from longnote.corpus.tables.columns import Schema
 from longnote.errors import InputError, list_labels
 from longnote.io.database import Database
 from longnote.matcher.registration.names import Mention, NameIndex
@@ -27,7 +27,9 @@ _PATIENTS = Schema(
 _MALE = ("m", "male", "man", "homme", "masculin", "masculino", "hombre", "männlich", "м", "муж", "мужской")
 _FEMALE = ("f", "female", "woman", "femme", "féminin", "femenino", "mujer", "weiblich", "ж", "жен", "женский")
 _SEXES = dict.fromkeys(_MALE, 1) | dict.fromkeys(_FEMALE, -1)
-_YEARS = r"^>?=? ?([0-9]+(?:\.[0-9]+)?(?:[Ee]\+?0?[0-9])?)(?:,\d+|\+)?$"  # an age may be written as >89 or 90+
+_YEARS = (
+    r"^>?=? ?([0-9]+(?:\.[0-9]+)?(?:[Ee]\+?0?[0-9])?)(?:,\d+|\+)?$"  # an age may be written as >89 or 90+
+)
 
 
 def record_key(mrn: str) -> str:

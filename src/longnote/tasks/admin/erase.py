@@ -6,7 +6,7 @@ import pandas as pd
 
 from longnote.commands import COMMANDS, FOLDERS
 from longnote.corpus.erased import ErasedPatients, FormerPatients, MisfiledNote
-from longnote.corpus.ingest import write_remainder
+from longnote.corpus.ingest.writing import write_remainder
 from longnote.corpus.parts import Corpus
 from longnote.corpus.set_aside import remove_rows
 from longnote.corpus.settings import SourceSettings

@@ -4,7 +4,7 @@ import pandas as pd
 import pyarrow as pa
 
 from longnote.corpus.erased import MisfiledNote
-from longnote.corpus.history import load_history
+from longnote.corpus.ingest.history import load_history
 from longnote.corpus.parts import Corpus
 from longnote.corpus.set_aside import load_set_aside
 from longnote.io.database import Database, column, scalar

@@ -8,7 +8,7 @@ import numpy as np
 
 from longnote.corpus.flow import Flow
 from longnote.corpus.parts import CHART_ORDER, Corpus
-from longnote.corpus.values import in_categories
+from longnote.corpus.tables.values import in_categories
 from longnote.errors import InputError, list_labels
 from longnote.io.database import Database, column, scalar
 from longnote.io.storage import Location

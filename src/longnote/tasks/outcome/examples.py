@@ -13,7 +13,7 @@ import pyarrow as pa
 from longnote.corpus.flow import Flow
 from longnote.corpus.labels import KEYS
 from longnote.corpus.parts import Corpus
-from longnote.corpus.values import in_categories, without_point_zero
+from longnote.corpus.tables.values import in_categories, without_point_zero
 from longnote.errors import InputError, list_labels
 from longnote.io.database import Database, column, scalar
 from longnote.io.storage import Location

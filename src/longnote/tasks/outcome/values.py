@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import pandas as pd
 import pyarrow as pa
 
-from longnote.corpus.times import define_clock, define_time_macros, infer_day_order
+from longnote.corpus.tables.times import define_clock, define_time_macros, infer_day_order
 from longnote.errors import InputError, is_label
 from longnote.io.database import open_database
 from longnote.io.storage import memory_folder

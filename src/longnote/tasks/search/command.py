@@ -6,9 +6,9 @@ import textwrap
 import pandas as pd
 import pyarrow as pa
 
-from longnote.corpus.columns import Schema
 from longnote.corpus.settings import SourceSettings
-from longnote.corpus.tables import read_table
+from longnote.corpus.tables.columns import Schema
+from longnote.corpus.tables.reader import read_table
 from longnote.errors import InputError, list_labels
 from longnote.io.database import open_database
 from longnote.io.outputs import Summary

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from longnote.corpus.erased import ErasedPatients
-from longnote.corpus.rows import load_rows
+from longnote.corpus.ingest.rows import load_rows
 from longnote.corpus.settings import SourceSettings
 from longnote.io.copies import local_copy
 from longnote.io.database import Database, open_database, scalar, write_query

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import duckdb
 
-from longnote.corpus.faults import explaining_faults
+from longnote.corpus.formats.faults import explaining_faults
+from longnote.corpus.formats.sources import bulk_expression, table_expression
 from longnote.corpus.names import key_of
-from longnote.corpus.sources import bulk_expression, table_expression
 from longnote.errors import InputError
 from longnote.io.database import Database, column, identifier
 

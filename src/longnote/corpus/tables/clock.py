@@ -1,7 +1,7 @@
 """A corpus keeps its times in UTC if they had offsets, and otherwise in local time. The two never mix unseen."""
 
-from longnote.corpus.tables import Table
-from longnote.corpus.times import CLOCK_FIELDS, define_clock
+from longnote.corpus.tables.reader import Table
+from longnote.corpus.tables.times import CLOCK_FIELDS, define_clock
 from longnote.errors import InputError
 
 _GIVE_THE_ZONE = (

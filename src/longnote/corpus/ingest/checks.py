@@ -5,8 +5,8 @@ import logging
 from longnote.corpus.names import key_of
 from longnote.corpus.parts import Corpus
 from longnote.corpus.settings import NO_COLUMN, SourceSettings
-from longnote.corpus.tables import Table
-from longnote.corpus.values import without_point_zero
+from longnote.corpus.tables.reader import Table
+from longnote.corpus.tables.values import without_point_zero
 from longnote.errors import InputError, list_labels
 from longnote.io.database import Database, column, scalar
 

@@ -4,7 +4,7 @@ import codecs
 import re
 from typing import Any, NamedTuple
 
-from longnote.corpus.markup.plain import Position, Run, from_symbol_font, join_runs
+from longnote.corpus.formats.markup.plain import Position, Run, from_symbol_font, join_runs
 from longnote.io.characters import without_surrogates
 
 _TOKEN = re.compile(

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from longnote.corpus.faults import UNEVEN_ROW, unreadable
+from longnote.corpus.formats.faults import UNEVEN_ROW, unreadable
 from longnote.corpus.names import letters_of
 from longnote.errors import InputError
 

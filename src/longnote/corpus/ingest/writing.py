@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from longnote.corpus.erased import ErasedPatients
-from longnote.corpus.exports import Source, find_notes
-from longnote.corpus.history import load_history, write_history
+from longnote.corpus.ingest.history import load_history, write_history
+from longnote.corpus.ingest.merge import Changes, append_rows, refuse_dropping, succeed_corpus, take_rows
+from longnote.corpus.ingest.rows import load_rows
 from longnote.corpus.memory import MemoryTable
-from longnote.corpus.merge import Changes, append_rows, refuse_dropping, succeed_corpus, take_rows
 from longnote.corpus.names import key_of
 from longnote.corpus.parts import FORMAT, Corpus
-from longnote.corpus.rows import load_rows
 from longnote.corpus.settings import SourceSettings
+from longnote.corpus.tables.exports import Source, find_notes
 from longnote.errors import InputError, list_labels, without_credentials
 from longnote.io.database import Database, column, identifier, open_database
 from longnote.io.storage import Location

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from longnote.corpus.faults import explaining_faults, unreadable
-from longnote.corpus.files import format_of, open_bytes
-from longnote.corpus.json_files import read_json
+from longnote.corpus.formats.faults import explaining_faults, unreadable
+from longnote.corpus.formats.files import format_of, open_bytes
+from longnote.corpus.formats.json_files import read_json
 
 T = TypeVar("T")
 Resource = dict[str, Any]

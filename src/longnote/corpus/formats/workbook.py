@@ -10,9 +10,15 @@ from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
-from longnote.corpus import cells
-from longnote.corpus.faults import unreadable
-from longnote.corpus.grid import LINES_TO_THE_HEADER, Grid, check_title, likeness_to_a_header, looks_like
+from longnote.corpus.formats import cells
+from longnote.corpus.formats.faults import unreadable
+from longnote.corpus.formats.grid import (
+    LINES_TO_THE_HEADER,
+    Grid,
+    check_title,
+    likeness_to_a_header,
+    looks_like,
+)
 from longnote.corpus.names import NAMES
 from longnote.corpus.settings import SourceSettings
 from longnote.errors import InputError, list_labels

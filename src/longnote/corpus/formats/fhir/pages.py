@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from longnote.corpus.fhir.resources import Resource, Resources
+from longnote.corpus.formats.fhir.resources import Resource, Resources
 
 
 class _Page(NamedTuple):

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from longnote.corpus.checks import check_categories, check_ids, check_values, refuse_ids_as_floats
-from longnote.corpus.clock import settle_clock
-from longnote.corpus.exports import NOTES_SCHEMA, Source
-from longnote.corpus.fhir.notes import reconcile_resources
-from longnote.corpus.markup import define_plain_text
+from longnote.corpus.formats.fhir.notes import reconcile_resources
+from longnote.corpus.formats.markup import define_plain_text
+from longnote.corpus.ingest.checks import check_categories, check_ids, check_values, refuse_ids_as_floats
+from longnote.corpus.ingest.repeats import joined_lines, keep_last_versions
 from longnote.corpus.names import NAMES
 from longnote.corpus.parts import Corpus
-from longnote.corpus.repeats import joined_lines, keep_last_versions
 from longnote.corpus.settings import SourceSettings
-from longnote.corpus.tables import Table, read_table
-from longnote.corpus.times import TO_END_OF_DAY
-from longnote.corpus.values import in_categories
+from longnote.corpus.tables.clock import settle_clock
+from longnote.corpus.tables.exports import NOTES_SCHEMA, Source
+from longnote.corpus.tables.reader import Table, read_table
+from longnote.corpus.tables.times import TO_END_OF_DAY
+from longnote.corpus.tables.values import in_categories
 from longnote.io.database import Database, column, identifier, scalar
 
 LONGEST_NOTE_BYTES = 16_000_000

@@ -7,12 +7,11 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from longnote.corpus.columns import Columns, Layout, Schema, match_columns
-from longnote.corpus.faults import explaining_faults
-from longnote.corpus.fhir import notes as fhir
-from longnote.corpus.fhir.notes import FhirExport
-from longnote.corpus.fhir.resources import is_fhir
-from longnote.corpus.files import (
+from longnote.corpus.formats.faults import explaining_faults
+from longnote.corpus.formats.fhir import notes as fhir
+from longnote.corpus.formats.fhir.notes import FhirExport
+from longnote.corpus.formats.fhir.resources import is_fhir
+from longnote.corpus.formats.files import (
     SUFFIXES,
     bare_name,
     format_of,
@@ -22,11 +21,12 @@ from longnote.corpus.files import (
     tables_in_archive,
     tables_in_folder,
 )
+from longnote.corpus.formats.sources import is_empty, table_expression, tables_among
+from longnote.corpus.formats.text_folder import MARKED_UP, TextFolder
 from longnote.corpus.memory import MemoryTable
 from longnote.corpus.names import key_of
 from longnote.corpus.settings import SourceSettings
-from longnote.corpus.sources import is_empty, table_expression, tables_among
-from longnote.corpus.text_folder import MARKED_UP, TextFolder
+from longnote.corpus.tables.columns import Columns, Layout, Schema, match_columns
 from longnote.errors import InputError, list_labels
 from longnote.io.database import Database, column_types, identifier, register_rows, scratch_file
 
@@ -39,8 +39,19 @@ _DATABASES = [
 
 _OMOP_NAMES = {"charttime": "note_datetime", "chartdate": "note_date", "category": "note_class_concept_id"}
 _MEDS_NAMES = {"charttime": "time", "category": "code", "text": "text_value"}
-_NOTE_FIELDS = ("note_id", "patient_id", "encounter_id", "chartdate", "charttime", "storetime")
-_NOTE_FIELDS += ("category", "is_error", "text", "line", "version")
+_NOTE_FIELDS = (
+    "note_id",
+    "patient_id",
+    "encounter_id",
+    "chartdate",
+    "charttime",
+    "storetime",
+    "category",
+    "is_error",
+    "text",
+    "line",
+    "version",
+)
 NOTES_SCHEMA = Schema(
     "raw",
     fields=(*_NOTE_FIELDS, "resource", "own_reason"),  # FHIR alone has the last two

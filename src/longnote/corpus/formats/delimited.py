@@ -12,9 +12,15 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any, Self
 
-from longnote.corpus.faults import LONG_ROW, LONGEST_ROW_BYTES, cause_of, explaining_faults, unreadable
-from longnote.corpus.files import open_text
-from longnote.corpus.grid import LINES_TO_THE_HEADER, Grid, check_title, likeness_to_a_header
+from longnote.corpus.formats.faults import (
+    LONG_ROW,
+    LONGEST_ROW_BYTES,
+    cause_of,
+    explaining_faults,
+    unreadable,
+)
+from longnote.corpus.formats.files import open_text
+from longnote.corpus.formats.grid import LINES_TO_THE_HEADER, Grid, check_title, likeness_to_a_header
 from longnote.errors import InputError
 
 _SEPARATORS = ",\t;|"

@@ -1,7 +1,7 @@
 """The text of a note that was saved as HTML or RTF: what a reader of the document would take it to say."""
 
-from longnote.corpus.markup.html import text_of_html
-from longnote.corpus.markup.rtf import text_of_rtf
+from longnote.corpus.formats.markup.html import text_of_html
+from longnote.corpus.formats.markup.rtf import text_of_rtf
 from longnote.io.database import Database, literal
 
 # Only the start decides, so a plain note may hold `<5 mm` or `<name>`. A mere fragment must also end in a tag.

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from longnote.corpus.faults import LONGEST_ROW_BYTES, explaining_faults, unreadable
-from longnote.corpus.files import bare_name, name_those_left_out, open_text, suffix_of
+from longnote.corpus.formats.faults import LONGEST_ROW_BYTES, explaining_faults, unreadable
+from longnote.corpus.formats.files import bare_name, name_those_left_out, open_text, suffix_of
 from longnote.corpus.settings import SourceSettings
 from longnote.errors import InputError
 

@@ -10,7 +10,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from longnote.corpus.history import load_history
+from longnote.corpus.ingest.history import load_history
 from longnote.corpus.parts import Corpus
 from longnote.errors import InputError, list_labels
 from longnote.io.database import Database, column, identifier, literal, scalar

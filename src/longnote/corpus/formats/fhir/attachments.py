@@ -6,10 +6,10 @@ import sqlite3
 from collections.abc import Callable
 from email.message import Message
 
-from longnote.corpus.fhir.resources import Resource, Resources, id_in
-from longnote.corpus.files import codec_of
-from longnote.corpus.markup.html import text_of_html
-from longnote.corpus.markup.rtf import text_of_rtf
+from longnote.corpus.formats.fhir.resources import Resource, Resources, id_in
+from longnote.corpus.formats.files import codec_of
+from longnote.corpus.formats.markup.html import text_of_html
+from longnote.corpus.formats.markup.rtf import text_of_rtf
 from longnote.corpus.settings import SourceSettings
 from longnote.io.characters import REPLACE_SURROGATES
 

@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from longnote.corpus.fhir.attachments import Binaries, text_of
-from longnote.corpus.fhir.pages import lacks_pages
-from longnote.corpus.fhir.references import References
-from longnote.corpus.fhir.resources import DELETED, Resource, Resources
+from longnote.corpus.formats.fhir.attachments import Binaries, text_of
+from longnote.corpus.formats.fhir.pages import lacks_pages
+from longnote.corpus.formats.fhir.references import References
+from longnote.corpus.formats.fhir.resources import DELETED, Resource, Resources
 from longnote.corpus.settings import SourceSettings
 from longnote.errors import InputError
 from longnote.io.characters import without_surrogates

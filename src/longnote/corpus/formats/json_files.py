@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from longnote.corpus.faults import NOT_JSON, explaining_faults, unreadable
-from longnote.corpus.files import open_bytes, suffix_of
+from longnote.corpus.formats.faults import NOT_JSON, explaining_faults, unreadable
+from longnote.corpus.formats.files import open_bytes, suffix_of
 
 _MEMORY_TO_A_DOCUMENT = 10  # as bytes, as text, and parsed
 

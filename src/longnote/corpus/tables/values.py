@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from longnote.corpus.tables.times import TIME_FIELDS
 from longnote.io.database import Database, identifier, literal
 
 ID_FIELDS = ("patient_id", "note_id", "encounter_id", "right_patient_id", "mrn", "query_id")
@@ -12,8 +13,7 @@ _MISSING = (*_DATABASE_NULLS, "null", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", 
 # In prose and names, NA may be meant.
 _FREE_TEXT = ("text", "query", "given", "family", "name", "comment", "reviewer")
 # Python's None is missing only where it cannot be a class, as it is for smoking.
-_NEVER_A_CLASS = (*ID_FIELDS, "charttime", "chartdate", "storetime", "prediction_time", "birth_date", "age")
-_NEVER_A_CLASS += ("is_error", "line", "version")
+_NEVER_A_CLASS = (*ID_FIELDS, *TIME_FIELDS, "age", "is_error", "line", "version")
 
 _EXACT_BELOW = {"DOUBLE": 2**53, "FLOAT": 2**24}
 

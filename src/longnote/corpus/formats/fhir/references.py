@@ -4,7 +4,7 @@ import sqlite3
 from itertools import chain
 from urllib.parse import unquote
 
-from longnote.corpus.fhir.resources import Resource, Resources, id_in
+from longnote.corpus.formats.fhir.resources import Resource, Resources, id_in
 from longnote.errors import InputError
 
 _Identifier = tuple[str, str]  # its system and value

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from lxml import etree
 from lxml.html.defs import tags as standard_tags
 
-from longnote.corpus.markup.plain import Position, Run, from_symbol_font, join_runs
-from longnote.corpus.markup.styles import Style, StyleSheet
+from longnote.corpus.formats.markup.plain import Position, Run, from_symbol_font, join_runs
+from longnote.corpus.formats.markup.styles import Style, StyleSheet
 
 _UNSEEN = {"script", "style", "title", "template", "del", "s", "strike"}
 _BLOCKS = (

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import duckdb
 
-from longnote.corpus.files import open_bytes, suffix_of
+from longnote.corpus.formats.files import open_bytes, suffix_of
 from longnote.corpus.memory import MemoryTable
 from longnote.errors import InputError
 from longnote.io.database import refusal_in

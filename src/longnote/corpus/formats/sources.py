@@ -8,9 +8,9 @@ from pathlib import Path
 
 import duckdb
 
-from longnote.corpus.delimited import DelimitedFile
-from longnote.corpus.faults import LONGEST_ROW_BYTES, NOT_JSON, unreadable
-from longnote.corpus.files import (
+from longnote.corpus.formats.delimited import DelimitedFile
+from longnote.corpus.formats.faults import LONGEST_ROW_BYTES, NOT_JSON, unreadable
+from longnote.corpus.formats.files import (
     SUFFIXES,
     compression_of,
     format_of,
@@ -20,12 +20,12 @@ from longnote.corpus.files import (
     suffix_of,
     tables_in_folder,
 )
-from longnote.corpus.grid import Grid
-from longnote.corpus.json_files import read_json
+from longnote.corpus.formats.grid import Grid
+from longnote.corpus.formats.json_files import read_json
+from longnote.corpus.formats.workbook import Workbook
 from longnote.corpus.memory import MemoryTable
 from longnote.corpus.names import NAMES
 from longnote.corpus.settings import SourceSettings
-from longnote.corpus.workbook import Workbook
 from longnote.errors import InputError, without_credentials
 from longnote.io.characters import without_surrogates
 from longnote.io.database import Database, column, literal, register_rows

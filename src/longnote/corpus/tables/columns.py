@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
-from longnote.corpus.files import suffix_of
+from longnote.corpus.formats.files import suffix_of
 from longnote.corpus.memory import MemoryTable
 from longnote.corpus.names import NAMES, find, key_of, letters_of
 from longnote.corpus.settings import NO_COLUMN, SourceSettings
-from longnote.corpus.times import CLOCK_FIELDS
+from longnote.corpus.tables.times import CLOCK_FIELDS
 from longnote.errors import InputError, list_labels
 
 

@@ -9,15 +9,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from longnote.corpus.columns import Columns, Schema, flag_of
-from longnote.corpus.exports import Source, SourceTable, open_source
-from longnote.corpus.faults import explaining_faults
-from longnote.corpus.files import list_files
+from longnote.corpus.formats.faults import explaining_faults
+from longnote.corpus.formats.files import list_files
+from longnote.corpus.formats.sources import check_whole, tables_among
 from longnote.corpus.memory import MemoryTable, TableInput
 from longnote.corpus.settings import SourceSettings
-from longnote.corpus.sources import check_whole, tables_among
-from longnote.corpus.times import TIME_FIELDS, define_time_macros, infer_day_order, why_not_a_date
-from longnote.corpus.values import ID_FIELDS, cell, define_value_macros, is_nested
+from longnote.corpus.tables.columns import Columns, Schema, flag_of
+from longnote.corpus.tables.exports import Source, SourceTable, open_source
+from longnote.corpus.tables.times import TIME_FIELDS, define_time_macros, infer_day_order, why_not_a_date
+from longnote.corpus.tables.values import ID_FIELDS, cell, define_value_macros, is_nested
 from longnote.errors import InputError
 from longnote.io.copies import local_copy
 from longnote.io.database import Database, identifier, scalar

@@ -1,0 +1,1 @@
+"""Turn each kind of file into rows of text."""

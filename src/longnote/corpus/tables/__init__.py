@@ -1,0 +1,1 @@
+"""Read rows of text as a table of known fields."""
