@@ -17,10 +17,10 @@ import numpy as np
 import torch
 import transformers
 
-from longnote.encoders.attention import has_flash_attention
-from longnote.encoders.cache import SegmentCache
-from longnote.encoders.forward import DTYPES, SegmentEncoder, pool_notes
-from longnote.encoders.tokens import tokenizing
+from longnote.encoders.inference.attention import has_flash_attention
+from longnote.encoders.inference.cache import SegmentCache
+from longnote.encoders.inference.forward import DTYPES, SegmentEncoder, pool_notes
+from longnote.encoders.inputs.tokens import tokenizing
 
 _LEAST_COSINE = 0.999
 _PEER_BATCH_SIZES = (32, 128, 512)

@@ -27,14 +27,14 @@ _MOST_FOR_A_PEER, _NOTES_CHECKED = 20_000, 10  # tokens, and notes if it has mor
 def longnote(job: dict, precision: str) -> Turn:
     import pyarrow as pa
 
-    from longnote.encoders.cache import SegmentCache
     from longnote.encoders.catalog import ENCODERS
-    from longnote.encoders.checkpoint import Checkpoint
     from longnote.encoders.fidelity import calibrate
+    from longnote.encoders.inference.cache import SegmentCache
+    from longnote.encoders.inputs.tokens import tokenizing
+    from longnote.encoders.models.checkpoint import Checkpoint
     from longnote.encoders.notes import NoteEncoder
     from longnote.encoders.recipe import Recipe
     from longnote.encoders.settings import EncodingSettings
-    from longnote.encoders.tokens import tokenizing
     from longnote.engine.encoding.shards import cut_shards, tokens_per_shard
 
     settings, texts = EncodingSettings(), job["texts"]

@@ -15,7 +15,7 @@ import transformers
 
 from benchmarks.speed.bench import Bench
 from longnote.encoders.fidelity import SAMPLE_NOTES, cosines
-from longnote.encoders.sentences import split_sentences
+from longnote.encoders.inputs.sentences import split_sentences
 
 OURS, DEFAULTS = "longnote fp32", "sentence-transformers, defaults"
 

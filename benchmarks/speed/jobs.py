@@ -19,11 +19,11 @@ from benchmarks.speed.bench import Bench
 from benchmarks.watching import watch, watch_longnote
 from longnote.encoders.calibration import Calibration
 from longnote.encoders.catalog import ENCODERS
-from longnote.encoders.checkpoint import Checkpoint
 from longnote.encoders.fidelity import cosines
+from longnote.encoders.inputs.sentences import split_sentences
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.notes import NoteEncoder
 from longnote.encoders.recipe import Recipe
-from longnote.encoders.sentences import split_sentences
 from longnote.encoders.settings import EncodingSettings
 from longnote.engine.runtime import ray_runtime
 from tests.support.cluster import local_cluster

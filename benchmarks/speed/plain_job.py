@@ -16,7 +16,7 @@ class Encode:
         self.model = SentenceTransformer(model, device="cpu")
 
     def __call__(self, batch: dict) -> dict:
-        from longnote.encoders.sentences import split_sentences
+        from longnote.encoders.inputs.sentences import split_sentences
 
         notes = [split_sentences(text) for text in batch["text"]]
         vectors = self.model.encode([sentence for note in notes for sentence in note], batch_size=_BATCH_SIZE)

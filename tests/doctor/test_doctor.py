@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from longnote.encoders import attention
+from longnote.encoders.inference import attention
 from longnote.io.storage import Location
 from longnote.tasks.doctor import node
 from longnote.tasks.doctor.node import Examination

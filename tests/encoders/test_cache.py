@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from longnote.encoders.cache import SegmentCache
+from longnote.encoders.inference.cache import SegmentCache
 from longnote.encoders.notes import NoteEncoder
 from tests.support.models import WIDTH, recipe_for
 

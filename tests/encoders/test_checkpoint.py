@@ -9,9 +9,9 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoTokenizer, BertForMaskedLM
 
 import longnote
-from longnote.encoders.batching import Template
 from longnote.encoders.catalog import ENCODERS
-from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.inputs.batching import Template
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.settings import EncodingSettings
 from longnote.errors import InputError

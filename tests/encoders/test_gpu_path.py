@@ -8,8 +8,8 @@ import pytest
 import torch
 
 import longnote
-from longnote.encoders import attention
-from longnote.encoders.forward import SegmentEncoder
+from longnote.encoders.inference import attention
+from longnote.encoders.inference.forward import SegmentEncoder
 from longnote.encoders.notes import NoteEncoder
 from longnote.encoders.pooling import note_statistics, side_by_side
 from tests.support.models import WIDTH, recipe_for, sentence_of

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.notes import NoteEncoder
 from longnote.training.documents import snippet_recipe
 from tests.support.models import FAMILIES, sentence_of

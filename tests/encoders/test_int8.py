@@ -112,7 +112,7 @@ def test_telemetry_is_off_before_the_runtime_is_imported(monkeypatch):
             seen.append(os.environ["ORT_DISABLE_TELEMETRY"])
         return real(name, *arguments, **options)
 
-    import longnote.encoders.int8 as module
+    import longnote.encoders.inference.int8 as module
 
     monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "0")
     monkeypatch.setattr(builtins, "__import__", watching)
@@ -121,7 +121,7 @@ def test_telemetry_is_off_before_the_runtime_is_imported(monkeypatch):
 
 
 def test_without_the_extra_the_message_names_it(tiny_model, monkeypatch):
-    monkeypatch.delitem(sys.modules, "longnote.encoders.int8", raising=False)
+    monkeypatch.delitem(sys.modules, "longnote.encoders.inference.int8", raising=False)
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(InputError, match=r"\[int8\]"):
         int8_encoder(tiny_model())

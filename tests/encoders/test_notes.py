@@ -6,8 +6,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from longnote.encoders import packed
 from longnote.encoders.catalog import ENCODERS
+from longnote.encoders.inference import packed
 from longnote.encoders.notes import NoteEncoder
 from longnote.encoders.pooling import note_statistics, side_by_side
 from longnote.errors import InputError

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from longnote.encoders.inputs.sentences import split_sentences
 from longnote.encoders.segments import window_starts
-from longnote.encoders.sentences import split_sentences
 
 
 @given(length=st.integers(0, 3000), room=st.integers(1, 600), data=st.data())

@@ -3,7 +3,7 @@ import transformers
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from longnote.encoders import tokens
+from longnote.encoders.inputs import tokens
 
 PIECES = [*"aZ9 \n\t\r.,[]#é\u0301\u00a0\u200b\x00\x1c\x85中Σ", "[SEP]", "[MASK]", "sepsis", "x" * 101, "  "]
 

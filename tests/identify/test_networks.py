@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from longnote.encoders.catalog import ENCODERS
-from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.notes import NoteEncoder
 from longnote.encoders.pooling import segment_views
 from longnote.encoders.recipe import Recipe

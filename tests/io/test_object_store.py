@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import longnote
-from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.engine.trainer import WorkerGroup, checkpointing, run_training
 from longnote.io import leases
 from longnote.io.settings import FolderSettings

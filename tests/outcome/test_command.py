@@ -12,7 +12,7 @@ import pytest
 from transformers import AutoTokenizer, XLNetLMHeadModel
 
 import longnote
-from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.io.storage import Location
 from longnote.schema import vector_column
 from longnote.tasks.outcome.inputs import Inputs

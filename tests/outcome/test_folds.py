@@ -7,7 +7,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sksurv.metrics import concordance_index_censored
 
 import longnote
-from longnote.encoders.sentences import split_sentences
+from longnote.encoders.inputs.sentences import split_sentences
 from longnote.training.provenance import RECORD, hashed
 from tests.support.models import save_tiny_model
 from tests.support.outcomes import TELLING, cohort

@@ -11,8 +11,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 
-from longnote.encoders.checkpoint import Checkpoint
-from longnote.encoders.forward import SegmentEncoder
+from longnote.encoders.inference.forward import SegmentEncoder
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.segments import Segmenter
 from longnote.errors import InputError
 from longnote.io.storage import Location

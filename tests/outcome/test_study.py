@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import longnote
-from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.tasks.outcome.settings import OutcomeSettings
 from longnote.tasks.outcome.study import with_cleaning_of
 from longnote.training.provenance import RECORD, hashed, read_clean_text

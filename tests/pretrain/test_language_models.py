@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.tasks.pretrain.loop import unigram_perplexity
 from longnote.tasks.pretrain.objectives import MaskedText
 from longnote.tasks.pretrain.settings import ScratchSettings

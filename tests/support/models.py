@@ -6,7 +6,7 @@ import torch
 import transformers as hf
 
 from longnote.encoders.catalog import ENCODERS
-from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.settings import EncodingSettings
 

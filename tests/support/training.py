@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.tasks.outcome.methods.objective import OutcomeObjective
 from longnote.tasks.outcome.methods.snippet_networks import SnippetHead, SnippetSequence
 from longnote.tasks.outcome.splits import LabelledSplit

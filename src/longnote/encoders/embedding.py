@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from longnote.encoders.catalog import ENCODERS
-from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.pooling import REDUCTIONS, note_statistics
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.settings import VectorSettings

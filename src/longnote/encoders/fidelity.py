@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import torch
 
 from longnote.encoders.calibration import Calibration
-from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.inference.smoothing import observe
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.notes import NoteEncoder
 from longnote.encoders.recipe import Recipe
-from longnote.encoders.smoothing import observe
 from longnote.errors import InputError
 from longnote.schema import Floats
 
@@ -37,7 +37,7 @@ def cosines(found: Floats, exact: Floats) -> tuple[float, float]:
 
 def check_int8(checkpoint: Checkpoint) -> None:
     """Refuse int8 if its extra is not installed, or it does not serve this kind of model."""
-    import longnote.encoders.int8  # noqa: F401 - which refuses if the extra is missing
+    import longnote.encoders.inference.int8  # noqa: F401 - which refuses if the extra is missing
 
     if not checkpoint.is_packable:
         raise InputError(

@@ -13,8 +13,8 @@ from longnote.encoders.calibration import Calibration
 from longnote.encoders.catalog import Device
 from longnote.encoders.fidelity import SAMPLE_NOTES, calibrate
 from longnote.encoders.gpu import list_cards, why_no_gpu
+from longnote.encoders.models.quiet import quiet_transformers
 from longnote.encoders.notes import EncodedNotes, NoteEncoder
-from longnote.encoders.quiet import quiet_transformers
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.settings import EncodingSettings
 from longnote.errors import InputError, redacted

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 from torch import Tensor
 
-from longnote.encoders.cache import SegmentCache
 from longnote.encoders.calibration import Calibration
-from longnote.encoders.forward import DTYPES, SegmentEncoder, States, plain_states, pool_notes
 from longnote.encoders.gpu import prepare_gpu
-from longnote.encoders.head import NativeHead
+from longnote.encoders.inference.cache import SegmentCache
+from longnote.encoders.inference.forward import DTYPES, SegmentEncoder, States, plain_states, pool_notes
+from longnote.encoders.models.head import NativeHead
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.segments import SegmentedNotes, Segmenter
 from longnote.schema import SEGMENT_VIEWS, Floats, statistics_of, vector_column
@@ -79,7 +79,7 @@ class NoteEncoder:
             None if can_use_fast_path else partial(plain_states, model, recipe.global_attention)
         )
         if precision == "int8":
-            from longnote.encoders.int8 import Int8Bert  # an extra
+            from longnote.encoders.inference.int8 import Int8Bert  # an extra
 
             assert calibration is not None
             states = Int8Bert(model, calibration.scalings)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from longnote.encoders.catalog import EncoderPreset, Overflow, Unit
-from longnote.encoders.checkpoint import Checkpoint
-from longnote.encoders.native import NativeRecipe
-from longnote.encoders.sentences import SPLITTER
+from longnote.encoders.inputs.sentences import SPLITTER
+from longnote.encoders.models.checkpoint import Checkpoint
+from longnote.encoders.models.native import NativeRecipe
 from longnote.encoders.settings import EncodingSettings, VectorSettings
 from longnote.errors import InputError
 from longnote.schema import SEGMENT_VIEWS

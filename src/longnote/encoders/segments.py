@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from longnote.encoders.batching import Segment
+from longnote.encoders.inputs.batching import Segment
+from longnote.encoders.inputs.sentences import split_sentences
+from longnote.encoders.inputs.tokens import tokenizing
 from longnote.encoders.recipe import Recipe
-from longnote.encoders.sentences import split_sentences
-from longnote.encoders.tokens import tokenizing
 from longnote.errors import InputError
 from longnote.schema import Indices
 

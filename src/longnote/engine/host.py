@@ -12,7 +12,7 @@ from typing import Any
 
 import ray.data  # noqa: F401  # importing it sets its logger's level, so that must come first
 
-from longnote.encoders.quiet import quiet_transformers
+from longnote.encoders.models.quiet import quiet_transformers
 
 _LEVELS = {
     "ray": logging.ERROR,

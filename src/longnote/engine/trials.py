@@ -45,7 +45,7 @@ def _like_a_worker(threads: int) -> Iterator[None]:
     """Give trials what a fresh worker has, and afterwards give the caller its own threads and seeds back."""
     import torch  # Tune's workers import this module, and most of them need no torch
 
-    from longnote.encoders.tensors import using_threads
+    from longnote.encoders.inference.tensors import using_threads
 
     with (
         using_threads(threads),  # the order of a sum, and so its last digits, depends on the threads

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 
 from longnote.encoders.catalog import EncoderPreset
-from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.settings import EncodingSettings
 

@@ -6,8 +6,8 @@ import tempfile
 from collections.abc import Iterable
 from typing import Any
 
-from longnote.encoders.checkpoint import RECORD, Checkpoint
-from longnote.encoders.quiet import quiet_transformers
+from longnote.encoders.models.checkpoint import RECORD, Checkpoint
+from longnote.encoders.models.quiet import quiet_transformers
 from longnote.errors import InputError, check_format
 from longnote.io.outputs import read_summary
 from longnote.io.storage import Location

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from longnote.corpus.parts import Corpus
-from longnote.encoders.checkpoint import Checkpoint
 from longnote.encoders.gpu import list_cards, workers_a_card_holds
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.recipe import Recipe
 from longnote.engine.cluster import check_shared, check_visible, cluster_capacity, on_every_node, wait_for
 from longnote.engine.encoding.placement import encoding_workers

@@ -2,7 +2,7 @@
 
 import os
 
-from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.engine.encoding.precision import likely_device
 from longnote.engine.encoding.shards import seconds_to_encode
 from longnote.engine.hardware import Capacity, Workers

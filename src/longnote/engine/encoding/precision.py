@@ -5,7 +5,7 @@ from typing import Literal
 
 from longnote.corpus.parts import Corpus
 from longnote.encoders.calibration import Calibration
-from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.settings import EncodingSettings
 from longnote.engine.encoding.plan import Plan

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import torch
 
+from longnote.encoders.inference.tensors import using_threads
+from longnote.encoders.models.quiet import quiet_transformers
 from longnote.encoders.notes import EncodedNotes, NoteEncoder
-from longnote.encoders.quiet import quiet_transformers
-from longnote.encoders.tensors import using_threads
 from longnote.engine.encoding.messages import Assignment, ShardDone
 from longnote.engine.encoding.shards import Shard
 from longnote.errors import InputError

@@ -5,7 +5,7 @@ from typing import Any
 
 from longnote.commands import FOLDERS, run_command
 from longnote.corpus.parts import Corpus
-from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.engine.hardware import Capacity
 from longnote.engine.on_demand import Runtime
 from longnote.engine.trainer import WorkerGroup

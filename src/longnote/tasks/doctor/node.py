@@ -13,10 +13,10 @@ from rich.filesize import decimal
 
 from longnote.encoders.fidelity import calibrate, cosines
 from longnote.encoders.gpu import list_cards, prepare_gpu
+from longnote.encoders.inference.tensors import using_threads
+from longnote.encoders.models.quiet import quiet_transformers
 from longnote.encoders.notes import NoteEncoder
-from longnote.encoders.quiet import quiet_transformers
 from longnote.encoders.recipe import Recipe
-from longnote.encoders.tensors import using_threads
 from longnote.errors import InputError, RedactedError, reason_of, redacted
 from longnote.io.storage import Location
 from longnote.tasks.doctor.settings import DoctorSettings

@@ -4,14 +4,14 @@ import torch
 
 from longnote.corpus.staging import StagedCorpus
 from longnote.encoders.calibration import Calibration
-from longnote.encoders.checkpoint import Checkpoint
 from longnote.encoders.embedding import Embedding
 from longnote.encoders.gpu import list_cards, workers_a_card_holds
+from longnote.encoders.inference.tensors import using_threads
+from longnote.encoders.models.checkpoint import Checkpoint
+from longnote.encoders.models.quiet import quiet_transformers
 from longnote.encoders.notes import NoteEncoder
-from longnote.encoders.quiet import quiet_transformers
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.segments import Segmenter
-from longnote.encoders.tensors import using_threads
 from longnote.engine.encoding.placement import driver_as_worker, encoding_workers
 from longnote.engine.encoding.plan import Plan
 from longnote.engine.encoding.precision import (

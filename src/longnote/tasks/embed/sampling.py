@@ -11,9 +11,9 @@ import numpy as np
 import torch
 
 from longnote.corpus.parts import Corpus
-from longnote.encoders.batching import Segment, in_batches
-from longnote.encoders.cache import cache_capacity
-from longnote.encoders.forward import SegmentEncoder
+from longnote.encoders.inference.cache import cache_capacity
+from longnote.encoders.inference.forward import SegmentEncoder
+from longnote.encoders.inputs.batching import Segment, in_batches
 from longnote.encoders.notes import EncodedNotes
 from longnote.encoders.segments import Segmenter
 from longnote.engine.encoding.job import shards_of

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from longnote.encoders.sentences import split_sentences
+from longnote.encoders.inputs.sentences import split_sentences
 from longnote.io.database import Database, scalar
 
 CLEANING_RULE = "Nothing left after cleaning"  # in the flow table, if the text was cleaned

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import CountVectorizer
 
-from longnote.encoders.sentences import split_sentences
+from longnote.encoders.inputs.sentences import split_sentences
 from longnote.schema import Indices
 from longnote.tasks.identify.cohort import Cohort
 from longnote.tasks.identify.pairs import Pairs

@@ -5,8 +5,8 @@ from functools import cache, cached_property
 from typing import Any
 
 from longnote.encoders.catalog import ENCODERS, EncoderPreset
-from longnote.encoders.checkpoint import Checkpoint
 from longnote.encoders.embedding import mention_own_recipe
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.recipe import Recipe
 from longnote.evaluation.trials import NO_MODEL
 from longnote.io.cache import NETWORK_LIBRARIES, TRIAL_LIBRARIES, Cache

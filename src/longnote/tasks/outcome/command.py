@@ -13,7 +13,7 @@ from longnote.corpus.labels import read_examples, refuse_unused_dates
 from longnote.corpus.parts import Corpus
 from longnote.corpus.splits import Holdout, load_holdout
 from longnote.corpus.staging import StagedCorpus, stage_corpus
-from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.engine.encoding.precision import likely_device, study_precision
 from longnote.engine.on_demand import Runtime
 from longnote.engine.sweep import Sweep

@@ -1,6 +1,6 @@
 """Encode what a method reads with the encoding job, so that only what the store lacks is computed."""
 
-from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.engine.encoding.job import EncodingJob
 from longnote.engine.on_demand import Runtime
 from longnote.engine.settings import EncodingRunSettings

@@ -11,7 +11,7 @@ from torch.utils.data import StackDataset
 
 from longnote.corpus.parts import Corpus
 from longnote.encoders.catalog import ENCODERS
-from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.pooling import REDUCTIONS, note_statistics, side_by_side
 from longnote.encoders.recipe import Recipe
 from longnote.io.database import Database

@@ -16,8 +16,8 @@ from longnote.corpus.labels import KEYS
 from longnote.corpus.parts import Corpus
 from longnote.corpus.settings import ReadingOptions
 from longnote.encoders.catalog import Device
-from longnote.encoders.checkpoint import Checkpoint
 from longnote.encoders.local import LocalEncoder, local_device
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.errors import InputError, redacted
 from longnote.io.database import Database, open_database
 from longnote.io.storage import Location, memory_folder

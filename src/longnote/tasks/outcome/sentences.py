@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from longnote.encoders.sentences import split_sentences
+from longnote.encoders.inputs.sentences import split_sentences
 from longnote.schema import Scores
 from longnote.tasks.outcome.kinds import Kind
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from longnote.encoders.checkpoint import Checkpoint
 from longnote.encoders.embedding import mention_own_recipe
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.errors import InputError
 from longnote.io.cache import NETWORK_LIBRARIES, TRIAL_LIBRARIES, Cache
 from longnote.io.outputs import read_summary

@@ -7,7 +7,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
-from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.engine.cluster import check_shared, wait_for
 from longnote.engine.encoding.checks import ready_workers
 from longnote.engine.on_demand import Runtime

@@ -7,7 +7,7 @@ import pandas as pd
 from longnote.corpus.splits import load_holdout
 from longnote.corpus.staging import stage_corpus
 from longnote.encoders.catalog import XLNET
-from longnote.encoders.checkpoint import RECORD, Checkpoint
+from longnote.encoders.models.checkpoint import RECORD, Checkpoint
 from longnote.engine.cluster import check_shared, wait_for
 from longnote.engine.on_demand import Runtime
 from longnote.engine.trainer import WorkerGroup, run_training

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from longnote.encoders.batching import Batch, Segment, Template
+from longnote.encoders.inputs.batching import Batch, Segment, Template
 from longnote.schema import Indices
 
 _LONGEST_SPAN, _CONTEXT_PER_TARGET = 5, 6

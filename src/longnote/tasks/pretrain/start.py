@@ -6,7 +6,7 @@ from typing import Any
 import torch
 import transformers
 
-from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.errors import InputError
 from longnote.tasks.pretrain.objectives import LanguageModel, MaskedModel, PermutationModel
 from longnote.tasks.pretrain.settings import ScratchSettings

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-from longnote.encoders.checkpoint import Checkpoint
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.engine.trainer import checkpointing, worker_device
 from longnote.io.storage import Location
 from longnote.tasks.pretrain.distributed import Sequences

@@ -15,7 +15,7 @@ from longnote.commands import FOLDERS
 from longnote.corpus.names import key_of
 from longnote.encoders.catalog import Device
 from longnote.encoders.encoder import Encoder
-from longnote.encoders.tokens import Tokenize, tokenizing
+from longnote.encoders.inputs.tokens import Tokenize, tokenizing
 from longnote.errors import InputError, redacted
 from longnote.io.storage import Location
 from longnote.matcher.semantic import unit

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from longnote.encoders.batching import Batch, Segment, Template, in_batches
-from longnote.encoders.forward import SegmentEncoder, token_states
+from longnote.encoders.inference.forward import SegmentEncoder, token_states
+from longnote.encoders.inputs.batching import Batch, Segment, Template, in_batches
 from longnote.encoders.segments import Segmenter
 from longnote.schema import Indices
 from longnote.training.layers import Pool, padded

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from longnote.encoders.batching import Segment, Template
-from longnote.encoders.forward import token_states
+from longnote.encoders.inference.forward import token_states
+from longnote.encoders.inputs.batching import Segment, Template
 from longnote.schema import Floats
 from longnote.tasks.outcome.methods.objective import mean_probability
 from longnote.tasks.outcome.methods.recurrent import final_states, predictor

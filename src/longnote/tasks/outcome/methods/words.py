@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from longnote.encoders.sentences import split_sentences
+from longnote.encoders.inputs.sentences import split_sentences
 from longnote.schema import Indices, Scores
 from longnote.tasks.outcome.method_settings import MethodSettings, WordSettings
 from longnote.tasks.outcome.methods.base import Method, Training

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention.varlen import varlen_attn
 
-from longnote.encoders.batching import Batch
-from longnote.encoders.tensors import to_device
+from longnote.encoders.inference.tensors import to_device
+from longnote.encoders.inputs.batching import Batch
 
 # From queries, keys and values side by side, (tokens, 3 * width), to (tokens, width).
 Attention = Callable[[Tensor], Tensor]

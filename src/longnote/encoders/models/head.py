@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from longnote.encoders.batching import Batch
-from longnote.encoders.native import Dense, NativeRecipe
-from longnote.encoders.tensors import to_device
+from longnote.encoders.inference.tensors import to_device
+from longnote.encoders.inputs.batching import Batch
+from longnote.encoders.models.native import Dense, NativeRecipe
 
 
 class NativeHead:

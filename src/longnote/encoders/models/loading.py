@@ -8,10 +8,10 @@ import torch
 import transformers
 from safetensors import SafetensorError
 
-from longnote.encoders.batching import Template
-from longnote.encoders.forward import token_states
-from longnote.encoders.packed import can_pack
-from longnote.encoders.quiet import quiet_transformers
+from longnote.encoders.inference.forward import token_states
+from longnote.encoders.inference.packed import can_pack
+from longnote.encoders.inputs.batching import Template
+from longnote.encoders.models.quiet import quiet_transformers
 from longnote.errors import InputError
 
 

@@ -2,16 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from longnote.encoders.batching import Batch, Segment, Template, batch_size
-from longnote.encoders.head import NativeHead
-from longnote.encoders.packed import PackedBert, can_pack
-from longnote.encoders.tensors import mean_and_max, to_device
+from longnote.encoders.inference.packed import PackedBert, can_pack
+from longnote.encoders.inference.tensors import mean_and_max, to_device
+from longnote.encoders.inputs.batching import Batch, Segment, Template, batch_size
 from longnote.errors import InputError
 from longnote.schema import SEGMENT_VIEWS, Floats, Indices
 
@@ -23,6 +22,14 @@ _TOLERANCES = {torch.float32: 1e-3, torch.float16: 0.02, torch.bfloat16: 0.1}  #
 
 # From a batch to the last layer's states at its real tokens, end to end: (tokens, width).
 States = Callable[[Batch], Tensor]
+
+
+class Head(Protocol):
+    """From a batch's token states to the views of each segment, which have this `shape`."""
+
+    shape: tuple[int, int]
+
+    def __call__(self, states: Tensor, batch: Batch) -> Tensor: ...
 
 
 def token_states(model: Any, batch: Batch, global_attention: bool = False) -> Tensor:
@@ -94,7 +101,7 @@ class SegmentEncoder:
         global_attention: bool = False,
         token_budget: int | None = None,
         states: States | None = None,
-        head: NativeHead | None = None,
+        head: Head | None = None,
     ) -> None:
         """`states` runs in the model's place, and a `head` gives its one view in place of the three."""
         self.template = Template.of(tokenizer)

@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from longnote.encoders.batching import Batch
 from longnote.encoders.calibration import LEVELS, Scaling, weight_steps
-from longnote.encoders.packed import embed_tokens, linear_weights
+from longnote.encoders.inference.packed import embed_tokens, linear_weights
+from longnote.encoders.inputs.batching import Batch
 from longnote.errors import InputError
 from longnote.schema import Floats
 

@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from longnote.encoders.attention import Attention, attention_for
-from longnote.encoders.batching import Batch, Template
-from longnote.encoders.tensors import to_device
+from longnote.encoders.inference.attention import Attention, attention_for
+from longnote.encoders.inference.tensors import to_device
+from longnote.encoders.inputs.batching import Batch, Template
 
 _FAMILY = {"bert", "roberta", "xlm-roberta", "camembert"}
 

@@ -6,7 +6,7 @@ import logging
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
-from longnote.encoders.checkpoint import MODULES, Checkpoint
+from longnote.encoders.models.checkpoint import MODULES, Checkpoint
 from longnote.errors import InputError, list_labels
 from longnote.io.storage import Location
 

@@ -72,7 +72,7 @@ class Checkpoint:
             revision = folder.name
         digest, source = _digest(folder, name), remote or Location.parse(folder)
         if (facts := store.facts_of(_facts_key(digest)) if store else None) is None:
-            from longnote.encoders.loading import inspect_model  # imports torch
+            from longnote.encoders.models.loading import inspect_model  # imports torch
 
             if revision is not None:
                 with suppress(InputError):  # the model itself may be cached where the hub is out of reach
@@ -111,13 +111,13 @@ class Checkpoint:
         return Path(self.name)
 
     def load_tokenizer(self) -> Any:
-        from longnote.encoders.loading import load_tokenizer  # imports torch
+        from longnote.encoders.models.loading import load_tokenizer  # imports torch
 
         return load_tokenizer(self.folder(), self.token_types)
 
     def load_model(self, dtype: Any = None) -> Any:
         """Load the model in evaluation mode, and refuse a folder whose content has changed."""
-        from longnote.encoders.loading import load_model  # imports torch
+        from longnote.encoders.models.loading import load_model  # imports torch
 
         if self.revision is None and _digest(self.folder(), self.name) != self.digest:
             raise InputError(

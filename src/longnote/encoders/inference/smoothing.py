@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from longnote.encoders.batching import Batch
 from longnote.encoders.calibration import LEVELS, Scaling
-from longnote.encoders.packed import Linear, PackedBert
+from longnote.encoders.inference.packed import Linear, PackedBert
+from longnote.encoders.inputs.batching import Batch
 
 
 @torch.inference_mode()

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from longnote.encoders.batching import Segment
-from longnote.encoders.forward import SegmentEncoder, check_finite
-from longnote.encoders.tensors import to_device
+from longnote.encoders.inference.forward import SegmentEncoder, check_finite
+from longnote.encoders.inference.tensors import to_device
+from longnote.encoders.inputs.batching import Segment
 from longnote.schema import Indices
 
 _BYTES_OF_A_KEY = 200  # with its places in the tables

@@ -1,0 +1,1 @@
+"""Run a loaded model over batches of token ids, fast."""

@@ -1,0 +1,1 @@
+"""The steps from text to what a model reads: sentences, token ids and batches."""

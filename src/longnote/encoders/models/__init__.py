@@ -1,0 +1,1 @@
+"""Find, check and load a published model, and the recipe that it comes with."""
