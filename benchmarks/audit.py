@@ -23,12 +23,12 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 import longnote
 from longnote.corpus.parts import Corpus
 from longnote.io.storage import Location
-from longnote.matcher.evidence import FEATURES
-from longnote.matcher.features import RANDOM, SIMILAR
+from longnote.matcher.evidence.comparer import FEATURES
+from longnote.matcher.evidence.extraction import RANDOM, SIMILAR
+from longnote.matcher.inputs.note_table import NoteTable
+from longnote.matcher.inputs.notes import Notes
 from longnote.matcher.model import MatcherModel
-from longnote.matcher.note_table import NoteTable
-from longnote.matcher.notes import Notes
-from longnote.matcher.scoring import NoteScores
+from longnote.matcher.scoring.note_scores import NoteScores
 from longnote.matcher.settings import MatcherParameters, MatcherSettings
 
 REVIEWED = 0.02
@@ -185,12 +185,12 @@ def ablation(path, seeds, share, moved_to, together, peer_column, **options):
     is_held_out, rows = halves(note_table.notes["patient_id"])["held out"][found.notes], {}
     for name in ["nothing", *dict.fromkeys(FEATURES)]:
         fewer = replace(found, features=found.features * (np.array(FEATURES) != name))
-        fusions = model.with_fusion(fewer, len(note_table.patient_ids)).fusions
+        scorers = model.with_scorers(fewer, len(note_table.patient_ids)).scorers
         part = fewer[is_held_out & fewer.has_support[:, 0]]
-        scored = NoteScores.of(part, fusions)
+        scored = NoteScores.of(part, scorers)
         swaps = [
-            fusion.if_swapped(part[part.folds == i], SIMILAR if peers else RANDOM)
-            for i, fusion in enumerate(fusions)
+            scorer.if_swapped(part[part.folds == i], SIMILAR if peers else RANDOM)
+            for i, scorer in enumerate(scorers)
         ]
         score = np.append(scored.log_ratio, np.vstack(swaps)[:, 0])
         is_moved = np.arange(len(score)) >= len(scored.notes)

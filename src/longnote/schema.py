@@ -53,6 +53,11 @@ def statistics_of(views: Sequence[str]) -> list[str]:
     return [f"{pool}_of_{view}" for pool in ("mean", "max") for view in views]
 
 
+def normalised(vectors: Floats) -> Floats:
+    """Scale vectors to length 1. A zero vector stays zero."""
+    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + np.float32(1e-9))
+
+
 def vector_column(matrix: Floats) -> pa.FixedSizeListArray:
     """A matrix as an Arrow column with one vector a row."""
     return pa.FixedSizeListArray.from_arrays(pa.array(matrix.reshape(-1), pa.float32()), matrix.shape[1])

@@ -3,7 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
+
 from longnote.progress import progress
+from longnote.schema import Indices
 
 T = TypeVar("T")
 
@@ -20,3 +23,8 @@ def in_process(work: Callable[[Any, Any], T], shared: Any, shards: Sequence[Any]
         for number, shard in enumerate(shards, 1):
             yield work(shared, shard)
             advance(1, f"{number} of {len(shards)} shards")
+
+
+def row_batches(count: int, size: int) -> list[Indices]:
+    """The numbers below `count`, in consecutive runs of at most `size`."""
+    return [np.arange(start, min(start + size, count)) for start in range(0, count, size)]

@@ -9,7 +9,7 @@ import pytest
 import longnote
 from longnote.engine.matching import checking, search
 from longnote.matcher import model as matcher
-from longnote.matcher import note_table
+from longnote.matcher.inputs import note_table
 from tests.support.charts import chart_rows, moved, note_of
 from tests.support.cluster import CHECKOUT
 from tests.support.files import snapshot, write_csv

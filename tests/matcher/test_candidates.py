@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from longnote.matcher.candidates import _COLUMNS, CandidateIndex, Hits, Signatures
-from longnote.matcher.semantic import unit
+from longnote.matcher.evidence.candidates import _COLUMNS, CandidateIndex, Hits, Signatures
+from longnote.schema import normalised
 
 NOTES, CHARTS = 300, 100
 
@@ -15,7 +15,7 @@ def signatures():
     rng = np.random.default_rng(0)
     terms = sparse.random_array((NOTES, 500), density=0.1, format="csr", dtype=np.float32, rng=rng)
     terms.resize(NOTES, _COLUMNS)
-    vectors = unit(rng.normal(size=(NOTES, 8))).astype(np.float32)
+    vectors = normalised(rng.normal(size=(NOTES, 8))).astype(np.float32)
     return Signatures(vectors, terms, rng.integers(3, size=NOTES), rng.uniform(0, 99, NOTES))
 
 

@@ -10,17 +10,18 @@ from sklearn.metrics import roc_auc_score
 
 from longnote import InputError
 from longnote.io.storage import Location
-from longnote.matcher import fusion
-from longnote.matcher.evidence import FEATURES, Comparer
-from longnote.matcher.features import OWN, RANDOM, SIMILAR
-from longnote.matcher.lexical import DocumentFrequency, WeightedTerms
+from longnote.matcher.evidence.comparer import FEATURES, Comparer
+from longnote.matcher.evidence.extraction import OWN, RANDOM, SIMILAR
+from longnote.matcher.evidence.swaps import swap_charts
+from longnote.matcher.inputs.notes import Charts
+from longnote.matcher.inputs.terms import count_terms
+from longnote.matcher.inputs.traits import stated_age, stated_sex
 from longnote.matcher.model import MatcherModel
-from longnote.matcher.notes import Charts
 from longnote.matcher.saving import load_matcher, save_matcher
-from longnote.matcher.semantic import learn_metric, unit
-from longnote.matcher.swaps import swap_charts
-from longnote.matcher.terms import count_terms
-from longnote.matcher.traits import stated_age, stated_sex
+from longnote.matcher.scoring.scorer import _fit_filing
+from longnote.matcher.vectors.lexical import DocumentFrequency, WeightedTerms
+from longnote.matcher.vectors.semantic import learn_metric
+from longnote.schema import normalised
 from tests.support.charts import SMALL, chart_rows, filing_of, judged, moved, note_of
 
 MOVES = {"003-0": "020", "017-2": "029", "040-1": "005"}  # 017 and 029 have the same disease
@@ -47,9 +48,9 @@ def test_the_moved_notes_come_first_each_with_its_true_patient(fitted):
 
 
 @pytest.mark.parametrize("patients", [30, 60, 100, 400])
-def test_the_basis_has_seen_the_same_share_of_the_fusions_notes_as_of_all_notes(patients, monkeypatch):
+def test_the_basis_has_seen_the_same_share_of_the_scorers_notes_as_of_all_notes(patients, monkeypatch):
     monkeypatch.setattr("longnote.matcher.model._TRAINING_NOTES", 160)
-    monkeypatch.setattr("longnote.matcher.note_table.BLOCK_NOTES", 160)
+    monkeypatch.setattr("longnote.matcher.inputs.note_table.BLOCK_NOTES", 160)
     note_table, filing = filing_of(rows := chart_rows(patients))
     _, _, found = MatcherModel.fit(filing, SMALL)
     for first, second in [(filing.sample(), found.notes), (note_table.sample(), note_table.sample(True))]:
@@ -131,12 +132,12 @@ def test_a_simulated_swap_scores_as_the_real_one_would(fitted, note):
     matcher, filing = fitted[1], filing_of(ROWS)[1]
     other = 50
     found = matcher.extractor(filing, SMALL).extract(np.array([note]), np.full((1, 8), other))
-    fusion = matcher.fusions[found.folds[0]]
-    fusion = replace(fusion, shares=fusion.shares * [1, 1, 0, 0])  # a swap is simulated alone
+    scorer = matcher.scorers[found.folds[0]]
+    scorer = replace(scorer, shares=scorer.shares * [1, 1, 0, 0])  # a swap is simulated alone
     owner, keys = filing.owner.copy(), filing.keys.copy()
     owner[note], keys[other] = other, keys[filing.owner[note]]  # so that the same fold judges
     really = matcher.extractor(replace(filing, owner=owner, keys=keys), SMALL).extract(np.array([note]))
-    assert fusion.as_filed(really)[0] == pytest.approx(fusion.if_swapped(found, RANDOM)[0], abs=0.01)
+    assert scorer.as_filed(really)[0] == pytest.approx(scorer.if_swapped(found, RANDOM)[0], abs=0.01)
 
 
 @pytest.mark.parametrize("together", [2, 3])
@@ -208,7 +209,7 @@ def test_the_calibration_recovers_a_known_ratio_despite_misfiles_among_the_right
     """Between N(3, 1) and N(0, 1) the log likelihood ratio is 3x - 4.5."""
     rng = np.random.default_rng(0)
     filed, swapped = np.append(rng.normal(0, 1, 19_000), rng.normal(3, 1, 1000)), rng.normal(3, 1, 20_000)
-    weights = fusion._fit_filing(*(np.column_stack([x, np.ones(len(x))]) for x in (filed, swapped)))
+    weights = _fit_filing(*(np.column_stack([x, np.ones(len(x))]) for x in (filed, swapped)))
     assert weights == pytest.approx([3, -4.5], abs=0.25)
 
 
@@ -222,7 +223,9 @@ def test_the_metric_finds_the_directions_of_discriminant_analysis():
         learn_metric(vectors, owner, 0, 0),
         LinearDiscriminantAnalysis().fit(vectors, owner).scalings_,
     )
-    assert abs(np.sum(unit(ours.T[:3]) * unit(theirs.T[:3]), axis=1)) == pytest.approx(1, abs=1e-3)
+    assert abs(np.sum(normalised(ours.T[:3]) * normalised(theirs.T[:3]), axis=1)) == pytest.approx(
+        1, abs=1e-3
+    )
 
 
 def test_lexical_cosines_are_those_of_the_definition():
@@ -232,7 +235,7 @@ def test_lexical_cosines_are_those_of_the_definition():
     vocabulary = sorted(set(" ".join(texts).split()))
     times = np.array([[text.split().count(word) for word in vocabulary] for text in texts])
     weights = np.log(6 / (np.maximum((times > 0).sum(axis=0), 2) + 0.5)) ** 2
-    expected = unit((times > 0) * (1 + np.log(np.maximum(times, 1))) * weights)
+    expected = normalised((times > 0) * (1 + np.log(np.maximum(times, 1))) * weights)
     found = terms.cosines(np.zeros(4, int), terms, np.arange(1, 5))
     assert found == pytest.approx(expected[1:] @ expected[0], abs=1e-5)
 
@@ -283,7 +286,7 @@ def test_ages_are_compared_at_the_same_time(fitted):
 def test_evidence_that_the_training_notes_never_showed_has_no_weight(fitted):
     unseen = [FEATURES.index(name) for name in ("sex", "age", "peers")]
     assert not any(
-        fusion.ranking[unseen].any() or fusion.filing[:, unseen].any() for fusion in fitted[1].fusions
+        scorer.ranking[unseen].any() or scorer.filing[:, unseen].any() for scorer in fitted[1].scorers
     )
 
 

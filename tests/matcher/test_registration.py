@@ -5,7 +5,7 @@ import pytest
 from longnote import InputError
 from longnote.corpus.ingest.writing import read_in_memory
 from longnote.io.storage import memory_folder
-from longnote.matcher.note_table import NoteTable
+from longnote.matcher.inputs.note_table import NoteTable
 from longnote.matcher.registration.check import RegistrationCheck
 from longnote.matcher.settings import CheckingSettings
 

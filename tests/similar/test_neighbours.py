@@ -6,9 +6,9 @@ import pytest
 from sklearn.metrics.pairwise import cosine_similarity
 
 import longnote
-from longnote.matcher.note_table import NoteTable
-from longnote.matcher.notes import Notes
-from longnote.matcher.semantic import Basis
+from longnote.matcher.inputs.note_table import NoteTable
+from longnote.matcher.inputs.notes import Notes
+from longnote.matcher.vectors.semantic import Basis
 from longnote.tasks.similar.duplicates import duplicate_charts
 from tests.support.charts import chart_rows, judged, note_of
 

@@ -6,10 +6,10 @@ import string
 import numpy as np
 import pandas as pd
 
+from longnote.matcher.inputs.note_table import NoteTable
+from longnote.matcher.inputs.notes import Notes
 from longnote.matcher.model import MatcherModel
-from longnote.matcher.note_table import NoteTable
-from longnote.matcher.notes import Notes
-from longnote.matcher.scoring import score_notes
+from longnote.matcher.scoring.note_scores import score_notes
 from longnote.matcher.settings import MatcherParameters
 
 SMALL = MatcherParameters(topics=24, candidates=8)
@@ -56,4 +56,4 @@ def judged(rows, matcher=None, settings=SMALL, vectors=None):
         matcher, extractor, known = MatcherModel.fit(filing, settings)
     else:
         extractor, known = matcher.with_frequencies_of(filing.notes).extractor(filing, settings), None
-    return note_table, matcher, score_notes(extractor, matcher.fusions, np.arange(len(rows)), known=known)
+    return note_table, matcher, score_notes(extractor, matcher.scorers, np.arange(len(rows)), known=known)

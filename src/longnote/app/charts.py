@@ -10,7 +10,7 @@ from markupsafe import Markup
 from longnote.app.folder import Folder, served
 from longnote.app.marks import marked
 from longnote.errors import InputError
-from longnote.matcher.note_table import Block
+from longnote.matcher.inputs.note_table import Block
 from longnote.tasks.audit.review import note_dates
 
 pages = Blueprint("charts", __name__)

@@ -6,9 +6,9 @@ from longnote.app.folder import Folder, small_database
 from longnote.corpus.settings import SourceSettings
 from longnote.errors import InputError
 from longnote.matcher.decisions import DECISIONS_FILE, KEY, OPEN, REVIEW, decisions_in
+from longnote.matcher.inputs.note_table import Block
 from longnote.matcher.journal import Journal
-from longnote.matcher.note_table import Block
-from longnote.matcher.score_table import suspicion
+from longnote.matcher.scoring.score_table import suspicion
 from longnote.tasks.audit.alerts import ALERTS_FILE
 from longnote.tasks.audit.review import note_dates
 

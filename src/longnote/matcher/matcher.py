@@ -15,13 +15,13 @@ from longnote.encoders.encoder import Encoder
 from longnote.encoders.recipe import Recipe
 from longnote.errors import InputError, redacted
 from longnote.io.storage import Location, memory_folder
+from longnote.matcher.inputs.note_table import NoteTable
+from longnote.matcher.inputs.notes import Notes
 from longnote.matcher.model import MatcherModel
-from longnote.matcher.note_table import NoteTable
-from longnote.matcher.notes import Notes
 from longnote.matcher.registration.check import RegistrationCheck
 from longnote.matcher.saving import load_matcher
-from longnote.matcher.score_table import score_table
-from longnote.matcher.scoring import NoteScores, score_notes
+from longnote.matcher.scoring.note_scores import NoteScores, score_notes
+from longnote.matcher.scoring.score_table import score_table
 from longnote.matcher.settings import (
     MISFILE_RATE,
     CheckingSettings,
@@ -106,7 +106,7 @@ class Matcher:
                 texts = (block := note_table.block(every)).texts(corpus)
                 filing = block.filing(Notes.read(texts, self.encoder.encode(texts)))
                 extractor = model.with_frequencies_of(filing.notes).extractor(filing, MatcherParameters())
-                scored = score_notes(extractor, model.fusions, every)
+                scored = score_notes(extractor, model.scorers, every)
                 scored = scored.explained_away(note_table.owner, model.mate_log_odds)
         if check is not None:
             note_table, scored = check.applied(note_table, scored)

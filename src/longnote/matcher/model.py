@@ -1,6 +1,6 @@
 """Fit the matcher, which scores how well notes fit the charts that they are filed in.
 
-Patients fall into folds, and each fold has a metric and a fusion fitted on the others. So a note is always
+Patients fall into folds, and each fold has a metric and a scorer fitted on the others. So a note is always
 judged by a model that has never seen its chart, also when a saved matcher meets its own corpus again.
 """
 
@@ -11,18 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from longnote.errors import InputError
-from longnote.matcher.candidates import CandidateIndex, Signatures
-from longnote.matcher.evidence import FEATURES, Comparer
-from longnote.matcher.features import OWN, RANDOM, SIMILAR, ChartFeatures, FeatureExtractor
-from longnote.matcher.fusion import INPUTS, Fusion, scenarios
-from longnote.matcher.lexical import DocumentFrequency, PeerFrequency
-from longnote.matcher.notes import NO_PEERS, Charts, Notes
-from longnote.matcher.prepared import LEXICAL, PreparedNotes
-from longnote.matcher.semantic import Basis, learn_metric, pieces, unit
+from longnote.matcher.evidence.candidates import CandidateIndex, Signatures
+from longnote.matcher.evidence.comparer import FEATURES, Comparer
+from longnote.matcher.evidence.extraction import OWN, RANDOM, SIMILAR, ChartFeatures, FeatureExtractor
+from longnote.matcher.evidence.swaps import swap_charts
+from longnote.matcher.inputs.notes import NO_PEERS, Charts, Notes
+from longnote.matcher.scoring.scorer import INPUTS, Scorer, scenarios
 from longnote.matcher.settings import MatcherParameters
-from longnote.matcher.swaps import swap_charts
-from longnote.schema import Floats, Indices, Scores
-from longnote.sharding import ShardMap, in_process
+from longnote.matcher.vectors.lexical import DocumentFrequency, PeerFrequency
+from longnote.matcher.vectors.prepared import LEXICAL, PreparedNotes
+from longnote.matcher.vectors.semantic import Basis, learn_metric
+from longnote.schema import Floats, Indices, Scores, normalised
+from longnote.sharding import ShardMap, in_process, row_batches
 
 FOLDS = 4
 FEWEST_CHARTS = 10
@@ -62,15 +62,15 @@ class TooFewChartsError(InputError):
 
 @dataclass(frozen=True)
 class MatcherModel:
-    """All that the matcher learns: a basis, document frequencies, and a metric and a fusion for each fold."""
+    """All that the matcher learns: a basis, document frequencies, and a metric and a scorer for each fold."""
 
     basis: Basis
     metrics: Floats  # by fold
     variances: Floats  # by fold: of unit vectors along each direction of its metric
     frequencies: dict[str, DocumentFrequency]
     among_peers: dict[str, PeerFrequency]  # empty if it was fitted without peers
-    fusions: tuple[Fusion, ...] = ()  # by fold
-    # Simulated swaps with "random" and "similar" charts, each judged by a fusion that never saw its note. A row holds
+    scorers: tuple[Scorer, ...] = ()  # by fold
+    # Simulated swaps with "random" and "similar" charts, each judged by a scorer that never saw its note. A row holds
     # the log likelihood ratio, and the share of the filed notes that fit their own chart worse.
     swaps: dict[str, Scores] = field(default_factory=dict)
     # The median features of a note in its own chart.
@@ -87,20 +87,20 @@ class MatcherModel:
         scoring the same notes need not compute them again.
         """
         check_enough(int(np.sum(np.bincount(filing.owner[filing.sample()]) > 1)))
-        return cls.without_fusion(filing, settings).completed_on(filing, settings, shard_map)
+        return cls.without_scorers(filing, settings).completed_on(filing, settings, shard_map)
 
     def completed_on(
         self, filing: FiledNotes, settings: MatcherParameters, shard_map: ShardMap
     ) -> tuple[Self, FeatureExtractor, ChartFeatures]:
-        """The rest of `fit`, after `without_fusion`. These may be other notes than that saw."""
+        """The rest of `fit`, after `without_scorers`. These may be other notes than that saw."""
         sample, extractor = filing.sample(is_second=True), self.extractor(filing, settings)
         swaps = swap_charts(extractor.index, sample, filing.notes.text_key[sample])
-        work = [(sample[rows], swaps[rows]) for rows in pieces(len(sample), _NOTES_PER_SHARD)]
+        work = [(sample[rows], swaps[rows]) for rows in row_batches(len(sample), _NOTES_PER_SHARD)]
         found = ChartFeatures.joined(list(shard_map(_with_swaps, extractor, work)))
-        return self.with_fusion(found, len(filing.keys)), extractor, found
+        return self.with_scorers(found, len(filing.keys)), extractor, found
 
     @classmethod
-    def without_fusion(cls, filing: FiledNotes, settings: MatcherParameters) -> Self:
+    def without_scorers(cls, filing: FiledNotes, settings: MatcherParameters) -> Self:
         """The first stage of fitting: the basis, the metrics and the document frequencies."""
         sample = filing.sample()
         notes, owner = filing.notes[sample], filing.owner[sample]
@@ -110,7 +110,7 @@ class MatcherModel:
             learn_metric(vectors[others], owner[others], settings.shrinkage, settings.emphasis)
             for others in _training_sets(filing.folds[owner])
         ]
-        variances = np.stack([np.mean(unit(vectors @ metric) ** 2, axis=0) for metric in metrics])
+        variances = np.stack([np.mean(normalised(vectors @ metric) ** 2, axis=0) for metric in metrics])
         terms, peers = filing.notes.terms, filing.notes.peers
         frequencies = {kind: DocumentFrequency.of(terms[kind]) for kind in LEXICAL}
         among_peers = {
@@ -123,31 +123,31 @@ class MatcherModel:
         """A model that favours no chart. It serves to find copies in a corpus too small to learn from."""
         zeros = np.zeros(len(FEATURES))
         cases = len(scenarios(False))
-        fusions = (Fusion(zeros, 0, np.zeros((cases, INPUTS)), np.zeros(cases)),) * FOLDS
+        scorers = (Scorer(zeros, 0, np.zeros((cases, INPUTS)), np.zeros(cases)),) * FOLDS
         return replace(
-            cls.without_fusion(filing, settings), fusions=fusions, typical=zeros.astype(np.float32)
+            cls.without_scorers(filing, settings), scorers=scorers, typical=zeros.astype(np.float32)
         )
 
-    def with_fusion(self, found: ChartFeatures, charts: int) -> Self:
-        """The second stage of fitting: each fold's fusion, and its scores of held-out simulated misfiles."""
+    def with_scorers(self, found: ChartFeatures, charts: int) -> Self:
+        """The second stage of fitting: each fold's scorer, and its scores of held-out simulated misfiles."""
         found = found[found.has_support[:, OWN]]
         check_enough(len(np.unique(found.charts[:, OWN])))
         with_peers = bool(self.among_peers)
-        fusions = tuple(
-            Fusion.fit(found[others], charts, with_peers) for others in _training_sets(found.folds)
+        scorers = tuple(
+            Scorer.fit(found[others], charts, with_peers) for others in _training_sets(found.folds)
         )
-        by_fold = [(fusion, found[found.folds == fold]) for fold, fusion in enumerate(fusions)]
+        by_fold = [(scorer, found[found.folds == fold]) for fold, scorer in enumerate(scorers)]
         misfits, swaps = (
-            np.sort(np.concatenate([fusion.as_filed(part)[:, 1] for fusion, part in by_fold])),
+            np.sort(np.concatenate([scorer.as_filed(part)[:, 1] for scorer, part in by_fold])),
             {},
         )
         for name, columns in {"random": RANDOM, "similar": SIMILAR}.items():
-            if len(rows := np.vstack([fusion.if_swapped(part, columns) for fusion, part in by_fold])):
+            if len(rows := np.vstack([scorer.if_swapped(part, columns) for scorer, part in by_fold])):
                 rows[:, 1] = 1 - np.searchsorted(misfits, rows[:, 1]) / len(misfits)
                 swaps[name] = np.random.default_rng(0).permutation(rows)[:_SWAPS_KEPT]
         if not swaps:
             check_enough(0)
-        return replace(self, fusions=fusions, swaps=swaps, typical=np.median(found.features[:, OWN], axis=0))
+        return replace(self, scorers=scorers, swaps=swaps, typical=np.median(found.features[:, OWN], axis=0))
 
     def with_frequencies_of(self, notes: Notes) -> Self:
         """The same model, with document frequencies that know which terms have become common since."""
@@ -182,8 +182,8 @@ class MatcherModel:
 def sampled(notes: Indices, is_alone: NDArray[np.bool_], size: int, is_second: bool) -> Indices:
     """A run of `notes`, whose charts are in a random order. Those that are alone in their chart come last.
 
-    The first sample is for the basis, and the second for the fusion. They overlap only as much as by chance.
-    Otherwise the fusion would learn that the right chart is the one that the basis has seen.
+    The first sample is for the basis, and the second for the scorer. They overlap only as much as by chance.
+    Otherwise the scorer would learn that the right chart is the one that the basis has seen.
     """
     usable = max(int(np.sum(~is_alone)), size)
     start = size - size**2 // usable if is_second else 0
@@ -192,7 +192,7 @@ def sampled(notes: Indices, is_alone: NDArray[np.bool_], size: int, is_second: b
 
 def shards(notes: Indices) -> list[Indices]:
     """Cut note numbers into shards of a bounded size."""
-    return [notes[rows] for rows in pieces(len(notes), _NOTES_PER_SHARD)]
+    return [notes[rows] for rows in row_batches(len(notes), _NOTES_PER_SHARD)]
 
 
 def _with_swaps(extractor: FeatureExtractor, shard: tuple[Indices, Indices]) -> ChartFeatures:

@@ -9,12 +9,12 @@ import safetensors.numpy
 
 from longnote.errors import InputError, check_format
 from longnote.io.storage import Location
-from longnote.matcher.evidence import FEATURES
-from longnote.matcher.fusion import INPUTS, Fusion, scenarios
-from longnote.matcher.lexical import DocumentFrequency, PeerFrequency
+from longnote.matcher.evidence.comparer import FEATURES
 from longnote.matcher.model import MatcherModel
-from longnote.matcher.prepared import LEXICAL
-from longnote.matcher.semantic import Basis
+from longnote.matcher.scoring.scorer import INPUTS, Scorer, scenarios
+from longnote.matcher.vectors.lexical import DocumentFrequency, PeerFrequency
+from longnote.matcher.vectors.prepared import LEXICAL
+from longnote.matcher.vectors.semantic import Basis
 
 # Raise it when the terms, the features or the arrays change.
 FORMAT = 2
@@ -28,7 +28,7 @@ def save_matcher(matcher: MatcherModel, encoding: dict[str, Any], folder: Locati
     parts: dict[str, Any] = {"basis": matcher.basis}
     parts |= {f"rarity.{kind}": frequencies for kind, frequencies in matcher.frequencies.items()}
     parts |= {f"peers.{kind}": frequencies for kind, frequencies in matcher.among_peers.items()}
-    parts |= {f"fusion.{fold}": fusion for fold, fusion in enumerate(matcher.fusions)}
+    parts |= {f"fusion.{fold}": scorer for fold, scorer in enumerate(matcher.scorers)}
     arrays = {
         f"{part}.{_STORED_AS.get(name, name)}": value
         for part, held in parts.items()
@@ -74,7 +74,7 @@ def load_matcher(folder: Location) -> tuple[MatcherModel, dict[str, Any]]:
         arrays["variances"],
         {kind: part(DocumentFrequency, f"rarity.{kind}") for kind in LEXICAL},
         {kind: part(PeerFrequency, f"peers.{kind}") for kind in LEXICAL if f"peers.{kind}.keys" in arrays},
-        tuple(part(Fusion, f"fusion.{fold}") for fold in range(len(arrays["metrics"]))),
+        tuple(part(Scorer, f"fusion.{fold}") for fold in range(len(arrays["metrics"]))),
         {kind: arrays[f"swaps.{kind}"] for kind in ("random", "similar") if f"swaps.{kind}" in arrays},
         arrays["typical"],
         arrays["mate_log_odds"].item(),

@@ -10,14 +10,13 @@ from longnote.engine.matching.search import CorpusSearch
 from longnote.engine.matching.signatures import StoredSignatures
 from longnote.io.compaction import compact
 from longnote.io.store import Store
-from longnote.matcher.features import OWN, RANDOM, SIMILAR
+from longnote.matcher.evidence.extraction import OWN, RANDOM, SIMILAR
+from longnote.matcher.inputs.note_table import Block, NoteTable
 from longnote.matcher.model import FiledNotes, MatcherModel
-from longnote.matcher.note_table import Block, NoteTable
-from longnote.matcher.scoring import NoteScores, score_notes
-from longnote.matcher.semantic import pieces
+from longnote.matcher.scoring.note_scores import NoteScores, score_notes
 from longnote.matcher.settings import MatcherParameters, Search
 from longnote.schema import Indices, Scores
-from longnote.sharding import ShardMap
+from longnote.sharding import ShardMap, row_batches
 
 log = logging.getLogger(__name__)
 
@@ -60,21 +59,21 @@ class CorpusCheck:
         log.info(f"Fitting the matcher on {len(sample):,} notes.")
         parameters = MatcherParameters()
         if len(sample) < len(every):
-            model = MatcherModel.without_fusion(self._read(sample), parameters)
+            model = MatcherModel.without_scorers(self._read(sample), parameters)
             model, training = self._with_first_fusion(model)
             return self.check(model, every, suspected, training)
         model, extractor, found = MatcherModel.fit(self._read(every), parameters, self.shard_map)
         signatures, block = StoredSignatures.open(self.store, model), self.note_table.block(every)
         signatures.put(block, extractor.index.signatures, signatures.missing(self.note_table))
         return Checked(
-            model, score_notes(extractor, model.fusions, every, self.shard_map, found), 1, signatures.name
+            model, score_notes(extractor, model.scorers, every, self.shard_map, found), 1, signatures.name
         )
 
     def _read(self, notes: Indices) -> FiledNotes:
         return self.reader.read_in_shards(self.note_table, notes, self.shard_map)
 
     def _with_first_fusion(self, model: MatcherModel) -> tuple[MatcherModel, tuple[Indices, Indices]]:
-        """Fit the fusion within a sample. Also returns some of its notes and their swaps, for fitting it again."""
+        """Fit the scorer within a sample. Also returns some of its notes and their swaps, for fitting it again."""
         filing = self._read(sample := self.note_table.sample(is_second=True))
         model, _, found = model.with_frequencies_of(filing.notes).completed_on(
             filing, MatcherParameters(), self.shard_map
@@ -91,7 +90,7 @@ class CorpusCheck:
         suspected: Scores,
         training: tuple[Indices, Indices] | None = None,
     ) -> Checked:
-        """Check these notes. With `training`, some notes and their swaps, the fusion is fitted again at full size."""
+        """Check these notes. With `training`, some notes and their swaps, the scorer is fitted again at full size."""
         note_table, signatures = self.note_table, StoredSignatures.open(self.store, model)
         missing = signatures.missing(note_table)
         blocks = note_table.blocks(
@@ -129,15 +128,15 @@ class CorpusCheck:
         suspects = scored.notes[checkable[np.argsort(-misfit[checkable], kind="stable")[:count]]]
         log.info(f"Searching all charts for the {count:,} notes that fit their own least.")
         learners, their_swaps = training or (suspects[:0], _NO_SWAPS)
-        for rows in pieces(count, max(count // max(round(count / _SUSPECTS), 1) + 1, 1)):
+        for rows in row_batches(count, max(count // max(round(count / _SUSPECTS), 1) + 1, 1)):
             notes = np.union1d(suspects[rows], learners)
             swaps = np.full((len(notes), _NO_SWAPS.shape[1]), -1)
             swaps[places := np.searchsorted(notes, learners)] = their_swaps
             found = search.compare(self.note_table, notes, swaps, self.shard_map)
             if len(learners):
-                model = model.with_fusion(found[places], len(self.note_table.patient_ids))
+                model = model.with_scorers(found[places], len(self.note_table.patient_ids))
                 learners, their_swaps = learners[:0], _NO_SWAPS
-            scored[np.searchsorted(scored.notes, notes)] = NoteScores.of(found, model.fusions)
+            scored[np.searchsorted(scored.notes, notes)] = NoteScores.of(found, model.scorers)
         return replace(checked, model=model, share_searched=count / len(checkable) if count else 1)
 
 
@@ -148,4 +147,4 @@ def _check_block(
     filing = search.reader.read(block)
     extractor = search.model.with_frequencies_of(filing.notes).extractor(filing, parameters)
     search.signatures.put(block, extractor.index.signatures, unsigned)
-    return score_notes(extractor, search.model.fusions, rows).renumbered(block.numbers, block.charts)
+    return score_notes(extractor, search.model.scorers, rows).renumbered(block.numbers, block.charts)

@@ -8,14 +8,14 @@ import pyarrow as pa
 
 from longnote.engine.matching.reading import NoteReader
 from longnote.engine.matching.signatures import StoredSignatures
-from longnote.matcher.candidates import Hits, Signatures
-from longnote.matcher.evidence import FEATURES, Comparer
-from longnote.matcher.features import ChartFeatures, chart_columns
+from longnote.matcher.evidence.candidates import Hits, Signatures
+from longnote.matcher.evidence.comparer import FEATURES, Comparer
+from longnote.matcher.evidence.extraction import ChartFeatures, chart_columns
+from longnote.matcher.inputs.note_table import Block, NoteTable, fold_keys
+from longnote.matcher.inputs.notes import Charts
 from longnote.matcher.model import FOLDS, MatcherModel, shards
-from longnote.matcher.note_table import Block, NoteTable, fold_keys
-from longnote.matcher.notes import Charts
-from longnote.matcher.prepared import PreparedNotes
 from longnote.matcher.settings import MatcherParameters
+from longnote.matcher.vectors.prepared import PreparedNotes
 from longnote.schema import Indices
 from longnote.sharding import ShardMap, in_process
 

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from longnote.io.store import Store, VectorSet
-from longnote.matcher.candidates import SIGNATURE_COLUMNS, CandidateIndex, Signatures
+from longnote.matcher.evidence.candidates import SIGNATURE_COLUMNS, CandidateIndex, Signatures
+from longnote.matcher.inputs.note_table import Block, NoteTable
 from longnote.matcher.model import MatcherModel
-from longnote.matcher.note_table import Block, NoteTable
 from longnote.matcher.saving import FORMAT
 from longnote.schema import Indices
 

@@ -11,20 +11,19 @@ from numpy.typing import NDArray
 from longnote.corpus.parts import Corpus
 from longnote.io.database import open_database
 from longnote.io.storage import Location
-from longnote.matcher.note_table import Block, NoteTable
+from longnote.matcher.inputs.conflicts import AGREES, CONFLICTS
+from longnote.matcher.inputs.note_table import Block, NoteTable
 from longnote.matcher.registration.identity import (
-    AGREES,
     BY_BIRTH_DATE,
     BY_NAME,
     BY_PART_OF_NAME,
     BY_RECORD,
-    CONFLICTS,
     TRAITS,
     Identities,
     Stated,
 )
 from longnote.matcher.registration.table import Registration
-from longnote.matcher.scoring import NoteScores
+from longnote.matcher.scoring.note_scores import NoteScores
 from longnote.matcher.settings import CheckingSettings
 from longnote.schema import Indices, Scores
 from longnote.sharding import ShardMap, in_process

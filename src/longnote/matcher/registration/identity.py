@@ -11,21 +11,17 @@ import numpy as np
 from dateutil import parser
 from numpy.typing import NDArray
 
+from longnote.matcher.inputs.conflicts import AGREES, CONFLICTS, Traits, compare_traits, registered_age
+from longnote.matcher.inputs.rows import NoteRows
+from longnote.matcher.inputs.traits import stated_age, stated_sex
 from longnote.matcher.registration.names import FULL, Mention
 from longnote.matcher.registration.table import Registration, record_key
-from longnote.matcher.rows import NoteRows
-from longnote.matcher.traits import stated_age, stated_sex
 from longnote.schema import Floats, Indices, Scores
 
 TRAITS = ("sex", "age", "birth date")
-AGREES, SILENT, CONFLICTS = -1, 0, 1
 # How a note points at another patient, from the weakest.
 NOT_AT_ALL, BY_BIRTH_DATE, BY_INITIAL, BY_MENTION, BY_PART_OF_NAME, BY_NAME, BY_RECORD = range(7)
 MOST_POINTED = 4
-
-CLEAR_SEX = 0.6  # a description, or two pronouns and none against
-_SAME_AGE, _OTHER_AGE = 1.5, 3  # years apart
-_OLDEST = 89  # de-identification hides any age above it
 
 _BIRTH_DATE = re.compile(
     r"\b(?:d\.?o\.?b\b\.?|date of birth|birth ?date|born(?: on)?|née? le|date de naissance|дата рождения)[\s:]*"
@@ -42,16 +38,15 @@ _RECORD = re.compile(
 class Stated(NoteRows):
     """The traits that notes state."""
 
-    sex: Floats  # 0 unless it is clear
+    sex: Floats
     age: Floats
     birth_date: Indices  # two readings, as YYMMDD, since day and month may be either way round; -1 is none
     day: Scores  # of the note
 
     @classmethod
     def read(cls, texts: Sequence[str], day: Scores) -> Self:
-        sex = np.array([stated_sex(text) for text in texts], np.float32)
         return cls(
-            np.sign(sex) * (abs(sex) >= CLEAR_SEX),
+            np.array([stated_sex(text) for text in texts], np.float32),
             np.array([stated_age(text) for text in texts], np.float32),
             np.array([_birth_date(text) for text in texts]).reshape(-1, 2),
             day,
@@ -59,24 +54,20 @@ class Stated(NoteRows):
 
     def against(self, registration: Registration, patients: Indices) -> NDArray[np.int8]:
         """Whether each of `TRAITS` agrees, for each note and its row of `patients`, in which -1 is none."""
-        born, has_date = registration.birth_key[patients], self.birth_date[:, :1] >= 0
-        gap = abs(
-            np.minimum(self.age[:, None], _OLDEST) - np.minimum(self.age_of(registration, patients), _OLDEST)
-        )
+        stated = Traits(self.sex[:, None], self.age[:, None])
+        registered = Traits(registration.sex[patients], self.age_of(registration, patients))
+        born = registration.birth_key[patients]
+        has_dates = (self.birth_date[:, :1] >= 0) & (born >= 0)
         is_same_date = (born == self.birth_date[:, :1]) | (born == self.birth_date[:, 1:])
         outcomes = [
-            -self.sex[:, None] * registration.sex[patients],
-            np.select([gap <= _SAME_AGE, gap > _OTHER_AGE], [AGREES, CONFLICTS], SILENT),
-            np.where(is_same_date, AGREES, CONFLICTS) * (has_date & (born >= 0)),
+            *compare_traits(stated, registered),
+            np.where(is_same_date, AGREES, CONFLICTS) * has_dates,
         ]
         return (np.stack(outcomes, axis=-1) * (patients >= 0)[..., None]).astype(np.int8)
 
     def age_of(self, registration: Registration, patients: Indices) -> Scores:
         """The patients' ages at the time of each note, or else as registered."""
-        years = (self.day[:, None] - registration.birth_day[patients]) / 365.25
-        return np.where(
-            np.isnan(years), registration.age[patients], np.where(years < 2, years, np.floor(years))
-        )
+        return registered_age(self.day[:, None], registration.birth_day[patients], registration.age[patients])
 
 
 @dataclass(frozen=True)

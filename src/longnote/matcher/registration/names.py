@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from longnote.matcher.traits import RELATIVES
+from longnote.matcher.inputs.traits import RELATIVES
 from longnote.schema import Indices
 
 _MASKED = re.compile(r"\[[^\]\n]{0,80}\]|<[^>\n]{0,40}>")

@@ -8,8 +8,8 @@ import pandas as pd
 from scipy.special import logit
 
 from longnote.matcher.decisions import CONFIRMED, DISMISSED
-from longnote.matcher.note_table import NoteTable
-from longnote.matcher.scoring import NoteScores
+from longnote.matcher.inputs.note_table import NoteTable
+from longnote.matcher.scoring.note_scores import NoteScores
 from longnote.schema import Indices
 from longnote.tasks.audit.history import History
 from longnote.tasks.audit.settings import AuditSettings

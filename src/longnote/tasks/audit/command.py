@@ -30,14 +30,14 @@ from longnote.matcher.decisions import (
     read_decisions,
     write_decisions,
 )
+from longnote.matcher.inputs.note_table import NoteTable
 from longnote.matcher.journal import Journal
 from longnote.matcher.matcher import Matcher
 from longnote.matcher.model import check_enough
-from longnote.matcher.note_table import NoteTable
 from longnote.matcher.registration.check import RegistrationCheck
 from longnote.matcher.saving import save_matcher
-from longnote.matcher.score_table import new_notes, score_table, still_valid
-from longnote.matcher.scoring import NoteScores
+from longnote.matcher.scoring.note_scores import NoteScores
+from longnote.matcher.scoring.score_table import new_notes, score_table, still_valid
 from longnote.schema import Indices
 from longnote.tasks.audit.alerts import ALERTS_FILE, Queue
 from longnote.tasks.audit.estimates import Estimator

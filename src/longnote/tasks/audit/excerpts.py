@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from longnote.corpus.parts import Corpus
-from longnote.matcher.lexical import DocumentFrequency
-from longnote.matcher.note_table import NoteTable
+from longnote.matcher.inputs.note_table import NoteTable
+from longnote.matcher.vectors.lexical import DocumentFrequency
 from longnote.tasks.audit.reading import Rarity, shared_words
 
 _CHARACTERS, _TERMS, _UNCOMMON_SHARE = 400, 8, 0.1

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from longnote.matcher.evidence import FEATURES, SIMILARITIES
-from longnote.matcher.note_table import NoteTable
+from longnote.matcher.evidence.comparer import FEATURES, SIMILARITIES
+from longnote.matcher.inputs.conflicts import CONFLICTS, clear_sex
+from longnote.matcher.inputs.note_table import NoteTable
 from longnote.matcher.registration.check import RegistrationCheck
-from longnote.matcher.registration.identity import BY_BIRTH_DATE, BY_RECORD, CONFLICTS
-from longnote.matcher.scoring import NoteScores
+from longnote.matcher.registration.identity import BY_BIRTH_DATE, BY_RECORD
+from longnote.matcher.scoring.note_scores import NoteScores
 from longnote.tasks.audit.reading import Reading
 
 _CONTRADICTS = -0.2
@@ -45,7 +46,8 @@ def _against_registration(check: RegistrationCheck, row: int) -> Iterator[str]:
         stated, own = check.stated[np.array([row])], check.own[[row]]
         years = stated.age_of(check.registration, own[:, None])[0, 0]
         registered = [_SEXES[int(check.registration.sex[own[0]])], "" if np.isnan(years) else f"{int(years)}"]
-        yield f"Says {_person(stated.age[0], stated.sex[0])}; registered {', '.join(filter(None, registered))}."
+        person = _person(stated.age[0], clear_sex(stated.sex)[0])
+        yield f"Says {person}; registered {', '.join(filter(None, registered))}."
     if birth_date and how != BY_BIRTH_DATE:
         yield "Gives a birth date that is not the registered one."
 

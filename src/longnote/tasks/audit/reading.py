@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 
 from longnote.corpus.parts import Corpus
-from longnote.matcher.lexical import DocumentFrequency
+from longnote.matcher.inputs.note_table import Block, NoteTable
+from longnote.matcher.inputs.terms import KINDS, count_terms, words
+from longnote.matcher.inputs.traits import stated_age, stated_sex
 from longnote.matcher.model import MatcherModel
-from longnote.matcher.note_table import Block, NoteTable
-from longnote.matcher.scoring import NoteScores
-from longnote.matcher.semantic import pieces
-from longnote.matcher.terms import KINDS, count_terms, words
-from longnote.matcher.traits import stated_age, stated_sex
+from longnote.matcher.scoring.note_scores import NoteScores
+from longnote.matcher.vectors.lexical import DocumentFrequency
 from longnote.schema import Floats, Indices
-from longnote.sharding import ShardMap
+from longnote.sharding import ShardMap, row_batches
 
 _ALERTS_AT_ONCE = 512
 _RUN_OF_WORDS, _RARE_PHRASES = 8, 5  # that a note must share with another to carry its text
@@ -62,7 +61,7 @@ def read_alerts(
     corpus: Corpus, note_table: NoteTable, model: MatcherModel, alerts: NoteScores, shard_map: ShardMap
 ) -> list[Reading]:
     work = []
-    for rows in pieces(len(alerts.notes), _ALERTS_AT_ONCE):
+    for rows in row_batches(len(alerts.notes), _ALERTS_AT_ONCE):
         notes = np.column_stack([alerts.notes[rows], alerts.nearest[rows, :2]])
         work.append(
             (note_table.block(np.append(notes, note_table.notes_of(note_table.owner[notes[:, 0]]))), notes)

@@ -6,11 +6,11 @@ from numpy.typing import NDArray
 
 from longnote.corpus.names import find
 from longnote.corpus.parts import Corpus
-from longnote.matcher.evidence import FEATURES, MEANING_SCALE, SIMILARITIES
-from longnote.matcher.note_table import NoteTable
+from longnote.matcher.evidence.comparer import FEATURES, MEANING_SCALE, SIMILARITIES
+from longnote.matcher.inputs.note_table import NoteTable
 from longnote.matcher.registration.check import RegistrationCheck
-from longnote.matcher.score_table import suspicion
-from longnote.matcher.scoring import NoteScores
+from longnote.matcher.scoring.note_scores import NoteScores
+from longnote.matcher.scoring.score_table import suspicion
 from longnote.schema import Scores
 from longnote.tasks.audit.explanation import explain
 from longnote.tasks.audit.reading import Reading

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.metrics import roc_curve
 
-from longnote.matcher.evidence import Comparer
+from longnote.matcher.evidence.comparer import Comparer
+from longnote.matcher.inputs.note_table import fold_keys
+from longnote.matcher.inputs.notes import Charts, Notes
 from longnote.matcher.model import FOLDS, FiledNotes, MatcherModel
-from longnote.matcher.note_table import fold_keys
-from longnote.matcher.notes import Charts, Notes
 from longnote.matcher.settings import MatcherParameters
 from longnote.schema import Indices, Scores
 from longnote.tasks.identify.pairs import TRAINING, Pairs
@@ -40,7 +40,7 @@ def fit_fusion(pairs: Pairs, vectors: Matrix) -> tuple[Callable[[Indices, Indice
             rows, note = targets == example, comparer.prepared[pairs.target[[example]]]
             compared = comparer(note, folds[[example]], histories[rows][None], np.zeros(rows.sum(), int))
             # A copy of the target in a history would give the answer away.
-            scores[rows] = compared.features[0, :, :-1] @ matcher.fusions[folds[example]].ranking[:-1]
+            scores[rows] = compared.features[0, :, :-1] @ matcher.scorers[folds[example]].ranking[:-1]
         return scores
 
     *training, labels = pairs.labelled(*TRAINING)

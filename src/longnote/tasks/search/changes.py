@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from longnote.corpus.parts import Corpus
 from longnote.corpus.selection import ids_in_categories
-from longnote.matcher.note_table import NoteTable
+from longnote.matcher.inputs.note_table import NoteTable
 from longnote.schema import Indices
 from longnote.tasks.search.passages import NOTES_A_SHARD, Keys, note_days
 from longnote.tasks.search.tables import IndexTables

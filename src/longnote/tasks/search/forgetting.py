@@ -6,8 +6,7 @@ import pyarrow as pa
 
 from longnote.corpus.parts import Corpus
 from longnote.io.workspace import Workspace
-from longnote.matcher.semantic import unit
-from longnote.schema import vector_column, vector_matrix
+from longnote.schema import normalised, vector_column, vector_matrix
 from longnote.tasks.search.changes import Change, Changes
 from longnote.tasks.search.tables import CHARTS, PASSAGES, IndexTables, patient_number
 
@@ -50,6 +49,6 @@ def _add_charts(tables: IndexTables, changes: Changes, chart_keys: pd.Series) ->
         "patient": list(map(patient_number, patient_ids)),
         "patient_id": patient_ids,
         "words": pa.array(words.loc[patient_ids]),
-        "vector": vector_column(unit(sums.loc[patient_ids].to_numpy())),
+        "vector": vector_column(normalised(sums.loc[patient_ids].to_numpy())),
     }
     tables.add(CHARTS, rows)

@@ -18,8 +18,7 @@ from longnote.encoders.encoder import Encoder
 from longnote.encoders.inputs.tokens import Tokenize, tokenizing
 from longnote.errors import InputError, redacted
 from longnote.io.storage import Location
-from longnote.matcher.semantic import unit
-from longnote.schema import Floats, vector_matrix
+from longnote.schema import Floats, normalised, vector_matrix
 from longnote.settings import PathLike
 from longnote.tasks.search.freshness import Freshness, corpus_digest, index_summary
 from longnote.tasks.search.header import Header
@@ -201,12 +200,12 @@ class Index:
             self.retriever.charts, own[0], others, max(count, _NEAR), ["patient_id"]
         )
         ids, vectors = self.patient_vectors(near["patient_id"].tolist())
-        return pd.Series(vectors @ unit(own[0] - self._centre), ids).nlargest(count)
+        return pd.Series(vectors @ normalised(own[0] - self._centre), ids).nlargest(count)
 
     def patient_vectors(self, patient_ids: Sequence[str] | None = None) -> tuple[list[str], Floats]:
         """The ids and centred unit vectors of these patients, or of a random sample of up to 2,000."""
         ids, vectors = self._chart_vectors(patient_ids)
-        return ids, unit(vectors - self._centre)
+        return ids, normalised(vectors - self._centre)
 
     @cached_property
     def _centre(self) -> Floats:

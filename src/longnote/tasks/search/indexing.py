@@ -12,7 +12,7 @@ from longnote.engine.on_demand import Runtime
 from longnote.errors import InputError
 from longnote.io.outputs import Summary, read_summary
 from longnote.io.workspace import Workspace, writing
-from longnote.matcher.note_table import NoteTable
+from longnote.matcher.inputs.note_table import NoteTable
 from longnote.tasks.search.forgetting import forget
 from longnote.tasks.search.freshness import indexed_categories
 from longnote.tasks.search.header import Header

@@ -12,9 +12,8 @@ from longnote.corpus.parts import Corpus
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.segments import Segmenter
 from longnote.engine.encoding.plan import StoredCorpus
-from longnote.matcher.note_table import Block, NoteTable
-from longnote.matcher.semantic import unit
-from longnote.schema import Indices, vector_column, vector_matrix
+from longnote.matcher.inputs.note_table import Block, NoteTable
+from longnote.schema import Indices, normalised, vector_column, vector_matrix
 from longnote.tasks.search.tables import CHARTS, PASSAGES, IndexTables, label_number, patient_number
 
 _DESCRIBING = ["note_id", "patient_id", "charttime", "chartdate", "category"]
@@ -82,7 +81,7 @@ class RowWriter:
             starts = np.searchsorted(
                 chart[pc.list_parent_indices(vectors).to_numpy()], np.arange(len(block.charts))
             )
-            means = np.add.reduceat(unit(vector_matrix(pc.list_flatten(vectors))), starts)
+            means = np.add.reduceat(normalised(vector_matrix(pc.list_flatten(vectors))), starts)
             charts = notes.select(["patient_id", "text"]).to_pandas().groupby("patient_id", sort=False)
             texts = charts["text"].agg("\n".join).iloc[new]
             rows = {
@@ -90,7 +89,7 @@ class RowWriter:
                 "patient": list(map(patient_number, texts.index)),
                 "patient_id": list(texts.index),
                 "words": pa.array(texts),
-                "vector": vector_column(unit(means[new])),
+                "vector": vector_column(normalised(means[new])),
             }
             self.tables.add(CHARTS, rows)
 
@@ -110,7 +109,7 @@ class RowWriter:
             "labels": pa.array(labels, pa.list_(pa.int64())),
         } | {name: notes[name] for name in ("patient_id", "note_id", "category")}
         rows = {name: values.take(note) for name, values in of_notes.items()}
-        vector = vector_column(unit(vector_matrix(pc.list_flatten(vectors))))
+        vector = vector_column(normalised(vector_matrix(pc.list_flatten(vectors))))
         self.tables.add(
             PASSAGES,
             rows | {"start": starts, "end": ends, "words": passages, "text": passages, "vector": vector},

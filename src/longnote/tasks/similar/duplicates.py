@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from longnote.matcher.inputs.note_table import NoteTable
 from longnote.matcher.model import MatcherModel
-from longnote.matcher.note_table import NoteTable
-from longnote.matcher.scoring import NoteScores
+from longnote.matcher.scoring.note_scores import NoteScores
 
 _LOWEST_SCORE = 0.6
 
@@ -21,7 +21,7 @@ def duplicate_charts(
 
     Each note gives up to one vote to other charts. A pair's score is the share of its notes that vote for it.
     """
-    bar = _BAR * np.mean([fusion.ranking @ matcher.typical for fusion in matcher.fusions])
+    bar = _BAR * np.mean([scorer.ranking @ matcher.typical for scorer in matcher.scorers])
     bar = bar if bar > 0 else 30  # a matcher that learned nothing gives no votes
     shares = softmax(np.column_stack([scored.scores[:, 1:], np.full(len(scored.notes), bar)]), axis=1)[:, :-1]
     # A copy settles where a note's vote goes, unless it is boilerplate that many charts hold.

@@ -12,12 +12,12 @@ from scipy import sparse
 
 from longnote.engine.matching.reading import NoteReader
 from longnote.io.storage import Location
-from longnote.matcher.candidates import CandidateIndex, Hits, Signatures
+from longnote.matcher.evidence.candidates import CandidateIndex, Hits, Signatures
+from longnote.matcher.inputs.note_table import Block, NoteTable
+from longnote.matcher.inputs.notes import Notes
 from longnote.matcher.model import FiledNotes
-from longnote.matcher.note_table import Block, NoteTable
-from longnote.matcher.notes import Notes
-from longnote.matcher.semantic import Basis, unit
-from longnote.schema import Floats, Indices, vector_column, vector_matrix
+from longnote.matcher.vectors.semantic import Basis
+from longnote.schema import Floats, Indices, normalised, vector_column, vector_matrix
 from longnote.sharding import ShardMap
 
 _TOPICS = 128
@@ -73,7 +73,9 @@ class PatientSpace:
 
     def around_text(self, text: Notes, count: int) -> pa.Table:
         nobody = np.array([-1])
-        return self._table(nobody, _nearest(self.files, nobody, unit(self.basis(text)), self._at_most(count)))
+        return self._table(
+            nobody, _nearest(self.files, nobody, normalised(self.basis(text)), self._at_most(count))
+        )
 
     def _at_most(self, count: int) -> int:
         return min(count, len(self.note_table.patient_ids))
@@ -98,7 +100,7 @@ def _write_vectors(shared: tuple[NoteReader, Basis], shard: tuple[Block, Locatio
         (np.ones(len(notes), np.float32), (filing.owner[notes], notes)), (len(filing.keys), len(filing.owner))
     )
     file.write_table(
-        pa.table({"chart": block.charts, "vector": vector_column(unit(members @ basis(filing.notes)))})
+        pa.table({"chart": block.charts, "vector": vector_column(normalised(members @ basis(filing.notes)))})
     )
     return file
 

@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from longnote.matcher.lexical import DocumentFrequency, PeerFrequency, WeightedTerms
-from longnote.matcher.notes import Notes
-from longnote.matcher.semantic import pieces
-from longnote.matcher.terms import KINDS
+from longnote.matcher.inputs.notes import Notes
+from longnote.matcher.inputs.terms import KINDS
+from longnote.matcher.vectors.lexical import DocumentFrequency, PeerFrequency, WeightedTerms
 from longnote.schema import Floats, Indices, Scores
+from longnote.sharding import row_batches
 
 LEXICAL = ("words", "phrases", "abbreviations", "layout")
 
@@ -46,7 +46,7 @@ class PreparedNotes:
     ) -> Self:
         lengths, hubness = np.empty((len(metrics), len(notes)), np.float32), np.empty(len(notes), np.float32)
         weights = variances / (np.sum(variances**2, axis=1, keepdims=True) + 1e-12)
-        for rows in pieces(len(notes), 2048):
+        for rows in row_batches(len(notes), 2048):
             squares = np.square(vectors[rows] @ metrics)
             lengths[:, rows] = np.sqrt(squares.sum(axis=2)) + 1e-9
             # Over all folds: under one metric it would tell that fold's own charts from the others.

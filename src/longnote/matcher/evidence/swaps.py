@@ -4,11 +4,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
-from longnote.matcher.candidates import CandidateIndex
-from longnote.matcher.features import RANDOM, SIMILAR
-from longnote.matcher.notes import NO_PEERS
-from longnote.matcher.semantic import pieces
+from longnote.matcher.evidence.candidates import CandidateIndex
+from longnote.matcher.evidence.extraction import RANDOM, SIMILAR
+from longnote.matcher.inputs.notes import NO_PEERS
 from longnote.schema import Indices
+from longnote.sharding import row_batches
 
 _NEAREST_IN_TIME = 16  # peers, of whom one is drawn
 
@@ -46,7 +46,7 @@ def _look_alikes(index: CandidateIndex) -> Indices:
         normalize(members @ part) for part in (index.signatures.terms, index.signatures.vectors)
     )
     postings, nearest = terms.T.tocsr(), []
-    for rows in pieces(len(vectors), 256):
+    for rows in row_batches(len(vectors), 256):
         scores = (terms[rows] @ postings).toarray() + 0.1 * vectors[rows] @ vectors.T
         scores[np.arange(len(rows)), rows] = -np.inf
         nearest.append(scores.argmax(axis=1))

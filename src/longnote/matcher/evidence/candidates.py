@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from longnote.matcher.lexical import DocumentFrequency
-from longnote.matcher.notes import NO_PEERS
-from longnote.matcher.prepared import PreparedNotes
-from longnote.matcher.semantic import pieces, unit
-from longnote.matcher.terms import KINDS
-from longnote.schema import Floats, Indices, Scores, vector_column, vector_matrix
+from longnote.matcher.inputs.notes import NO_PEERS
+from longnote.matcher.inputs.terms import KINDS
+from longnote.matcher.vectors.lexical import DocumentFrequency
+from longnote.matcher.vectors.prepared import PreparedNotes
+from longnote.schema import Floats, Indices, Scores, normalised, vector_column, vector_matrix
+from longnote.sharding import row_batches
 
 _WIDTH = 256
 _MOST_TERMS = {"words": 256, "phrases": 192}
@@ -40,7 +40,7 @@ class Signatures:
         terms = [
             _weightiest(notes.terms[kind].rows, frequencies[kind], most) for kind, most in _MOST_TERMS.items()
         ]
-        vectors = unit(notes.vectors @ notes.metrics[0][:, :_WIDTH])
+        vectors = normalised(notes.vectors @ notes.metrics[0][:, :_WIDTH])
         return cls(vectors, sparse.hstack(terms, format="csr"), notes.peers, notes.day)
 
     @classmethod
@@ -115,7 +115,7 @@ class CandidateIndex:
         asked = sparse.csr_array((queries.terms.data, columns, queries.terms.indptr), (shape[0], len(used)))
         postings = self.signatures.terms[:, used][order].T.tocsr()
         vectors, peers, day = (getattr(self.signatures, name)[order] for name in ("vectors", "peers", "day"))
-        for rows in pieces(shape[0], max(_PRODUCTS_AT_ONCE // len(order), 1)):
+        for rows in row_batches(shape[0], max(_PRODUCTS_AT_ONCE // len(order), 1)):
             meaning, terms = queries.vectors[rows] @ vectors.T, (asked[rows] @ postings).toarray()
             by_route, here = [meaning, terms], np.flatnonzero(themselves[rows] >= 0)
             if routes > 2:

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from longnote.matcher.terms import KINDS, count_terms
-from longnote.matcher.traits import stated_age, stated_sex, stated_side
+from longnote.matcher.inputs.terms import KINDS, count_terms
+from longnote.matcher.inputs.traits import stated_age, stated_sex, stated_side
 from longnote.schema import Floats, Indices, Scores
 
 _ARRAYS = ("vectors", "sex", "age", "side", "text_key", "peers", "day")

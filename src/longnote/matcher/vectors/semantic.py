@@ -8,19 +8,15 @@ from scipy import linalg, sparse
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from longnote.matcher.lexical import document_frequency
-from longnote.matcher.notes import Notes
-from longnote.schema import Floats, Indices
+from longnote.matcher.inputs.notes import Notes
+from longnote.matcher.vectors.lexical import document_frequency
+from longnote.schema import Floats, Indices, normalised
+from longnote.sharding import row_batches
 
 _MOST_STEMS, _FEWEST_DOCUMENTS = 16_384, 4
 _NOTES_FOR_SOUND_TOPICS = 200  # with fewer, the encoder counts for more
 _WIDEST = 384
 _ROWS_AT_ONCE = 8192
-
-
-def unit(vectors: Floats) -> Floats:
-    """Scale vectors to length 1. A zero vector stays zero."""
-    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + np.float32(1e-9))
 
 
 @dataclass(frozen=True)
@@ -40,7 +36,7 @@ class Basis:
         stems = np.flatnonzero(documents >= _FEWEST_DOCUMENTS)
         stems = np.sort(stems[np.argsort(-documents[stems], kind="stable")[:_MOST_STEMS]])
         weights = np.log((len(notes) + 1) / (documents[stems] + 0.5))
-        terms, vectors = _tfidf(notes, stems, weights), unit(notes.vectors)
+        terms, vectors = _tfidf(notes, stems, weights), normalised(notes.vectors)
         # Fewer for a small corpus, whose every note would otherwise get a topic of its own.
         count = min(topics, len(notes) // 4, len(stems))
         by_topic = (
@@ -55,10 +51,12 @@ class Basis:
 
     def __call__(self, notes: Notes) -> Floats:
         placed = np.empty((len(notes), len(self.centre)), np.float32)
-        for rows in pieces(len(notes)):
-            piece = notes[rows]
-            terms = _tfidf(piece, self.stems, self.stem_weights)
-            placed[rows] = np.hstack([terms @ self.topics, unit(piece.vectors) @ self.axes]) - self.centre
+        for rows in row_batches(len(notes), _ROWS_AT_ONCE):
+            batch = notes[rows]
+            terms = _tfidf(batch, self.stems, self.stem_weights)
+            placed[rows] = (
+                np.hstack([terms @ self.topics, normalised(batch.vectors) @ self.axes]) - self.centre
+            )
         return placed
 
 
@@ -75,11 +73,6 @@ def learn_metric(vectors: Floats, owner: Indices, shrinkage: float, emphasis: fl
     within = (1 - shrinkage) * within + (shrinkage * np.trace(within) / len(identity) + 1e-9) * identity
     ratios, directions = linalg.eigh(vectors.T @ vectors / len(vectors), within)
     return (directions * np.maximum(ratios, 1e-6) ** emphasis)[:, ::-1].astype(np.float32, order="C")
-
-
-def pieces(count: int, size: int = _ROWS_AT_ONCE) -> list[Indices]:
-    """The numbers below `count`, in consecutive runs of at most `size`."""
-    return [np.arange(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def _tfidf(notes: Notes, stems: Indices, weights: Floats) -> sparse.csr_array:

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logsumexp
 
-from longnote.matcher.evidence import FEATURES
-from longnote.matcher.features import CANDIDATES, OWN, RANDOM, SIMILAR, ChartFeatures
+from longnote.matcher.evidence.comparer import FEATURES
+from longnote.matcher.evidence.extraction import CANDIDATES, OWN, RANDOM, SIMILAR, ChartFeatures
 from longnote.schema import Floats, Scores
 
 _RIDGE = 0.5
@@ -58,7 +58,7 @@ class _Contest(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Fusion:
+class Scorer:
     """Linear models over the features: one ranks charts, and one for each scenario scores a note's filing."""
 
     ranking: Scores  # a weight for each feature
@@ -70,18 +70,18 @@ class Fusion:
     def fit(cls, found: ChartFeatures, charts: int, with_peers: bool) -> Self:
         """Fit on notes that have a support note in their own chart, and were also compared with swaps."""
         ranking, cases = _fit_ranking(found, charts), scenarios(with_peers)
-        fusion = cls(ranking, 0, np.zeros((len(cases), INPUTS)), np.zeros(len(cases)))
-        scores = fusion.scores(found)
+        scorer = cls(ranking, 0, np.zeros((len(cases), INPUTS)), np.zeros(len(cases)))
+        scores = scorer.scores(found)
         if len(best := (every := logsumexp(scores[:, CANDIDATES], axis=1))[np.isfinite(every)]):
-            fusion = cls(ranking, float(np.quantile(best, 0.01)), fusion.filing, fusion.shares)
+            scorer = cls(ranking, float(np.quantile(best, 0.01)), scorer.filing, scorer.shares)
         for row, (companions, share, swaps) in enumerate(cases):
-            filed = fusion._inputs(_as_filed(found, scores, companions))[found.has_support[:, companions]]
+            filed = scorer._inputs(_as_filed(found, scores, companions))[found.has_support[:, companions]]
             swapped = np.vstack(
-                [fusion._inputs(swap) for swap in _as_swapped(found, scores, swaps, companions)]
+                [scorer._inputs(swap) for swap in _as_swapped(found, scores, swaps, companions)]
             )
             if len(swapped) and len(filed) >= (_FEWEST_EXAMPLES if companions else 1):
-                fusion.filing[row], fusion.shares[row] = _fit_filing(filed, swapped), share
-        return fusion
+                scorer.filing[row], scorer.shares[row] = _fit_filing(filed, swapped), share
+        return scorer
 
     def scores(self, found: ChartFeatures) -> Scores:
         """How well each chart fits, as a log likelihood ratio up to a constant for the note."""

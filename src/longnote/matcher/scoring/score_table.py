@@ -7,9 +7,9 @@ import pandas as pd
 import pyarrow as pa
 from scipy.special import expit, logit
 
-from longnote.matcher.note_table import NoteTable
+from longnote.matcher.inputs.note_table import NoteTable
 from longnote.matcher.registration.check import RegistrationCheck
-from longnote.matcher.scoring import NoteScores
+from longnote.matcher.scoring.note_scores import NoteScores
 from longnote.schema import Indices, Scores
 
 CHECKED, ONLY_NOTE, ONLY_COPIES, NOT_CHECKED = "checked", "only note", "only copies", "not checked"

@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from longnote.matcher.candidates import CandidateIndex
-from longnote.matcher.evidence import Comparer
-from longnote.matcher.prepared import PreparedNotes
-from longnote.matcher.rows import NoteRows
-from longnote.matcher.semantic import pieces
+from longnote.matcher.evidence.candidates import CandidateIndex
+from longnote.matcher.evidence.comparer import Comparer
+from longnote.matcher.inputs.rows import NoteRows
+from longnote.matcher.vectors.prepared import PreparedNotes
 from longnote.schema import Floats, Indices
+from longnote.sharding import row_batches
 
 # The columns of `ChartFeatures`. First comes the chart that a note is filed in: whole, then without the one and
 # the two notes most like it, which may have been misfiled with it. Then come the charts that a swap is simulated
@@ -56,7 +56,7 @@ class ChartFeatures(NoteRows):
         without = np.arange(charts.shape[1]) * (np.arange(charts.shape[1]) < OWN_LEVELS)
         compared = [
             comparer(prepared[notes[rows]], folds[rows], charts[rows], without)
-            for rows in pieces(
+            for rows in row_batches(
                 len(notes), max(_COMPARISONS_AT_ONCE * len(notes) // int(np.sum(charts >= 0)), 1)
             )
         ]

@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from longnote.matcher.evidence import FEATURES
-from longnote.matcher.features import CANDIDATES, OWN, ChartFeatures, FeatureExtractor
-from longnote.matcher.fusion import Fusion
+from longnote.matcher.evidence.comparer import FEATURES
+from longnote.matcher.evidence.extraction import CANDIDATES, OWN, ChartFeatures, FeatureExtractor
+from longnote.matcher.inputs.rows import NoteRows
 from longnote.matcher.model import shards
-from longnote.matcher.rows import NoteRows
+from longnote.matcher.scoring.scorer import Scorer
 from longnote.schema import Floats, Indices, Scores
 from longnote.sharding import ShardMap, in_process
 
@@ -36,15 +36,15 @@ class NoteScores(NoteRows):
     copies: NDArray[np.int32]  # candidates that hold a copy of the note; -1 is none
 
     @classmethod
-    def of(cls, found: ChartFeatures, fusions: Sequence[Fusion]) -> Self:
-        """Score each note's features with the fusion of its fold, and keep its best candidates."""
+    def of(cls, found: ChartFeatures, scorers: Sequence[Scorer]) -> Self:
+        """Score each note's features with the scorer of its fold, and keep its best candidates."""
         log_ratios, scores = (
             np.full((len(found.notes), 2), np.nan),
             np.full(found.charts.shape, -np.inf, np.float32),
         )
-        for fold, fusion in enumerate(fusions):
+        for fold, scorer in enumerate(scorers):
             rows = found.folds == fold
-            log_ratios[rows], scores[rows] = fusion.as_filed(part := found[rows]), fusion.scores(part)
+            log_ratios[rows], scores[rows] = scorer.as_filed(part := found[rows]), scorer.scores(part)
         log_ratios[~found.has_support[:, OWN]] = np.nan
         rows = np.arange(len(scores))[:, None]
         best = (
@@ -109,20 +109,20 @@ class NoteScores(NoteRows):
 
 def score_notes(
     extractor: FeatureExtractor,
-    fusions: Sequence[Fusion],
+    scorers: Sequence[Scorer],
     notes: Indices,
     shard_map: ShardMap = in_process,
     known: ChartFeatures | None = None,
 ) -> NoteScores:
     """Score these notes. `known` holds features that are computed already."""
     done = (
-        [NoteScores.none()] if known is None else [NoteScores.of(known[np.isin(known.notes, notes)], fusions)]
+        [NoteScores.none()] if known is None else [NoteScores.of(known[np.isin(known.notes, notes)], scorers)]
     )
     left = notes if known is None else np.setdiff1d(notes, known.notes)
-    scored = NoteScores.joined([*done, *shard_map(_score_shard, (extractor, fusions), shards(left))])
+    scored = NoteScores.joined([*done, *shard_map(_score_shard, (extractor, scorers), shards(left))])
     return scored[np.argsort(scored.notes)]
 
 
-def _score_shard(shared: tuple[FeatureExtractor, Sequence[Fusion]], notes: Indices) -> NoteScores:
-    extractor, fusions = shared
-    return NoteScores.of(extractor.extract(notes), fusions)
+def _score_shard(shared: tuple[FeatureExtractor, Sequence[Scorer]], notes: Indices) -> NoteScores:
+    extractor, scorers = shared
+    return NoteScores.of(extractor.extract(notes), scorers)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from longnote.matcher.notes import NO_PEERS, Charts, ranks
-from longnote.matcher.prepared import LEXICAL, PreparedNotes
+from longnote.matcher.inputs.notes import NO_PEERS, Charts, ranks
+from longnote.matcher.vectors.prepared import LEXICAL, PreparedNotes
 from longnote.schema import Floats, Indices, Scores
 
 SIMILARITIES = ("meaning", *LEXICAL)

@@ -1,0 +1,1 @@
+"""Which charts a note is compared with, and its features against each."""

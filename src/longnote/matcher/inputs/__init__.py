@@ -1,0 +1,1 @@
+"""What the matcher reads from a corpus: charts, terms and stated traits."""

@@ -1,0 +1,1 @@
+"""Notes as sparse and dense vectors."""
