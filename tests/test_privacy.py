@@ -18,7 +18,7 @@ from longnote.errors import RedactedError
 from longnote.io.storage import Location
 from longnote.recipes.demo.icu_tables import write_icu_tables
 from longnote.recipes.demo.notes import write_noteevents
-from longnote.tasks.outcome import sweep as trials
+from longnote.tasks.outcome.study import stages as trials
 from tests.support.actors import encode_with
 
 MARKER = "zqxmarker"

@@ -15,7 +15,7 @@ from longnote.io.database import open_database
 from longnote.io.storage import Location
 from longnote.matcher.decisions import read_decisions
 from longnote.matcher.registration.table import read_patients
-from longnote.tasks.outcome.examples import select_examples
+from longnote.tasks.outcome.examples.selection import select_examples
 from tests.support.files import write
 
 

@@ -15,7 +15,7 @@ import longnote
 from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.io.storage import Location
 from longnote.schema import vector_column
-from longnote.tasks.outcome.inputs import Inputs
+from longnote.tasks.outcome.examples.inputs import Inputs
 from longnote.tasks.outcome.method_settings import MethodSettings
 from longnote.tasks.pretrain.distributed import rows_at
 from longnote.training.provenance import read_clean_text

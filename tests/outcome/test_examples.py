@@ -14,10 +14,10 @@ from longnote.corpus.splits import Holdout
 from longnote.errors import InputError
 from longnote.io.database import open_database
 from longnote.io.storage import Location
-from longnote.tasks.outcome.columns import groups_of
-from longnote.tasks.outcome.examples import Examples, select_examples
+from longnote.tasks.outcome.examples.selection import Examples, select_examples
 from longnote.tasks.outcome.kinds import Binary, Multiclass, Numeric, Outcome, Survival
-from longnote.tasks.outcome.labels import Labels
+from longnote.tasks.outcome.labels.columns import groups_of
+from longnote.tasks.outcome.labels.table import Labels
 from longnote.tasks.outcome.meds import fits_meds
 from longnote.tasks.outcome.settings import LabelSettings
 from longnote.tasks.outcome.splits import EVERYONE, draw_folds, draw_split

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from longnote.errors import InputError
-from longnote.tasks.outcome.columns import groups_of
-from longnote.tasks.outcome.covariates import CovariateCoding
-from longnote.tasks.outcome.labels import Labels
+from longnote.tasks.outcome.labels.columns import groups_of
+from longnote.tasks.outcome.labels.covariates import CovariateCoding
+from longnote.tasks.outcome.labels.table import Labels
 from longnote.tasks.outcome.settings import LabelSettings
 
 EVENTS = [1, 0, 1, 0] * 10

@@ -14,9 +14,9 @@ from longnote.corpus.splits import Holdout
 from longnote.errors import InputError
 from longnote.io.storage import Location
 from longnote.tasks.outcome.calibration import calibrated_kind
-from longnote.tasks.outcome.covariates import CovariateCoding
-from longnote.tasks.outcome.inputs import covariate_inputs
-from longnote.tasks.outcome.labels import Labels
+from longnote.tasks.outcome.examples.inputs import covariate_inputs
+from longnote.tasks.outcome.labels.covariates import CovariateCoding
+from longnote.tasks.outcome.labels.table import Labels
 from longnote.tasks.outcome.method_settings import MethodSettings
 from longnote.tasks.outcome.methods import method_named
 from longnote.tasks.outcome.methods.base import Chosen, Training

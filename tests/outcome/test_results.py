@@ -6,11 +6,11 @@ import pytest
 from sklearn.metrics import average_precision_score, brier_score_loss, roc_auc_score
 
 from longnote.errors import InputError
-from longnote.tasks.outcome.grid import Trial, plan_grid
 from longnote.tasks.outcome.kinds import Binary
-from longnote.tasks.outcome.results import Results
 from longnote.tasks.outcome.settings import OutcomeStudySettings
 from longnote.tasks.outcome.splits import EVERYONE
+from longnote.tasks.outcome.study.grid import Trial, plan_grid
+from longnote.tasks.outcome.study.results import Results
 
 LABELS = np.arange(200) % 2
 

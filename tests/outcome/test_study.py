@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 import longnote
 from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.tasks.outcome.settings import OutcomeSettings
-from longnote.tasks.outcome.study import with_cleaning_of
+from longnote.tasks.outcome.study.design import with_cleaning_of
 from longnote.training.provenance import RECORD, hashed, read_clean_text
 from tests.release.releases import copy_of
 from tests.support.files import snapshot

@@ -12,9 +12,9 @@ from longnote.io.storage import Location
 from longnote.io.store import fingerprint
 from longnote.io.workspace import PRETRAINING_RUNS
 from longnote.recipes.reproduce.settings import ReproduceSettings
-from longnote.tasks.outcome.grid import plan_grid
 from longnote.tasks.outcome.methods import METHODS, method_named
 from longnote.tasks.outcome.settings import OutcomeSettings
+from longnote.tasks.outcome.study.grid import plan_grid
 from longnote.tasks.pretrain.settings import PretrainSettings
 from longnote.tasks.ventilation.cohort import NOTE_CATEGORIES
 from longnote.tasks.ventilation.settings import CohortSettings

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from longnote.schema import Indices, Scores
-from longnote.tasks.outcome.kinds import Kind, Survival
+from longnote.tasks.outcome.kinds import OutcomeKind, Survival
 from longnote.tasks.outcome.methods.base import Chosen, Method, Training
 from longnote.tasks.outcome.saved import FittedWeights
 
@@ -19,7 +19,7 @@ def calibrated_kind(
     learned: FittedWeights,
     validation_outputs: Scores,
     saved_outputs: Callable[[Indices], Scores],
-) -> Kind:
+) -> OutcomeKind:
     """The kind to save with a model. `saved_outputs` gives that model's own, with those of its covariates.
 
     The slope comes from held-out outputs, as a model always looks too timid on the examples that it has learned.

@@ -24,19 +24,19 @@ from longnote.io.outputs import Summary
 from longnote.io.workspace import Workspace, dry_running, writing
 from longnote.reports.tables import as_records
 from longnote.reports.terminal import joined_figures, text_records, text_table
-from longnote.tasks.outcome.columns import groups_of
-from longnote.tasks.outcome.earlier import keep_other_models, refuse_another_study
-from longnote.tasks.outcome.examples import Examples, example_counts, select_examples
-from longnote.tasks.outcome.grid import check_methods, plan_grid
+from longnote.tasks.outcome.examples.selection import Examples, example_counts, select_examples
 from longnote.tasks.outcome.kinds import kind_from
-from longnote.tasks.outcome.labels import Labels
+from longnote.tasks.outcome.labels.columns import groups_of
+from longnote.tasks.outcome.labels.table import Labels
 from longnote.tasks.outcome.methods import method_named
-from longnote.tasks.outcome.outputs import split_sizes, write_outputs
-from longnote.tasks.outcome.results import Results
 from longnote.tasks.outcome.settings import OutcomeSettings
 from longnote.tasks.outcome.splits import FEWEST_TO_TELL, draw_splits, folds_if_needed
-from longnote.tasks.outcome.study import OutcomeStudy, resolve_models, with_cleaning_of
-from longnote.tasks.outcome.sweep import check_resources, run_trials
+from longnote.tasks.outcome.study.design import OutcomeStudy, resolve_models, with_cleaning_of
+from longnote.tasks.outcome.study.earlier import keep_other_models, refuse_another_study
+from longnote.tasks.outcome.study.grid import check_methods, plan_grid
+from longnote.tasks.outcome.study.outputs import split_sizes, write_outputs
+from longnote.tasks.outcome.study.results import Results
+from longnote.tasks.outcome.study.stages import check_resources, run_trials
 from longnote.training.provenance import check_unseen, hashed, patients_seen
 
 log = logging.getLogger(__name__)

@@ -4,17 +4,17 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
-from longnote.tasks.outcome.covariates import CovariateCoding
-from longnote.tasks.outcome.grid import Trial
-from longnote.tasks.outcome.kinds import Kind, Multiclass
+from longnote.tasks.outcome.kinds import Multiclass, OutcomeKind
+from longnote.tasks.outcome.labels.covariates import CovariateCoding
 from longnote.tasks.outcome.methods import COVARIATES
 from longnote.tasks.outcome.saved import FittedWeights
+from longnote.tasks.outcome.study.grid import Trial
 
 _MOST = 50
 _COLUMNS = ["outcome", "method", "source", "term", "class", "influence"]
 
 
-def influence_table(models: Mapping[Trial, FittedWeights], kinds: Mapping[str, Kind]) -> pd.DataFrame:
+def influence_table(models: Mapping[Trial, FittedWeights], kinds: Mapping[str, OutcomeKind]) -> pd.DataFrame:
     """The strongest terms and covariates of each model. Influence is the output's change per standard deviation."""
     tables = [
         _strongest(influence, kinds[trial.outcome]).assign(**trial.labels, source=source)
@@ -34,7 +34,7 @@ def _influences(learned: FittedWeights) -> Iterator[tuple[str, pd.DataFrame]]:
             yield "covariates", pd.DataFrame(model.arrays["covariate_influence"], names)
 
 
-def _strongest(influence: pd.DataFrame, kind: Kind) -> pd.DataFrame:
+def _strongest(influence: pd.DataFrame, kind: OutcomeKind) -> pd.DataFrame:
     if isinstance(kind, Multiclass):
         classes = influence.set_axis(kind.classes, axis=1)
         table = pd.DataFrame({"class": classes.idxmax(axis=1), "influence": classes.max(axis=1)})

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from longnote.schema import Scores
-from longnote.tasks.outcome.inputs import covariate_inputs
+from longnote.tasks.outcome.examples.inputs import covariate_inputs
 from longnote.tasks.outcome.method_settings import MethodSettings
 from longnote.tasks.outcome.methods import COVARIATES, method_named
 from longnote.tasks.outcome.methods.base import Method, Training

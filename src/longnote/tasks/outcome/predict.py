@@ -16,11 +16,11 @@ from longnote.io.database import open_database
 from longnote.io.outputs import Summary
 from longnote.io.workspace import Workspace, writing
 from longnote.reports.tables import to_csv
-from longnote.tasks.outcome.encoding import encode_inputs
-from longnote.tasks.outcome.examples import Examples, example_counts, with_keys
-from longnote.tasks.outcome.inputs import Inputs
+from longnote.tasks.outcome.examples.encoding import encode_inputs
+from longnote.tasks.outcome.examples.inputs import Inputs
+from longnote.tasks.outcome.examples.selection import Examples, example_counts, with_keys
 from longnote.tasks.outcome.kinds import Binary
-from longnote.tasks.outcome.labels import KNOWN_LABEL
+from longnote.tasks.outcome.labels.table import KNOWN_LABEL
 from longnote.tasks.outcome.meds import fits_meds, meds_predictions
 from longnote.tasks.outcome.model import OutcomeModel
 from longnote.tasks.outcome.settings import PredictSettings

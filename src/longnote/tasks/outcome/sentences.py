@@ -8,7 +8,7 @@ import numpy as np
 
 from longnote.encoders.inputs.sentences import split_sentences
 from longnote.schema import Scores
-from longnote.tasks.outcome.kinds import Kind
+from longnote.tasks.outcome.kinds import OutcomeKind
 
 # From variants, each its example's number and its notes' texts, to their outputs.
 Scorer = Callable[[list[tuple[int, list[str]]]], Scores]
@@ -63,7 +63,7 @@ class Chart:
 
 
 def telling_sentences(
-    charts: Iterable[Chart], score: Scorer, kind: Kind, count: int
+    charts: Iterable[Chart], score: Scorer, kind: OutcomeKind, count: int
 ) -> Iterator[list[tuple[int, str, str, float]]]:
     """In batches, rows of an example, a note, a sentence and its effect: up to `count` each way for an example."""
     for batch in _batches(charts):

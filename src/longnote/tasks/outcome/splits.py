@@ -14,7 +14,7 @@ from torch import Tensor
 from longnote.corpus.splits import Holdout, shuffled, split_patients
 from longnote.errors import InputError
 from longnote.schema import Indices, Scores
-from longnote.tasks.outcome.kinds import Binary, Kind, Outcome, Survival
+from longnote.tasks.outcome.kinds import Binary, Outcome, OutcomeKind, Survival
 
 EVERYONE = -1  # in place of a fold, for the model that no patient is kept from
 _VALIDATION_SHARE = 1 / 9
@@ -32,7 +32,7 @@ class LabelledSplit:
     validation: Indices
     test: Indices
     seed: int
-    kind: Kind = field(default_factory=Binary)
+    kind: OutcomeKind = field(default_factory=Binary)
     times: Scores | None = None  # of the event, or of the end of follow-up
     offsets: Scores | None = None  # the covariates' outputs, to which a method learns to add
     patients: Sequence[str] | None = None  # of each example, if some have several

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from longnote.tasks.outcome.kinds.base import Kind
+from longnote.tasks.outcome.kinds.base import OutcomeKind
 from longnote.tasks.outcome.kinds.binary import Binary
 from longnote.tasks.outcome.kinds.multiclass import Multiclass
 from longnote.tasks.outcome.kinds.numeric import Numeric
 from longnote.tasks.outcome.kinds.survival import Survival
 
-KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in (Binary, Multiclass, Numeric, Survival)}
+KINDS: dict[str, type[OutcomeKind]] = {kind.name: kind for kind in (Binary, Multiclass, Numeric, Survival)}
 
 
 @dataclass(frozen=True)
@@ -17,10 +17,10 @@ class Outcome:
     """What to predict. Its label lies in the column of its name."""
 
     name: str
-    kind: Kind
+    kind: OutcomeKind
     time_column: str | None = None
 
 
-def kind_from(name: str = Binary.name, **state: Any) -> Kind:
-    """The kind that `Kind.describe` described."""
+def kind_from(name: str = Binary.name, **state: Any) -> OutcomeKind:
+    """The kind that `OutcomeKind.describe` described."""
     return KINDS[name](**state)

@@ -15,7 +15,7 @@ Tested = Mapping[str, pd.DataFrame]
 
 
 @dataclass(frozen=True)
-class Kind:
+class OutcomeKind:
     """A method gives **outputs**, (examples, `width`), such as logits. The kind says what they mean.
 
     **Rows** are a table of `label`, perhaps `time`, and the columns of `predictions`.

@@ -12,11 +12,11 @@ from longnote.evaluation.bootstrap import weighted_auc
 from longnote.evaluation.metrics import probability_metrics
 from longnote.reports import figures
 from longnote.schema import Indices, Scores
-from longnote.tasks.outcome.kinds.base import Kind, Tested
+from longnote.tasks.outcome.kinds.base import OutcomeKind, Tested
 
 
 @dataclass(frozen=True)
-class Binary(Kind):
+class Binary(OutcomeKind):
     name, score_column, evidence = "binary", "probability", "examples of its rarer class"
     boosting: ClassVar = {"objective": "binary:logistic", "base_score": 0.5}
 

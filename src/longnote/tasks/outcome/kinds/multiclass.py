@@ -13,11 +13,11 @@ from torch.nn import functional
 
 from longnote.reports import figures
 from longnote.schema import Indices, Scores
-from longnote.tasks.outcome.kinds.base import Kind, Tested
+from longnote.tasks.outcome.kinds.base import OutcomeKind, Tested
 
 
 @dataclass(frozen=True)
-class Multiclass(Kind):
+class Multiclass(OutcomeKind):
     classes: Sequence[str]
 
     name, score_column, evidence = "multiclass", "probability", "examples outside its commonest class"

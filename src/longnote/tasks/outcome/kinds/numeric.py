@@ -10,11 +10,11 @@ from torch import Tensor
 
 from longnote.reports import figures
 from longnote.schema import Indices, Scores
-from longnote.tasks.outcome.kinds.base import Kind, Tested
+from longnote.tasks.outcome.kinds.base import OutcomeKind, Tested
 
 
 @dataclass(frozen=True)
-class Numeric(Kind):
+class Numeric(OutcomeKind):
     mean: float = 0
     deviation: float = 1
 

@@ -18,7 +18,7 @@ from torch import Tensor
 from longnote.evaluation.survival import kaplan_meier, survival_metrics, weighted_concordance
 from longnote.reports import figures
 from longnote.schema import Indices, Scores
-from longnote.tasks.outcome.kinds.base import Kind, Tested
+from longnote.tasks.outcome.kinds.base import OutcomeKind, Tested
 
 _KNOTS = 101
 _LEAST_HAZARD, _LEAST_SURVIVAL = 1e-4, 1e-3
@@ -27,7 +27,7 @@ _SLOPES = (0.01, 20)  # positive, so that the order of the patients is that of t
 
 
 @dataclass(frozen=True)
-class Survival(Kind):
+class Survival(OutcomeKind):
     horizons: Sequence[float]
     knots: Sequence[float] = ()
     cumulative_hazard: Sequence[float] = ()  # at the knots

@@ -89,5 +89,5 @@ class Method:
     def score(
         self, learned: FittedWeights, inputs: Sequence[Any], settings: MethodSettings, device: Any = "cpu"
     ) -> Scores:
-        """The outputs for each input, (inputs, outputs), which the outcome's `Kind` turns into predictions."""
+        """The outputs for each input, (inputs, outputs), which the outcome's `OutcomeKind` turns into predictions."""
         raise NotImplementedError

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from longnote.matcher.settings import default_model
 from longnote.schema import Floats, Scores
-from longnote.tasks.outcome.covariates import CovariateCoding
+from longnote.tasks.outcome.labels.covariates import CovariateCoding
 from longnote.tasks.outcome.method_settings import MethodSettings
 from longnote.tasks.outcome.methods.base import Chosen, Method, Source, Training
 from longnote.tasks.outcome.methods.boosting import boosted_outputs, tree_influence

@@ -6,8 +6,8 @@ from longnote.engine.on_demand import Runtime
 from longnote.engine.settings import EncodingRunSettings
 from longnote.io.database import open_database
 from longnote.io.workspace import Workspace
-from longnote.tasks.outcome.examples import Examples
-from longnote.tasks.outcome.inputs import Inputs, corpus_to_encode, recipe_of
+from longnote.tasks.outcome.examples.inputs import Inputs, corpus_to_encode, recipe_of
+from longnote.tasks.outcome.examples.selection import Examples
 from longnote.tasks.outcome.method_settings import MethodSettings
 
 

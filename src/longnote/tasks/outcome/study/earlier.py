@@ -6,9 +6,9 @@ import pandas as pd
 from longnote.corpus.labels import KEYS
 from longnote.errors import InputError
 from longnote.io.outputs import Output, published_files
-from longnote.tasks.outcome.examples import with_keys
+from longnote.tasks.outcome.examples.selection import with_keys
 from longnote.tasks.outcome.kinds import Outcome
-from longnote.tasks.outcome.labels import Labels
+from longnote.tasks.outcome.labels.table import Labels
 
 
 def refuse_another_study(output: Output, labels: Labels) -> None:

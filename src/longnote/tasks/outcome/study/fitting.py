@@ -13,15 +13,15 @@ from longnote.engine.trainer import WorkerGroup, checkpointing, run_training, wo
 from longnote.io.storage import Location
 from longnote.schema import Indices, Scores
 from longnote.tasks.outcome.calibration import calibrated_kind
-from longnote.tasks.outcome.grid import Trial
-from longnote.tasks.outcome.inputs import Inputs, recipe_of, snippet_documents
-from longnote.tasks.outcome.kinds import Kind
+from longnote.tasks.outcome.examples.inputs import Inputs, recipe_of, snippet_documents
+from longnote.tasks.outcome.kinds import OutcomeKind
 from longnote.tasks.outcome.methods import COVARIATES, method_named
 from longnote.tasks.outcome.methods.base import Chosen, Training
 from longnote.tasks.outcome.methods.snippets import tune_on_snippets
 from longnote.tasks.outcome.offsets import whole_outputs, with_offsets
 from longnote.tasks.outcome.saved import FittedWeights, SavedModel
-from longnote.tasks.outcome.study import OutcomeStudy
+from longnote.tasks.outcome.study.design import OutcomeStudy
+from longnote.tasks.outcome.study.grid import Trial
 from longnote.training.loop import Hooks
 from longnote.training.provenance import hashed, patients_seen, save_encoder
 from longnote.training.steps import rank_and_workers
@@ -100,7 +100,7 @@ class Fitter:
             tables.append(split.label_rows(split.test).assign(**predictions, split="test"))
         study.scores_file(trial).write_table(pa.Table.from_pandas(pd.concat(tables), preserve_index=False))
 
-    def _save(self, trial: Trial, learned: FittedWeights, kind: Kind) -> SavedModel:
+    def _save(self, trial: Trial, learned: FittedWeights, kind: OutcomeKind) -> SavedModel:
         study = self.study
         card = {
             "parameters": trial.parameters,

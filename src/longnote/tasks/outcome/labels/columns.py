@@ -8,16 +8,16 @@ import pandas as pd
 from longnote.corpus.labels import KEYS, as_binary
 from longnote.corpus.names import find, key_of
 from longnote.errors import InputError, list_labels
-from longnote.tasks.outcome.column_names import suggests_an_outcome, times_of
-from longnote.tasks.outcome.follow_up import as_status
-from longnote.tasks.outcome.numerals import (
+from longnote.tasks.outcome.labels.column_names import suggests_an_outcome, times_of
+from longnote.tasks.outcome.labels.follow_up import as_status
+from longnote.tasks.outcome.labels.numerals import (
     as_numbers,
     is_mostly_numbers,
     with_decimal_points,
     without_bounds,
 )
+from longnote.tasks.outcome.labels.values import without_placeholders
 from longnote.tasks.outcome.settings import LabelSettings
-from longnote.tasks.outcome.values import without_placeholders
 
 MOST_GROUPS, _BANDS = 12, 4
 _MOST_NAMED_GROUPS = 100

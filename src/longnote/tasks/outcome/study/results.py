@@ -16,10 +16,10 @@ from longnote.corpus.labels import KEYS
 from longnote.evaluation.bootstrap import PatientBootstrap, interval, p_value
 from longnote.evaluation.paired import holm
 from longnote.schema import Scores
-from longnote.tasks.outcome.grid import Trial
-from longnote.tasks.outcome.kinds import Kind
+from longnote.tasks.outcome.kinds import OutcomeKind
 from longnote.tasks.outcome.methods import COVARIATES
 from longnote.tasks.outcome.splits import EVERYONE
+from longnote.tasks.outcome.study.grid import Trial
 
 SYSTEM = ["outcome", "method", "model"]
 _COMPARISONS = ["outcome", "method_a", "method_b", "metric", "seeds", "difference", "difference_std"]
@@ -35,7 +35,7 @@ class Results:
     scored: Mapping[Trial, pd.DataFrame]  # each finished trial's `split`, labels and predictions by `example`
     rows: pd.DataFrame  # of the examples
     groups: pd.DataFrame  # for each example, its group under each subgroup column
-    kinds: Mapping[str, Kind]  # by outcome
+    kinds: Mapping[str, OutcomeKind]  # by outcome
 
     @cached_property
     def validation(self) -> dict[Trial, float]:
@@ -216,5 +216,5 @@ class Results:
     def _by_seed(self, tested: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame([self._kind_of(tested).measure(rows) for _, rows in tested.groupby("seed")])
 
-    def _kind_of(self, tested: pd.DataFrame) -> Kind:
+    def _kind_of(self, tested: pd.DataFrame) -> OutcomeKind:
         return self.kinds[tested["outcome"].iloc[0]]

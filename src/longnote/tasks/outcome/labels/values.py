@@ -11,7 +11,7 @@ from longnote.corpus.tables.times import define_clock, define_time_macros, infer
 from longnote.errors import InputError, is_label
 from longnote.io.database import open_database
 from longnote.io.storage import memory_folder
-from longnote.tasks.outcome.numerals import as_numbers
+from longnote.tasks.outcome.labels.numerals import as_numbers
 
 # How registries, SAS and Excel say that a value is not known. TCGA puts any such remark in square brackets.
 _PLACEHOLDER = re.compile(

@@ -15,13 +15,13 @@ from longnote.engine.sweep import WAITING_TRIAL, Sweep, attempt_trials, prepare_
 from longnote.engine.trainer import WorkerGroup
 from longnote.io.storage import Location
 from longnote.io.workspace import Workspace
-from longnote.tasks.outcome.encoding import encode_inputs
-from longnote.tasks.outcome.fitting import Fitter
-from longnote.tasks.outcome.grid import Trial
-from longnote.tasks.outcome.inputs import Inputs
+from longnote.tasks.outcome.examples.encoding import encode_inputs
+from longnote.tasks.outcome.examples.inputs import Inputs
 from longnote.tasks.outcome.methods import method_named
 from longnote.tasks.outcome.saved import CARD, SavedModel
-from longnote.tasks.outcome.study import OutcomeStudy
+from longnote.tasks.outcome.study.design import OutcomeStudy
+from longnote.tasks.outcome.study.fitting import Fitter
+from longnote.tasks.outcome.study.grid import Trial
 
 log = logging.getLogger(__name__)
 

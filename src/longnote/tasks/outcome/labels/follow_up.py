@@ -7,15 +7,15 @@ import pandas as pd
 
 from longnote.corpus.labels import as_binary
 from longnote.errors import InputError
-from longnote.tasks.outcome.column_names import suggests_no_event
-from longnote.tasks.outcome.numerals import (
+from longnote.tasks.outcome.labels.column_names import suggests_no_event
+from longnote.tasks.outcome.labels.numerals import (
     as_numbers,
     is_mostly_numbers,
     with_decimal_points,
     without_bounds,
     without_unit,
 )
-from longnote.tasks.outcome.values import (
+from longnote.tasks.outcome.labels.values import (
     as_categories,
     as_times,
     checked_numbers,

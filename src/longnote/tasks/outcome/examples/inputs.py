@@ -18,7 +18,7 @@ from longnote.io.database import Database
 from longnote.io.storage import Location
 from longnote.io.store import Kind
 from longnote.schema import Floats
-from longnote.tasks.outcome.examples import Examples, write_texts
+from longnote.tasks.outcome.examples.selection import Examples, write_texts
 from longnote.tasks.outcome.method_settings import MethodSettings
 from longnote.tasks.outcome.methods import method_named
 from longnote.training.documents import snippet_recipe

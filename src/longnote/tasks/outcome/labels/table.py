@@ -10,25 +10,30 @@ from longnote.corpus.names import find
 from longnote.corpus.parts import Corpus
 from longnote.errors import InputError, list_labels
 from longnote.io.database import Database
-from longnote.tasks.outcome.columns import MOST_GROUPS, LabelColumns, choose_columns, is_mostly_binary
-from longnote.tasks.outcome.covariates import CovariateCoding, read_covariate
-from longnote.tasks.outcome.follow_up import (
+from longnote.tasks.outcome.kinds import Binary, Multiclass, Numeric, Outcome, OutcomeKind, Survival
+from longnote.tasks.outcome.labels.columns import MOST_GROUPS, LabelColumns, choose_columns, is_mostly_binary
+from longnote.tasks.outcome.labels.covariates import CovariateCoding, read_covariate
+from longnote.tasks.outcome.labels.follow_up import (
     as_status,
     known_follow_up,
     read_events,
     read_times,
     usual_horizon,
 )
-from longnote.tasks.outcome.kinds import Binary, Kind, Multiclass, Numeric, Outcome, Survival
-from longnote.tasks.outcome.numerals import as_numbers, is_mostly_numbers, with_decimal_points, without_bounds
-from longnote.tasks.outcome.settings import LabelSettings, PredictSettings
-from longnote.tasks.outcome.values import (
+from longnote.tasks.outcome.labels.numerals import (
+    as_numbers,
+    is_mostly_numbers,
+    with_decimal_points,
+    without_bounds,
+)
+from longnote.tasks.outcome.labels.values import (
     as_categories,
     checked_numbers,
     refuse_codes,
     refuse_placeholders,
     refuse_strays,
 )
+from longnote.tasks.outcome.settings import LabelSettings, PredictSettings
 
 KNOWN_LABEL = "(label)"
 _MOST_CLASSES, _LONGEST_CLASS = 100, 60
@@ -47,7 +52,7 @@ class Labels:
     repeated_rows: int
 
     @property
-    def kinds(self) -> dict[str, Kind]:
+    def kinds(self) -> dict[str, OutcomeKind]:
         return {outcome.name: outcome.kind for outcome in self.outcomes}
 
     @classmethod
@@ -120,7 +125,7 @@ def _one_row_an_example(table: pd.DataFrame, facts: list[str], others: list[str]
     return examples.first().reset_index()
 
 
-def _parse(values: pd.Series, asked: str) -> tuple[Kind, pd.Series]:
+def _parse(values: pd.Series, asked: str) -> tuple[OutcomeKind, pd.Series]:
     refuse_placeholders(values)
     name = _likely_kind(values.dropna()) if asked == "auto" else asked
     if name == Binary.name:
@@ -135,7 +140,7 @@ def _parse(values: pd.Series, asked: str) -> tuple[Kind, pd.Series]:
     return _classes(values)
 
 
-def _classes(values: pd.Series) -> tuple[Kind, pd.Series]:
+def _classes(values: pd.Series) -> tuple[OutcomeKind, pd.Series]:
     distinct = values.dropna().unique()
     if max(map(len, distinct)) > _LONGEST_CLASS:  # the report shows the classes
         raise InputError(

@@ -18,7 +18,7 @@ from longnote.errors import InputError, list_labels
 from longnote.io.database import Database, column, scalar
 from longnote.io.storage import Location
 from longnote.schema import NOTES, Indices
-from longnote.tasks.outcome.documents import Documents
+from longnote.tasks.outcome.examples.documents import Documents
 from longnote.training.documents import join_notes
 
 # Each rule narrows the notes of the one before. A comparison with an unknown time is never true.

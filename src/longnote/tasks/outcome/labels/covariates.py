@@ -9,8 +9,8 @@ import pandas as pd
 
 from longnote.errors import InputError
 from longnote.schema import Floats
-from longnote.tasks.outcome.column_names import suggests_codes
-from longnote.tasks.outcome.numerals import (
+from longnote.tasks.outcome.labels.column_names import suggests_codes
+from longnote.tasks.outcome.labels.numerals import (
     as_numbers,
     is_mostly_measurements,
     is_mostly_numbers,
@@ -18,7 +18,7 @@ from longnote.tasks.outcome.numerals import (
     without_bounds,
     without_unit,
 )
-from longnote.tasks.outcome.values import (
+from longnote.tasks.outcome.labels.values import (
     FEWEST_NUMBERS,
     as_categories,
     checked_numbers,

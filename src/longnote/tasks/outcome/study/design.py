@@ -15,15 +15,15 @@ from longnote.errors import InputError
 from longnote.io.cache import NETWORK_LIBRARIES, TRIAL_LIBRARIES, Cache
 from longnote.io.outputs import read_summary
 from longnote.io.storage import Location
-from longnote.tasks.outcome.column_names import suggests_codes
-from longnote.tasks.outcome.examples import Examples
-from longnote.tasks.outcome.grid import Trial
-from longnote.tasks.outcome.inputs import recipe_of
+from longnote.tasks.outcome.examples.inputs import recipe_of
+from longnote.tasks.outcome.examples.selection import Examples
+from longnote.tasks.outcome.labels.column_names import suggests_codes
 from longnote.tasks.outcome.method_settings import TUNING
 from longnote.tasks.outcome.methods import method_named
 from longnote.tasks.outcome.saved import SavedModel
 from longnote.tasks.outcome.settings import OutcomeSettings
 from longnote.tasks.outcome.splits import LabelledSplit, Splits
+from longnote.tasks.outcome.study.grid import Trial
 from longnote.training import tfidf
 from longnote.training.provenance import read_clean_text
 

@@ -10,10 +10,10 @@ from longnote.io.storage import Location
 from longnote.reports import figures
 from longnote.reports.pages import render
 from longnote.reports.tables import intervals, mean_and_spread, number, p_value, to_latex
-from longnote.tasks.outcome.kinds import Kind
-from longnote.tasks.outcome.paper import TABLE_1, TABLE_2
-from longnote.tasks.outcome.results import Results
+from longnote.tasks.outcome.kinds import OutcomeKind
 from longnote.tasks.outcome.settings import OutcomeSettings
+from longnote.tasks.outcome.study.paper import TABLE_1, TABLE_2
+from longnote.tasks.outcome.study.results import Results
 
 _TERMS_SHOWN = 20
 _SHARES = {"male": "Male", "white": "White", "black": "Black", "hispanic_latino": "Hispanic/Latino"}
@@ -37,7 +37,7 @@ def outcome_report(
     for (outcome, method, _), rows in results.complete.items():
         panels.setdefault(outcome, {})[method] = rows
     page = render(
-        "tasks/outcome/report.html",
+        "tasks/outcome/study/report.html",
         found=found,
         means=means,
         compared=compared,
@@ -89,7 +89,7 @@ def _titled(table: pd.DataFrame) -> pd.DataFrame:
     return table.rename(columns=lambda name: name.replace("_", " ").capitalize())
 
 
-def _figures(rows: pd.DataFrame, kind: Kind) -> dict[str, list[str]]:
+def _figures(rows: pd.DataFrame, kind: OutcomeKind) -> dict[str, list[str]]:
     shown, main = (
         {title: mean_and_spread(rows, name) for name, title in kind.metrics.items()},
         kind.main_metric,
@@ -98,7 +98,7 @@ def _figures(rows: pd.DataFrame, kind: Kind) -> dict[str, list[str]]:
     return {title: shown.pop(title), f"{title}, 95% interval": interval, **shown}
 
 
-def _means(rows: pd.DataFrame, kind: Kind, published: bool) -> pd.DataFrame:
+def _means(rows: pd.DataFrame, kind: OutcomeKind, published: bool) -> pd.DataFrame:
     table = _titled(rows[["method"]]).assign(**_figures(rows, kind))
     if published:
         theirs = rows[["outcome", "method"]].merge(TABLE_2, how="left")
@@ -111,12 +111,12 @@ def _published_means(means: pd.DataFrame) -> pd.DataFrame:
     return cells.unstack(sort=False).reset_index().rename(columns={"method": "Method"})
 
 
-def _subgroups(rows: pd.DataFrame, kind: Kind) -> pd.DataFrame:
+def _subgroups(rows: pd.DataFrame, kind: OutcomeKind) -> pd.DataFrame:
     counts = rows[["examples", *kind.sizes(np.zeros(0))]].astype(int)
     return _titled(rows[["method", "group"]].join(counts)).assign(**_figures(rows, kind))
 
 
-def _added(rows: pd.DataFrame, means: pd.DataFrame, kind: Kind) -> pd.DataFrame:
+def _added(rows: pd.DataFrame, means: pd.DataFrame, kind: OutcomeKind) -> pd.DataFrame:
     scores = (
         means[means["outcome"] == rows["outcome"].iloc[0]].set_index("method")[kind.main_metric].map(number)
     )
@@ -133,7 +133,7 @@ def _added(rows: pd.DataFrame, means: pd.DataFrame, kind: Kind) -> pd.DataFrame:
     )
 
 
-def _stack(rows: pd.DataFrame, kind: Kind) -> pd.DataFrame:
+def _stack(rows: pd.DataFrame, kind: OutcomeKind) -> pd.DataFrame:
     parts = rows.groupby("part", sort=False)[["weight", "score"]].mean().map(number).reset_index()
     return parts.set_axis(["Part", "Weight", f"{kind.metrics[kind.main_metric]}, out of fold"], axis=1)
 
@@ -143,7 +143,7 @@ def _influences(rows: pd.DataFrame) -> pd.DataFrame:
     return _titled(shown.assign(influence=shown["influence"].map("{:+.3f}".format)))
 
 
-def _comparisons(rows: pd.DataFrame, kind: Kind) -> pd.DataFrame:
+def _comparisons(rows: pd.DataFrame, kind: OutcomeKind) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "A": rows["method_a"],
@@ -171,7 +171,7 @@ def _cohort(statistics: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, "index", columns=list(statistics["group"])).reset_index(names="")
 
 
-def _training_figure(training: pd.DataFrame, kind: Kind) -> str:
+def _training_figure(training: pd.DataFrame, kind: OutcomeKind) -> str:
     first = training[training["fold"] == 0] if "fold" in training else training
     panels = {stage: dict(_by(rows, "method")) for stage, rows in _by(first, "stage")}
     title = f"Validation {kind.metrics[kind.main_metric]}"

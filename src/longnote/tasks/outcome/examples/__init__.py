@@ -1,0 +1,1 @@
+"""The notes that each example may use, and what a method reads of them."""
