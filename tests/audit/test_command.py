@@ -8,8 +8,7 @@ import pytest
 
 import longnote
 from longnote.engine.matching import checking, search
-from longnote.matcher import model as matcher
-from longnote.matcher.inputs import note_table
+from longnote.matcher.inputs import filing, note_table
 from tests.support.charts import chart_rows, moved, note_of
 from tests.support.cluster import CHECKOUT
 from tests.support.files import snapshot, write_csv
@@ -47,8 +46,8 @@ def run_job(name, *arguments):
 def first_audit(shared_ray, tiny_model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("audit")
     with pytest.MonkeyPatch.context() as patch:  # so that both passes have shards to send to Ray
-        patch.setattr(matcher, "_NOTES_PER_SHARD", 30)
-        patch.setattr(matcher, "_TRAINING_NOTES", 160)
+        patch.setattr(filing, "_NOTES_PER_SHARD", 30)
+        patch.setattr(filing, "_TRAINING_NOTES", 160)
         flags = ["--out", folder / "out", "--model", tiny_model(), "--workers", 1]
         assert run_job("audit.py", write_csv(folder / "notes.csv", ROWS), *flags) == 0
     return folder

@@ -49,7 +49,7 @@ def test_the_moved_notes_come_first_each_with_its_true_patient(fitted):
 
 @pytest.mark.parametrize("patients", [30, 60, 100, 400])
 def test_the_basis_has_seen_the_same_share_of_the_scorers_notes_as_of_all_notes(patients, monkeypatch):
-    monkeypatch.setattr("longnote.matcher.model._TRAINING_NOTES", 160)
+    monkeypatch.setattr("longnote.matcher.inputs.filing._TRAINING_NOTES", 160)
     monkeypatch.setattr("longnote.matcher.inputs.note_table.BLOCK_NOTES", 160)
     note_table, filing = filing_of(rows := chart_rows(patients))
     _, _, found = MatcherModel.fit(filing, SMALL)

@@ -8,7 +8,7 @@ from longnote.errors import InputError
 from longnote.matcher.decisions import DECISIONS_FILE, KEY, OPEN, REVIEW, decisions_in
 from longnote.matcher.inputs.note_table import Block
 from longnote.matcher.journal import Journal
-from longnote.matcher.scoring.score_table import suspicion
+from longnote.matcher.score_table import suspicion
 from longnote.tasks.audit.alerts import ALERTS_FILE
 from longnote.tasks.audit.review import note_dates
 

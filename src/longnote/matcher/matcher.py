@@ -20,8 +20,8 @@ from longnote.matcher.inputs.notes import Notes
 from longnote.matcher.model import MatcherModel
 from longnote.matcher.registration.check import RegistrationCheck
 from longnote.matcher.saving import load_matcher
+from longnote.matcher.score_table import score_table
 from longnote.matcher.scoring.note_scores import NoteScores, score_notes
-from longnote.matcher.scoring.score_table import score_table
 from longnote.matcher.settings import (
     MISFILE_RATE,
     CheckingSettings,

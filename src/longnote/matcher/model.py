@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from longnote.errors import InputError
 from longnote.matcher.evidence.candidates import CandidateIndex, Signatures
 from longnote.matcher.evidence.comparer import FEATURES, Comparer
 from longnote.matcher.evidence.extraction import OWN, RANDOM, SIMILAR, ChartFeatures, FeatureExtractor
 from longnote.matcher.evidence.swaps import swap_charts
+from longnote.matcher.inputs.filing import FOLDS, FiledNotes, shards
 from longnote.matcher.inputs.notes import NO_PEERS, Charts, Notes
 from longnote.matcher.scoring.scorer import INPUTS, Scorer, scenarios
 from longnote.matcher.settings import MatcherParameters
@@ -22,38 +22,11 @@ from longnote.matcher.vectors.lexical import DocumentFrequency, PeerFrequency
 from longnote.matcher.vectors.prepared import LEXICAL, PreparedNotes
 from longnote.matcher.vectors.semantic import Basis, learn_metric
 from longnote.schema import Floats, Indices, Scores, normalised
-from longnote.sharding import ShardMap, in_process, row_batches
+from longnote.sharding import ShardMap, in_process
 
-FOLDS = 4
 FEWEST_CHARTS = 10
 
-_TRAINING_NOTES, _TRAINING_NOTES_PER_CHART = 12_000, 16
-_NOTES_PER_SHARD = 2048
 _SWAPS_KEPT = 4000
-
-
-@dataclass(frozen=True)
-class FiledNotes:
-    """Notes, and the chart that each is filed in."""
-
-    notes: Notes
-    owner: Indices  # each note's chart
-    keys: Indices  # a stable random number for each chart
-
-    @property
-    def folds(self) -> Indices:
-        return self.keys % FOLDS
-
-    def distinct(self) -> Indices:
-        """Each chart's notes without repeats, in an order that depends on their text alone."""
-        return np.unique(np.column_stack([self.owner, self.notes.text_key]), axis=0, return_index=True)[1]
-
-    def sample(self, is_second: bool = False) -> Indices:
-        """The notes to learn from: chart by chart, and charts of several notes first. See `sampled`."""
-        distinct = self.distinct()
-        charts = Charts(distinct, Charts.of_owners(self.owner[distinct]).starts)
-        notes = charts.notes_of(np.argsort(self.keys, kind="stable"), _TRAINING_NOTES_PER_CHART)[0]
-        return sampled(notes, np.diff(charts.starts)[self.owner[notes]] < 2, _TRAINING_NOTES, is_second)
 
 
 class TooFewChartsError(InputError):
@@ -95,7 +68,7 @@ class MatcherModel:
         """The rest of `fit`, after `without_scorers`. These may be other notes than that saw."""
         sample, extractor = filing.sample(is_second=True), self.extractor(filing, settings)
         swaps = swap_charts(extractor.index, sample, filing.notes.text_key[sample])
-        work = [(sample[rows], swaps[rows]) for rows in row_batches(len(sample), _NOTES_PER_SHARD)]
+        work = [(sample[rows], swaps[rows]) for rows in shards(np.arange(len(sample)))]
         found = ChartFeatures.joined(list(shard_map(_with_swaps, extractor, work)))
         return self.with_scorers(found, len(filing.keys)), extractor, found
 
@@ -177,22 +150,6 @@ class MatcherModel:
             filing.folds,
             settings.candidates // 2,
         )
-
-
-def sampled(notes: Indices, is_alone: NDArray[np.bool_], size: int, is_second: bool) -> Indices:
-    """A run of `notes`, whose charts are in a random order. Those that are alone in their chart come last.
-
-    The first sample is for the basis, and the second for the scorer. They overlap only as much as by chance.
-    Otherwise the scorer would learn that the right chart is the one that the basis has seen.
-    """
-    usable = max(int(np.sum(~is_alone)), size)
-    start = size - size**2 // usable if is_second else 0
-    return np.sort(notes[np.argsort(is_alone, kind="stable")[start : start + size]])
-
-
-def shards(notes: Indices) -> list[Indices]:
-    """Cut note numbers into shards of a bounded size."""
-    return [notes[rows] for rows in row_batches(len(notes), _NOTES_PER_SHARD)]
 
 
 def _with_swaps(extractor: FeatureExtractor, shard: tuple[Indices, Indices]) -> ChartFeatures:

@@ -11,8 +11,9 @@ from longnote.engine.matching.signatures import StoredSignatures
 from longnote.io.compaction import compact
 from longnote.io.store import Store
 from longnote.matcher.evidence.extraction import OWN, RANDOM, SIMILAR
+from longnote.matcher.inputs.filing import FiledNotes
 from longnote.matcher.inputs.note_table import Block, NoteTable
-from longnote.matcher.model import FiledNotes, MatcherModel
+from longnote.matcher.model import MatcherModel
 from longnote.matcher.scoring.note_scores import NoteScores, score_notes
 from longnote.matcher.settings import MatcherParameters, Search
 from longnote.schema import Indices, Scores

@@ -6,9 +6,9 @@ import numpy as np
 
 from longnote.corpus.parts import Corpus
 from longnote.engine.encoding.plan import StoredCorpus
+from longnote.matcher.inputs.filing import FiledNotes, shards
 from longnote.matcher.inputs.note_table import Block, NoteTable
 from longnote.matcher.inputs.notes import Notes
-from longnote.matcher.model import FiledNotes, shards
 from longnote.schema import Indices, vector_matrix
 from longnote.sharding import ShardMap
 

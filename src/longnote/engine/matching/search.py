@@ -11,9 +11,10 @@ from longnote.engine.matching.signatures import StoredSignatures
 from longnote.matcher.evidence.candidates import Hits, Signatures
 from longnote.matcher.evidence.comparer import FEATURES, Comparer
 from longnote.matcher.evidence.extraction import ChartFeatures, chart_columns
+from longnote.matcher.inputs.filing import FOLDS, shards
 from longnote.matcher.inputs.note_table import Block, NoteTable, fold_keys
 from longnote.matcher.inputs.notes import Charts
-from longnote.matcher.model import FOLDS, MatcherModel, shards
+from longnote.matcher.model import MatcherModel
 from longnote.matcher.settings import MatcherParameters
 from longnote.matcher.vectors.prepared import PreparedNotes
 from longnote.schema import Indices

@@ -15,8 +15,8 @@ from longnote.corpus.names import find
 from longnote.corpus.parts import Corpus
 from longnote.corpus.splits import stable_hash
 from longnote.errors import InputError, list_labels
+from longnote.matcher.inputs.filing import FiledNotes, sampled
 from longnote.matcher.inputs.notes import NO_PEERS, Charts, Notes
-from longnote.matcher.model import FiledNotes, sampled
 from longnote.schema import Indices
 
 BLOCK_NOTES = 16_384

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from longnote.matcher.evidence.comparer import FEATURES
 from longnote.matcher.evidence.extraction import CANDIDATES, OWN, ChartFeatures, FeatureExtractor
+from longnote.matcher.inputs.filing import shards
 from longnote.matcher.inputs.rows import NoteRows
-from longnote.matcher.model import shards
 from longnote.matcher.scoring.scorer import Scorer
 from longnote.schema import Floats, Indices, Scores
 from longnote.sharding import ShardMap, in_process

@@ -36,8 +36,8 @@ from longnote.matcher.matcher import Matcher
 from longnote.matcher.model import check_enough
 from longnote.matcher.registration.check import RegistrationCheck
 from longnote.matcher.saving import save_matcher
+from longnote.matcher.score_table import new_notes, score_table, still_valid
 from longnote.matcher.scoring.note_scores import NoteScores
-from longnote.matcher.scoring.score_table import new_notes, score_table, still_valid
 from longnote.schema import Indices
 from longnote.tasks.audit.alerts import ALERTS_FILE, Queue
 from longnote.tasks.audit.estimates import Estimator

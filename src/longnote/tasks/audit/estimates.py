@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from longnote.matcher.scoring.score_table import suspicion
+from longnote.matcher.score_table import suspicion
 from longnote.schema import Scores
 
 Estimate = dict[str, float | None]

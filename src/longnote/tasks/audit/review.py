@@ -9,8 +9,8 @@ from longnote.corpus.parts import Corpus
 from longnote.matcher.evidence.comparer import FEATURES, MEANING_SCALE, SIMILARITIES
 from longnote.matcher.inputs.note_table import NoteTable
 from longnote.matcher.registration.check import RegistrationCheck
+from longnote.matcher.score_table import suspicion
 from longnote.matcher.scoring.note_scores import NoteScores
-from longnote.matcher.scoring.score_table import suspicion
 from longnote.schema import Scores
 from longnote.tasks.audit.explanation import explain
 from longnote.tasks.audit.reading import Reading

@@ -7,9 +7,10 @@ from scipy import sparse
 from sklearn.metrics import roc_curve
 
 from longnote.matcher.evidence.comparer import Comparer
+from longnote.matcher.inputs.filing import FOLDS, FiledNotes
 from longnote.matcher.inputs.note_table import fold_keys
 from longnote.matcher.inputs.notes import Charts, Notes
-from longnote.matcher.model import FOLDS, FiledNotes, MatcherModel
+from longnote.matcher.model import MatcherModel
 from longnote.matcher.settings import MatcherParameters
 from longnote.schema import Indices, Scores
 from longnote.tasks.identify.pairs import TRAINING, Pairs

@@ -16,10 +16,11 @@ from longnote.errors import InputError, list_labels
 from longnote.io.outputs import Summary
 from longnote.io.store import Store
 from longnote.io.workspace import writing
+from longnote.matcher.inputs.filing import FiledNotes
 from longnote.matcher.inputs.note_table import NoteTable
 from longnote.matcher.inputs.notes import Notes
 from longnote.matcher.matcher import Matcher
-from longnote.matcher.model import FiledNotes, MatcherModel, TooFewChartsError
+from longnote.matcher.model import MatcherModel, TooFewChartsError
 from longnote.matcher.settings import MatcherParameters
 from longnote.reports.tables import to_csv
 from longnote.sharding import ShardMap

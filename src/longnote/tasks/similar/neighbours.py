@@ -13,9 +13,9 @@ from scipy import sparse
 from longnote.engine.matching.reading import NoteReader
 from longnote.io.storage import Location
 from longnote.matcher.evidence.candidates import CandidateIndex, Hits, Signatures
+from longnote.matcher.inputs.filing import FiledNotes
 from longnote.matcher.inputs.note_table import Block, NoteTable
 from longnote.matcher.inputs.notes import Notes
-from longnote.matcher.model import FiledNotes
 from longnote.matcher.vectors.semantic import Basis
 from longnote.schema import Floats, Indices, normalised, vector_column, vector_matrix
 from longnote.sharding import ShardMap
