@@ -1,0 +1,1 @@
+"""Split text into words, and weigh them."""
