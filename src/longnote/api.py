@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from longnote.commands import COMMANDS, Command, run_command
 from longnote.corpus.memory import IN_MEMORY
+from longnote.keywords import naming_keywords
 from longnote.settings import AS_PATH, Settings
 
 # The library's classes and functions, by the module that defines each.
@@ -42,6 +43,7 @@ def function_for(command: Command) -> Callable[..., dict[str, Any]]:
     """A function that takes the command's settings as arguments, runs it, and returns its summary."""
     declared = command.settings
 
+    @naming_keywords()
     def run(*arguments: Any, **options: Any) -> dict[str, Any]:
         if len(arguments) > len(declared.arguments):
             raise TypeError(f"{command.name}() takes {len(declared.arguments)} positional arguments at most")

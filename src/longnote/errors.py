@@ -104,4 +104,5 @@ def is_label(value: str) -> bool:
 def list_labels(values: Iterable[str], most: int = 30) -> str:
     """List ids, categories or column names from a user's file, hiding any that could be prose."""
     shown = [value if is_label(value) else "(not shown)" for value in values]
+    shown = [f"'{label}'" if re.search(r"--[a-z]", label) else label for label in shown]  # not a flag
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")

@@ -4,7 +4,7 @@ import os
 import re
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Self, TypeVar, get_args
 
 import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainSerializer, ValidationError
@@ -87,9 +87,14 @@ class Settings(BaseModel):
             close = get_close_matches(name, cls.model_fields, n=1)
             return f"Unknown setting '{name}'. " + (f"Did you mean '{close[0]}'?" if close else "See --help.")
         if problem["type"] == "missing":
-            return f"The setting '{name}' is required: give it on the command line or in --config."
+            return f"The setting '{name}' is required: give it by itself, or in the file of --config."
         reason = problem["msg"].removeprefix("Value error, ")
         return f"Bad value {_shown(problem['input'])} for '{name}': {reason}." if name else f"{reason}."
+
+
+def type_parts(annotation: Any) -> list[Any]:
+    """A setting's type, and every type within it."""
+    return [annotation, *(part for argument in get_args(annotation) for part in type_parts(argument))]
 
 
 def _shown(value: object) -> str:

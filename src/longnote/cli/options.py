@@ -10,7 +10,7 @@ from pydantic.fields import FieldInfo
 from typer.core import TyperCommand
 
 from longnote.errors import InputError
-from longnote.settings import Settings
+from longnote.settings import Settings, type_parts
 
 _CONFIG = FieldInfo(annotation=str, default=None, description="A YAML file of settings. A flag overrides it.")
 _COMMON, _OTHER = "Common options", "More options"
@@ -73,7 +73,7 @@ def _value(name: str, field: FieldInfo, given: Any) -> Any:
 
 
 def _is_repeatable(field: FieldInfo) -> bool:
-    return any(get_origin(part) is tuple for part in _parts(field.annotation))
+    return any(get_origin(part) is tuple for part in type_parts(field.annotation))
 
 
 def _argument(name: str, field: FieldInfo) -> Any:
@@ -93,11 +93,10 @@ def _flag(name: str, field: FieldInfo, panel: str) -> Any:
     default = ", ".join(map(str, field.default or ())) if _is_repeatable(field) else field.default
     help_text = f"{field.description}" + ("" if default in (None, "") else f" Default: {default}.")
     choices = [
-        word for part in _parts(field.annotation) if get_origin(part) is Literal for word in get_args(part)
+        word
+        for part in type_parts(field.annotation)
+        if get_origin(part) is Literal
+        for word in get_args(part)
     ]
     metavar = "|".join(choices) or name.rpartition("_")[2].upper()
     return Annotated[list[str] | None, option(flag, help=help_text, metavar=metavar)]
-
-
-def _parts(annotation: Any) -> list[Any]:
-    return [annotation, *(part for argument in get_args(annotation) for part in _parts(argument))]

@@ -20,10 +20,12 @@ from longnote.encoders.recipe import Recipe
 from longnote.encoders.settings import EncodingSettings, VectorSettings
 from longnote.errors import InputError, list_labels
 from longnote.io.characters import is_blank
+from longnote.keywords import naming_keywords
 from longnote.schema import Floats, statistics_of, vector_column
 from longnote.settings import PathLike
 
 
+@naming_keywords()
 @dataclass(eq=False, repr=False)
 class Encoder(TransformerMixin, BaseEstimator):
     """Turn long notes into vectors in this process. It is also a scikit-learn transformer.
@@ -152,6 +154,7 @@ class Encoder(TransformerMixin, BaseEstimator):
         return tags
 
 
+@naming_keywords()
 @dataclass(eq=False, repr=False, kw_only=True)
 class EncodeBatch(Encoder):
     """An `Encoder` for Ray Data's `map_batches`. It adds a column of vectors to each batch.

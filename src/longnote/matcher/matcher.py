@@ -15,6 +15,7 @@ from longnote.encoders.encoder import Encoder
 from longnote.encoders.recipe import Recipe
 from longnote.errors import InputError, redacted
 from longnote.io.storage import Location, memory_folder
+from longnote.keywords import naming_keywords
 from longnote.matcher.inputs.note_table import NoteTable
 from longnote.matcher.inputs.notes import Notes
 from longnote.matcher.model import MatcherModel
@@ -36,6 +37,7 @@ _ENCODER = {"encoder": "bert_te", "pooling": "avg"}
 _CUTTING = ("unit", "overflow", "window", "stride", "language")
 
 
+@naming_keywords(fitted="folder")
 @dataclass(frozen=True)
 class Matcher:
     """Find notes that may be filed under the wrong patient, with the model that `longnote audit` saved.

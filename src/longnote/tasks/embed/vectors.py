@@ -8,12 +8,14 @@ from longnote.commands import FOLDERS
 from longnote.errors import InputError
 from longnote.io.outputs import published_files, read_summary
 from longnote.io.storage import Location
+from longnote.keywords import naming_keywords
 from longnote.schema import Floats, vector_matrix
 from longnote.settings import PathLike
 
 _IDS = {"patients": "patient_id", "notes": "note_id"}
 
 
+@naming_keywords()
 def read_vectors(out: PathLike, level: Literal["patients", "notes"] = "patients") -> tuple[list[str], Floats]:
     """Return the ids of the patients or notes in an output folder, and a float32 array with a row for each."""
     if level not in _IDS:

@@ -22,6 +22,7 @@ from longnote.errors import InputError, redacted
 from longnote.io.database import Database, open_database
 from longnote.io.storage import Location, memory_folder
 from longnote.io.store import Kind
+from longnote.keywords import naming_keywords
 from longnote.schema import Scores
 from longnote.settings import PathLike
 from longnote.tasks.outcome.examples.inputs import Inputs, corpus_to_encode, recipe_of
@@ -44,6 +45,7 @@ _EXPLANATIONS = pa.schema(
 )
 
 
+@naming_keywords(fitted="folder")
 class OutcomeModel:
     """Predict an outcome with one of the models that `longnote outcome` saved.
 

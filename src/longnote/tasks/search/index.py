@@ -18,6 +18,7 @@ from longnote.encoders.encoder import Encoder
 from longnote.encoders.inputs.tokens import Tokenize, tokenizing
 from longnote.errors import InputError, redacted
 from longnote.io.storage import Location
+from longnote.keywords import naming_keywords
 from longnote.schema import Floats, normalised, vector_matrix
 from longnote.settings import PathLike
 from longnote.tasks.search.freshness import Freshness, corpus_digest, index_summary
@@ -46,6 +47,7 @@ HITS = pa.schema(
 _SAMPLE, _NEAR = 2000, 200  # of the patients
 
 
+@naming_keywords()
 @dataclass(frozen=True, repr=False)
 class Index:
     """Find patients by the words and the meaning of their notes, in the index that `longnote index` built.
