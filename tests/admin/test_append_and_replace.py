@@ -92,18 +92,18 @@ def test_new_ids_are_refused_where_an_audit_depends_on_the_old(out):
     with writing(str(out), "audit") as workspace:
         workspace.output("audit").publish({})
     renumbered = table([("9", "a", "first"), *ROWS[1:]])
-    with pytest.raises(longnote.InputError, match=r"under new ids.*--replace"):
+    with pytest.raises(longnote.InputError, match=r"under new ids.*replace=True"):
         longnote.ingest(renumbered, out=out)
     assert longnote.ingest(renumbered, out=out, replace=True)["notes_renumbered"] == 1
 
 
 def test_replace_with_append_is_refused(out):
-    with pytest.raises(longnote.InputError, match=r"--append.*--replace|--replace.*--append"):
+    with pytest.raises(longnote.InputError, match=r"append=True.*replace=True|replace=True.*append=True"):
         longnote.ingest(table(ROWS), out=out, append=True, replace=True)
 
 
 def test_an_appended_row_may_not_take_the_id_of_another_note(out):
-    with pytest.raises(longnote.InputError, match=r"such as 3\. .*--note-id-column"):
+    with pytest.raises(longnote.InputError, match=r"such as 3\. .*note_id_column="):
         longnote.ingest(table([("4", "c", "new"), ("3", "c", "newer")]), out=out, append=True)
     assert notes_of(out) == ROWS
 
@@ -219,7 +219,7 @@ def test_a_deleted_fhir_note_returns_only_in_a_later_version(send, gone):
 def test_a_corpus_that_does_not_know_its_types_loses_no_note_to_another_type(send, tmp_path):
     send(resource(KINDS[0], "one"))
     (tmp_path / "out/corpus/history.parquet").unlink()
-    with pytest.raises(longnote.InputError, match="--replace"):
+    with pytest.raises(longnote.InputError, match="replace=True"):
         send(deletion(KINDS[1]))
     assert send(resource(KINDS[1], "two")) == {"1": "one", "DiagnosticReport/1": "two"}
     assert send(resource(KINDS[0], "edited", 2)) == {"1": "edited", "DiagnosticReport/1": "two"}

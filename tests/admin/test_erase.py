@@ -85,7 +85,7 @@ def test_a_pretrained_model_that_never_saw_the_patient_stays(tmp_path):
 
 def test_a_store_elsewhere_must_be_named(tmp_path):
     out = fill(tmp_path / "out", store=tmp_path / "shared")
-    with pytest.raises(longnote.InputError, match="Give that as --store"):
+    with pytest.raises(longnote.InputError, match="Give that as store="):
         longnote.erase(patient="007", out=out, confirm=True)
     assert len(read_rows(out / "corpus/notes")) == 5
     longnote.erase(patient="007", out=out, store=tmp_path / "shared", confirm=True)
@@ -96,7 +96,7 @@ def test_the_last_patients_can_go_and_the_folder_still_takes_notes(tmp_path):
     out = fill(tmp_path / "out")
     assert longnote.erase(patient=["007", "7", "8"], out=out, confirm=True)["notes"] == 5
     assert not list(out.glob("corpus/notes/*")) + list(out.glob("store/**/*.parquet"))
-    with pytest.raises(longnote.InputError, match=r"erased patients.*--undo"):
+    with pytest.raises(longnote.InputError, match=r"erased patients.*undo=True"):
         longnote.ingest(tmp_path / "n.csv", out=out, append=True)
     longnote.erase(patient="7", out=out, undo=True, confirm=True)
     assert longnote.ingest(tmp_path / "n.csv", out=out, append=True)["notes"] == 2
@@ -151,7 +151,7 @@ def test_a_folder_from_the_first_release_remembers_the_store_of_its_summaries(tm
 def test_a_store_that_is_not_there_is_refused_until_it_is_found_or_said_to_be_deleted(tmp_path):
     out = fill(tmp_path / "out", store=tmp_path / "shared")
     (tmp_path / "shared").rename(tmp_path / "moved")
-    with pytest.raises(longnote.InputError, match="--store-is-deleted"):
+    with pytest.raises(longnote.InputError, match="store_is_deleted=True"):
         longnote.erase(patient="007", out=out, store=tmp_path / "shared", confirm=True)
     longnote.erase(patient="007", out=out, store=[tmp_path / "shared", tmp_path / "moved"], confirm=True)
     assert digest("his own") not in stored(tmp_path / "moved")

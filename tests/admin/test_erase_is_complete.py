@@ -115,9 +115,9 @@ def test_a_note_that_was_moved_to_them_does_not_return_with_an_older_export(out,
 def test_a_note_that_is_moved_to_them_afterwards_is_refused_until_it_is_erased_too(out, cli, flags):
     longnote.erase(patient=X, out=out, confirm=True)
     corrected = table([("misfiled", X, "more words of x"), *ROWS[3:]])
-    with pytest.raises(longnote.InputError, match="--note") as refusal:
+    with pytest.raises(longnote.InputError, match="note=") as refusal:
         longnote.ingest(corrected, out=out, **flags)
-    advice = re.search(r"erase with (.*?)\. ", str(refusal.value))[1].split()
+    advice = [f"--{name}={value}" for name, value in re.findall(r'(\w+)="(.*?)"', str(refusal.value))]
     assert cli("erase", *advice, "--note", "mistyped", "--out", out, "--confirm").code == 2
     assert cli("erase", *advice, "--out", out, "--confirm").code == 0
     for export in (corrected, table(ROWS)):

@@ -131,7 +131,7 @@ class History:
     def send(self, rows, **flags):
         for row in rows:
             if self.model.moves_to_the_erased(row):
-                with pytest.raises(longnote.InputError, match="--note"):
+                with pytest.raises(longnote.InputError, match="note="):
                     longnote.ingest(pd.DataFrame(rows), out=self.out, **flags)
                 self.erase_patient(row.patient_id, [row.note_id])
         if self.model.read(rows, **flags):
@@ -139,7 +139,7 @@ class History:
             self.exports.append(sorted(self.model.notes.values()))
             self.seen["erased rows"] += summary["rows_of_erased_patients"]
         else:
-            with pytest.raises(longnote.InputError, match="--replace"):
+            with pytest.raises(longnote.InputError, match="replace=True"):
                 longnote.ingest(pd.DataFrame(rows), out=self.out, **flags)
             self.seen["refusals"] += 1
 

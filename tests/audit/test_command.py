@@ -200,7 +200,7 @@ def test_a_later_audit_has_the_peers_model_and_registration_table_of_the_last(ti
     assert later["model"] == first["model"]
     assert "registered female" in review(options["out"]).set_index("note_id").loc["000-0", "evidence"]
     (tmp_path / "p.csv").unlink()
-    with pytest.raises(longnote.InputError, match="--patients, or give --no-inherit"):
+    with pytest.raises(longnote.InputError, match="patients=, or give inherit=False"):
         longnote.audit(**options)
     summary = longnote.audit(inherit=False, **options)
     assert (summary["peer_columns"], summary["settings"]["patients"]) == ([], None)
@@ -287,7 +287,7 @@ def test_peers_and_registration_reach_the_list_and_the_library_but_no_name_is_ke
     assert summary["estimate"] in summary["estimates"]
     found = longnote.Matcher.load(out / "audit/model").score(notes, patients=patients).set_index("note_id")
     pd.testing.assert_frame_equal(found, scores(out), check_like=True, atol=1e-3)
-    with pytest.raises(longnote.InputError, match="fitted with --peer-column ward"):
+    with pytest.raises(longnote.InputError, match="fitted with peer_column= ward"):
         longnote.audit(fitted=out / "audit/model", peer_column="comment", **options)
 
 

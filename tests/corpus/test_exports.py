@@ -102,7 +102,7 @@ def test_a_folder_of_text_files(ingest, skipped, tmp_path):
 
 def test_a_folder_of_folders_needs_the_level_of_the_patient(ingest, tmp_path):
     files = {"ward 4/7/a.txt": "a", "ward 4/8/b.txt": "b", "ward 4/README.txt": "about"}
-    with pytest.raises(longnote.InputError, match="--patient-folder-level"):
+    with pytest.raises(longnote.InputError, match="patient_folder_level="):
         ingest(write(tmp_path / "charts", files))
     notes = ingest(tmp_path / "charts", patient_folder_level=2)
     assert {note["text"]: note["patient_id"] for note in notes.values()} == {"a": "7", "b": "8"}
@@ -129,7 +129,7 @@ def zipped(name):
     ids=" ".join,
 )
 def test_notes_are_left_out_of_a_folder_only_if_that_is_allowed(ingest, tmp_path, files):
-    with pytest.raises(longnote.InputError, match=r"other\..*--allow-incomplete"):
+    with pytest.raises(longnote.InputError, match=r"other\..*allow_incomplete=True"):
         ingest(write(tmp_path / "export", files))
     assert [note["text"] for note in ingest(tmp_path / "export", allow_incomplete=True).values()] == ["a"]
 

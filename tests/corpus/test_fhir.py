@@ -320,7 +320,7 @@ def page(name, total=None, **links):
 def test_a_search_needs_all_of_its_pages(ingest, tmp_path, pages, is_whole):
     folder = write(tmp_path / "search", {f"{number}.json": text for number, text in enumerate(pages)})
     if not is_whole:
-        with pytest.raises(longnote.InputError, match=r"only some pages.*--allow-incomplete"):
+        with pytest.raises(longnote.InputError, match=r"only some pages.*allow_incomplete=True"):
             ingest(folder)
     assert len(ingest(folder, allow_incomplete=not is_whole)) == len(pages)
 

@@ -196,7 +196,7 @@ def test_files_that_longnote_did_not_write_are_never_deleted(ingest, tmp_path):
 
 def test_quotes_in_a_tsv_never_silently_merge_patients(ingest, tmp_path):
     (tmp_path / "n.tsv").write_text('patient_id\ttext\np\t"I feel bad\nq\tother\nr\t5 foot 10"\ns\tok\n')
-    with pytest.raises(longnote.InputError, match="--quotes none"):
+    with pytest.raises(longnote.InputError, match='quotes="none"'):
         ingest(tmp_path / "n.tsv")
     assert [note["text"] for note in ingest(tmp_path / "n.tsv", quotes="none").values()] == [
         '"I feel bad',

@@ -114,7 +114,7 @@ def test_a_column_of_dates_is_read_if_one_order_fits_and_else_refused(csv, inges
     if second:
         assert available(ingest(notes))["b"] == second
     else:
-        with pytest.raises(longnote.InputError, match=r"'signed_date'.*(--date-format|--null)"):
+        with pytest.raises(longnote.InputError, match=r"'signed_date'.*(date_format=|null=)"):
             ingest(notes)
 
 
@@ -180,7 +180,7 @@ def test_notes_on_two_clocks_need_a_zone(csv, ingest):
     summer = "patient_id,charttime,text\np,2021-07-01 12:00,summer\n"
     ingest(csv(OFFSETS))
     for notes, options in [(OFFSETS + summer.partition("\n")[2], {"out": "new"}), (summer, {"append": True})]:
-        with pytest.raises(longnote.InputError, match="--time-zone"):
+        with pytest.raises(longnote.InputError, match="time_zone="):
             ingest(csv(notes), **options)
         times = available(ingest(csv(notes), time_zone="Europe/Paris", **options))
         assert (times["summer"], times["late"]) == (datetime(2021, 7, 1, 10), datetime(2021, 3, 25, 7))

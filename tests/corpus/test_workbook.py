@@ -28,7 +28,7 @@ def workbook(tmp_path):
 
 def test_a_hidden_sheet_of_notes_is_read_or_left_out_only_when_asked(ingest, workbook):
     book = workbook(Notes=NOTES, Old=[HEADER, [2, 8, "b"]], hidden=["Old"])
-    with pytest.raises(longnote.InputError, match=r"hidden sheet Old .* --sheet"):
+    with pytest.raises(longnote.InputError, match=r"hidden sheet Old .* sheet="):
         ingest(book)
     with pytest.raises(longnote.InputError, match="one of these: Notes, Old"):
         ingest(book, sheet="New")
@@ -42,7 +42,7 @@ def test_a_hidden_sheet_of_notes_is_read_or_left_out_only_when_asked(ingest, wor
     ids=["no header", "unknown name"],
 )
 def test_another_sheet_that_may_hold_notes_is_refused(ingest, workbook, other):
-    with pytest.raises(longnote.InputError, match=r"sheet Other .* --sheet"):
+    with pytest.raises(longnote.InputError, match=r"sheet Other .* sheet="):
         ingest(workbook(Notes=NOTES, Other=other))
 
 
@@ -54,7 +54,7 @@ def test_hidden_lists_need_no_flag(ingest, workbook):
 @pytest.mark.parametrize("text", ["a" * 32_767, "\U0001f600" + "a" * 32_765], ids=["plain", "emoji"])
 def test_a_cut_cell_is_read_only_when_allowed(ingest, workbook, text):
     book = workbook(Notes=[[], HEADER, [], [1, 7, text]])
-    with pytest.raises(longnote.InputError, match=r"row 4 of the sheet Notes.*--allow-incomplete"):
+    with pytest.raises(longnote.InputError, match=r"row 4 of the sheet Notes.*allow_incomplete=True"):
         ingest(book)
     assert ingest(book, allow_incomplete=True)["1"]["text"] == text
 

@@ -183,7 +183,7 @@ def test_a_note_that_crashes_its_worker_is_left_out_only_on_request(tiny_model, 
 
     monkeypatch.setattr(ShardEncoder, "leaving_out", blaming_the_poison)
     notes = write_csv(tmp_path / "n.csv", [*ROWS[:3], ROWS[0] | {"note_id": "bad", "text": "poison"}])
-    with pytest.raises(longnote.InputError, match=r"every time: bad\..*--skip-crashing-notes"):
+    with pytest.raises(longnote.InputError, match=r"every time: bad\..*skip_crashing_notes=True"):
         longnote.embed(notes, out=tmp_path, model=tiny_model())
     assert not (tmp_path / "embed/patients").exists()
 

@@ -44,7 +44,7 @@ def test_the_calibration_is_made_once_and_guards_later_runs(in_int8, tmp_path):
     more = write_csv(tmp_path / "n.csv", letter_notes(20, 3))
     assert longnote.embed(more, out=out, **options)["int8"] == first["int8"]
     before = snapshot(out / "corpus", out / "embed", out / "store")
-    with pytest.raises(longnote.InputError, match="under --least-cosine"):
+    with pytest.raises(longnote.InputError, match="under least_cosine="):
         longnote.embed(more, out=out, least_cosine=0.999999, **options)
     assert snapshot(out / "corpus", out / "embed", out / "store") == before
     next(out.rglob("calibration.safetensors")).write_bytes(b"cut short")
@@ -59,7 +59,7 @@ def test_a_calibration_that_does_not_suit_the_new_notes_is_refused(tiny_model, t
     options["least_cosine"] = longnote.embed(first, **options)["int8"]["cosine"]
     notes = write_csv(tmp_path / "n.csv", ROWS)
     before = snapshot(tmp_path / "corpus", tmp_path / "embed", tmp_path / "store")
-    with pytest.raises(longnote.InputError, match=r"calibrated on other text.*new --store"):
+    with pytest.raises(longnote.InputError, match=r"calibrated on other text.*new store="):
         longnote.embed(notes, append=True, **options)
     assert snapshot(tmp_path / "corpus", tmp_path / "embed", tmp_path / "store") == before
 

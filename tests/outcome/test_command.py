@@ -196,7 +196,7 @@ def test_a_model_that_saw_test_patients_is_refused_unless_allowed(studied, folde
     assert study(folder, test_share=0.5, allow_seen_patients=True, dry_run=True)["trials_left"] == 4
     tuned = next((folder / "out/outcome/models").glob("*-clinical_xlnet-*")) / "encoder"
     for model in (folder / "out/pretrain/model", tuned):
-        with pytest.raises(longnote.InputError, match="--allow-seen-patients"):
+        with pytest.raises(longnote.InputError, match="allow_seen_patients=True"):
             longnote.identify(folder / "notes.csv", out=tmp_path, model=model, dry_run=True)
 
 

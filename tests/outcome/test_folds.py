@@ -115,9 +115,9 @@ def test_a_model_that_was_pretrained_on_any_folds_patients_is_refused(tmp_path):
     [
         ({"method": "clinical_xlnet_mean"}, "'dead' is not binary"),
         ({"search": {"tfidf": {"tol": 1}}}, "only 'C'"),
-        ({"splits": LABELS}, "cannot follow --splits"),
-        ({"method": "covariates", "covariate": []}, "needs --covariate"),
-        ({"folds": 140}, "lower --folds"),
+        ({"splits": LABELS}, "cannot follow splits="),
+        ({"method": "covariates", "covariate": []}, "needs covariate="),
+        ({"folds": 140}, "lower folds="),
     ],
 )
 def test_what_cannot_work_is_refused_before_any_fitting(tmp_path, options, message):

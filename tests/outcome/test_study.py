@@ -92,14 +92,14 @@ def test_the_counts_are_of_what_is_fitted(tmp_path, caplog):
 
 def test_a_horizon_past_the_last_follow_up_is_refused(tmp_path):
     labels = FOLLOW_UP["labels"].assign(days=COHORT["days"].clip(upper=100))
-    with pytest.raises(longnote.InputError, match="--horizon of at most 100,"):
+    with pytest.raises(longnote.InputError, match="horizon= of at most 100,"):
         planned(tmp_path, **FOLLOW_UP | {"labels": labels}, horizon=[50, 101])
     assert planned(tmp_path, **FOLLOW_UP | {"labels": labels}, horizon=100)["examples"] == 120
 
 
 def test_text_is_cleaned_as_it_was_for_the_pretrained_model(tmp_path):
     options = {"method": "clinical_bert", "model": model_with_record(tmp_path / "model", clean_text=True)}
-    with pytest.raises(longnote.InputError, match="trained with --clean-text"):
+    with pytest.raises(longnote.InputError, match="trained with clean_text=True"):
         planned(tmp_path / "out", clean_text=False, **options)
     checkpoints = {"clinical_bert": Checkpoint.resolve(str(options["model"]))}
     assert with_cleaning_of(checkpoints, OutcomeSettings.load(**options)).clean_text
@@ -125,7 +125,7 @@ def test_the_study_of_a_release_may_be_repeated_but_not_with_other_labels(tmp_pa
     options = {"out": given / "run", "notes": None, "outcome": "died", "test_share": 0.3} | options
     assert planned(labels=given / "labels.csv", **options)["examples"] == 40
     others = pd.read_csv(given / "labels.csv", dtype=str)[1:]
-    with pytest.raises(longnote.InputError, match="--replace-study"):
+    with pytest.raises(longnote.InputError, match="replace_study=True"):
         planned(labels=others, **options)
 
 
@@ -139,7 +139,7 @@ def test_a_study_of_other_labels_is_refused_and_one_of_the_same_keeps_the_other_
     before = snapshot(tmp_path / "outcome")
     renamed = LABELS.rename(columns={"worse": "sepsis"})
     for others in (renamed, LABELS.assign(worse=COHORT["is_ill"]), LABELS[50:]):
-        with pytest.raises(longnote.InputError, match=r"models of 'worse'.*--replace-study"):
+        with pytest.raises(longnote.InputError, match=r"models of 'worse'.*replace_study=True"):
             study(others)
     assert snapshot(tmp_path / "outcome") == before
     assert study(LABELS, seeds=1) == both

@@ -352,7 +352,7 @@ def test_a_note_that_has_changed_is_never_shown_as_it_was(out, change):
     strict, lenient = longnote.Index.open(out), longnote.Index.open(out, allow_stale=True)
     assert patients(strict.search('"aortitis"')) == ["003"]
     ingest_again(out, edited({"003-1": change}))
-    with pytest.raises(longnote.InputError, match=r"1 notes are new or have changed.*--allow-stale"):
+    with pytest.raises(longnote.InputError, match=r"1 notes are new or have changed.*allow_stale=True"):
         strict.search("aortitis")
     assert lenient.search('"aortitis"').empty
     assert "003-1" not in set(lenient.search("aortitis", 12)["note_id"])
