@@ -157,8 +157,8 @@ def test_saved_trees_learn_and_damage_or_a_newer_format_is_named(tmp_path):
     (tmp_path / "trees.json").write_text("{")
     with pytest.raises(InputError, match="damaged"):
         SavedModel(Location.parse(tmp_path)).learned()
-    (tmp_path / "model.json").write_text('{"format": 3}')
-    with pytest.raises(InputError, match="format 3"):
+    (tmp_path / "model.json").write_text('{"format": 99}')
+    with pytest.raises(InputError, match="format 99"):
         SavedModel(Location.parse(tmp_path)).learned()
 
 

@@ -8,13 +8,15 @@ from typing import Any
 
 from longnote.encoders.models.checkpoint import RECORD, Checkpoint
 from longnote.encoders.models.quiet import quiet_transformers
-from longnote.errors import InputError, check_format
+from longnote.errors import InputError
+from longnote.io.models import ModelFiles
 from longnote.io.outputs import read_summary
 from longnote.io.storage import Location
 
 log = logging.getLogger(__name__)
 
 FORMAT = 1
+_FILES = ModelFiles(RECORD, FORMAT)  # transformers writes the weights, so that it can load them
 
 
 def hashed(patient_ids: Iterable[str]) -> set[str]:
@@ -30,9 +32,9 @@ def patients_seen(checkpoint: Checkpoint) -> set[str]:
 def read_clean_text(checkpoint: Checkpoint) -> bool | None:
     """Whether a model was trained on text under --clean-text. None if that is not known."""
     folder = _folder_of(checkpoint)
-    if not (folder / RECORD).exists():
+    if not _FILES.is_in(folder):
         return None
-    recorded: bool | None = (folder / RECORD).read_json().get("clean_text")
+    recorded: bool | None = _FILES.read_card(folder).get("clean_text")
     if recorded is None and folder.parent.name == "pretrain":  # an older record, still beside its summary
         recorded = (read_summary(folder.parent) or {}).get("settings", {}).get("clean_text")
     return recorded
@@ -44,12 +46,7 @@ def _folder_of(checkpoint: Checkpoint) -> Location:
 
 def seen_by(folder: Location) -> set[str]:
     """The hashed patient ids in a model folder's record, or none if it has no record."""
-    file = folder / RECORD
-    if not file.exists():
-        return set()
-    record = file.read_json()
-    check_format(f"The model {folder}", record["format"], FORMAT)
-    return set(record["patients_seen"])
+    return set(_FILES.read_card(folder)["patients_seen"]) if _FILES.is_in(folder) else set()
 
 
 @quiet_transformers()
@@ -65,14 +62,7 @@ def save_encoder(
         tokenizer.save_pretrained(draft)
         Location.parse(draft).copy_folder_to(folder)
     token_types = "token_type_ids" in tokenizer.model_input_names
-    (folder / RECORD).write_json(
-        {
-            "format": FORMAT,
-            "patients_seen": sorted(seen),
-            "token_types": token_types,
-            "clean_text": clean_text,
-        }
-    )
+    _FILES.save(folder, {"patients_seen": sorted(seen), "token_types": token_types, "clean_text": clean_text})
 
 
 def check_unseen(

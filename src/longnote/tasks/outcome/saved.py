@@ -1,24 +1,22 @@
-"""A fitted outcome model on disk: safetensors and JSON, with `model.json` written last."""
+"""What an outcome method has learned, and the folder in which it is saved."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
-import numpy as np
-import safetensors.numpy
 import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from longnote.errors import InputError, check_format
+from longnote.io.models import ModelFiles
 from longnote.io.storage import Location
 from longnote.schema import Scores
 
 # Earlier formats lack only keys that have defaults: 1 has no kind or covariates, and 2 no slope or `rare_share`.
 FORMAT = 3
 CARD = "model.json"
-_WEIGHTS = "weights.safetensors"
+_FILES = ModelFiles(CARD, FORMAT)
 
 
 @dataclass(frozen=True)
@@ -65,34 +63,16 @@ class SavedModel:
 
     @property
     def is_whole(self) -> bool:
-        return (self.folder / CARD).exists()
-
-    def write(self, card: dict[str, Any], learned: FittedWeights) -> None:
-        """Save the weights, and last the card, which marks the folder as whole."""
-        arrays = {name: np.ascontiguousarray(array) for name, array in learned.arrays.items()}
-        (self.folder / _WEIGHTS).write_bytes(safetensors.numpy.save(arrays))
-        for name, part in learned.parts.items():
-            (self.folder / f"{name}.json").write_json(part)
-        (self.folder / CARD).write_json({"format": FORMAT, "parts": list(learned.parts), **card})
+        return _FILES.is_in(self.folder)
 
     @cached_property
     def card(self) -> dict[str, Any]:
-        """The content of `model.json`, which says what was fitted and with which settings."""
-        try:
-            card: dict[str, Any] = (self.folder / CARD).read_json()
-        except ValueError:
-            raise self._damaged() from None
-        if card.get("format") not in (1, 2):
-            check_format(f"The model {self.folder}", card.get("format"), FORMAT)
-        return card
+        """What was fitted, and with which settings."""
+        return _FILES.read_card(self.folder)
+
+    def write(self, card: dict[str, Any], learned: FittedWeights) -> None:
+        _FILES.save(self.folder, card, learned.arrays, learned.parts)
 
     def learned(self) -> FittedWeights:
-        """Load the weights, and refuse a folder that is damaged."""
-        try:
-            parts = {name: (self.folder / f"{name}.json").read_json() for name in self.card["parts"]}
-            return FittedWeights(safetensors.numpy.load((self.folder / _WEIGHTS).read_bytes()), parts)
-        except (FileNotFoundError, ValueError, safetensors.SafetensorError):
-            raise self._damaged() from None
-
-    def _damaged(self) -> InputError:
-        return InputError(f"The model {self.folder} is incomplete or damaged. Copy its whole folder again.")
+        content = _FILES.load(self.folder)
+        return FittedWeights(content.arrays, content.parts)
