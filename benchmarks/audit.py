@@ -23,8 +23,8 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 import longnote
 from longnote.corpus.parts import Corpus
 from longnote.io.storage import Location
-from longnote.matcher.evidence.comparer import FEATURES
 from longnote.matcher.evidence.extraction import RANDOM, SIMILAR
+from longnote.matcher.evidence.features import FEATURES
 from longnote.matcher.inputs.note_table import NoteTable
 from longnote.matcher.inputs.notes import Notes
 from longnote.matcher.model import MatcherModel
@@ -183,8 +183,9 @@ def ablation(path, seeds, share, moved_to, together, peer_column, **options):
         block.filing(Notes.read(block.texts(corpus), vectors)), MatcherParameters()
     )
     is_held_out, rows = halves(note_table.notes["patient_id"])["held out"][found.notes], {}
-    for name in ["nothing", *dict.fromkeys(FEATURES)]:
-        fewer = replace(found, features=found.features * (np.array(FEATURES) != name))
+    kinds = [name.partition("/")[0] for name in FEATURES]
+    for name in ["nothing", *dict.fromkeys(kinds)]:
+        fewer = replace(found, features=found.features * (np.array(kinds) != name))
         scorers = model.with_scorers(fewer, len(note_table.patient_ids)).scorers
         part = fewer[is_held_out & fewer.has_support[:, 0]]
         scored = NoteScores.of(part, scorers)

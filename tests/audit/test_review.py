@@ -7,7 +7,7 @@ from longnote.corpus.settings import SourceSettings
 from longnote.io.database import open_database
 from longnote.io.storage import Location
 from longnote.matcher.decisions import DECISIONS, add_decisions, read_decisions
-from longnote.matcher.evidence.comparer import FEATURES
+from longnote.matcher.evidence.features import FEATURES
 from longnote.tasks.audit.estimates import Estimator
 from longnote.tasks.audit.explanation import _against_chart
 from longnote.tasks.audit.reading import Reading

@@ -10,14 +10,16 @@ from sklearn.metrics import roc_auc_score
 
 from longnote import InputError
 from longnote.io.storage import Location
-from longnote.matcher.evidence.comparer import FEATURES, Comparer
+from longnote.matcher.evidence.comparer import Comparer
 from longnote.matcher.evidence.extraction import OWN, RANDOM, SIMILAR
+from longnote.matcher.evidence.features import FEATURE_FUNCTIONS, FEATURES
 from longnote.matcher.evidence.swaps import swap_charts
 from longnote.matcher.inputs.notes import Charts
 from longnote.matcher.inputs.terms import count_terms
 from longnote.matcher.inputs.traits import stated_age, stated_sex
 from longnote.matcher.model import MatcherModel
 from longnote.matcher.saving import load_matcher, save_matcher
+from longnote.matcher.scoring.note_scores import score_pairs
 from longnote.matcher.scoring.scorer import _fit_filing
 from longnote.matcher.vectors.lexical import DocumentFrequency, WeightedTerms
 from longnote.matcher.vectors.semantic import learn_metric
@@ -321,3 +323,29 @@ def test_a_saved_matcher_gives_the_same_verdicts_and_a_bad_one_is_refused(fitted
     (tmp_path / "matcher.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(InputError, match="format 99"):
         load_matcher(folder)
+
+
+def test_saved_weights_follow_their_features_by_name(fitted, tmp_path, monkeypatch):
+    """The table of features gains one at its start, and the others change places."""
+    folder = Location.parse(tmp_path)
+    save_matcher(fitted[1], {}, folder)
+    table = {"new": lambda support: support.max(support.other), **dict(reversed(FEATURE_FUNCTIONS.items()))}
+    monkeypatch.setattr("longnote.matcher.evidence.features.FEATURE_FUNCTIONS", table)
+    for module in ("saving", "scoring.note_scores"):
+        monkeypatch.setattr(f"longnote.matcher.{module}.FEATURES", tuple(table))
+    assert judged(ROWS, load_matcher(folder)[0])[2].log_ratio == pytest.approx(fitted[2].log_ratio, abs=1e-3)
+    monkeypatch.setattr("longnote.matcher.saving.FEATURES", FEATURES[1:])
+    with pytest.raises(InputError, match="Upgrade longnote"):
+        load_matcher(folder)
+
+
+def test_a_pair_scores_as_in_an_audit_but_for_a_copy(fitted):
+    rows = [*ROWS, row("copy", "alone", ROWS[0]["text"] + " again")]
+    _, matcher, scored = judged(rows, fitted[1])
+    filing, notes = filing_of(rows)[1], np.arange(20, 60)
+    comparer = matcher.with_frequencies_of(filing.notes).extractor(filing, SMALL).comparer
+    folds = filing.folds[filing.owner]
+    found = score_pairs(comparer, matcher.scorers, notes, folds[notes], scored.charts[notes, 1])
+    assert found == pytest.approx(scored.scores[notes, 1], abs=1e-4)
+    eager = [replace(scorer, ranking=scorer.ranking + 1) for scorer in matcher.scorers]
+    assert score_pairs(comparer, eager, np.array([0]), folds[:1], filing.owner[-1:]) == [0]

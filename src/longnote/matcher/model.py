@@ -11,8 +11,9 @@ import numpy as np
 
 from longnote.errors import InputError
 from longnote.matcher.evidence.candidates import CandidateIndex, Signatures
-from longnote.matcher.evidence.comparer import FEATURES, Comparer
+from longnote.matcher.evidence.comparer import Comparer
 from longnote.matcher.evidence.extraction import OWN, RANDOM, SIMILAR, ChartFeatures, FeatureExtractor
+from longnote.matcher.evidence.features import FEATURES
 from longnote.matcher.evidence.swaps import swap_charts
 from longnote.matcher.inputs.filing import FOLDS, FiledNotes, shards
 from longnote.matcher.inputs.notes import NO_PEERS, Charts, Notes
@@ -26,7 +27,7 @@ from longnote.sharding import ShardMap, in_process
 
 FEWEST_CHARTS = 10
 
-_SWAPS_KEPT = 4000
+_MOST_SWAPS = 4000
 
 
 class TooFewChartsError(InputError):
@@ -66,7 +67,8 @@ class MatcherModel:
         self, filing: FiledNotes, settings: MatcherParameters, shard_map: ShardMap
     ) -> tuple[Self, FeatureExtractor, ChartFeatures]:
         """The rest of `fit`, after `without_scorers`. These may be other notes than that saw."""
-        sample, extractor = filing.sample(is_second=True), self.extractor(filing, settings)
+        sample = filing.sample(is_second=True)
+        extractor = self.extractor(filing, settings)
         swaps = swap_charts(extractor.index, sample, filing.notes.text_key[sample])
         work = [(sample[rows], swaps[rows]) for rows in shards(np.arange(len(sample)))]
         found = ChartFeatures.joined(list(shard_map(_with_swaps, extractor, work)))
@@ -76,7 +78,8 @@ class MatcherModel:
     def without_scorers(cls, filing: FiledNotes, settings: MatcherParameters) -> Self:
         """The first stage of fitting: the basis, the metrics and the document frequencies."""
         sample = filing.sample()
-        notes, owner = filing.notes[sample], filing.owner[sample]
+        notes = filing.notes[sample]
+        owner = filing.owner[sample]
         basis = Basis.fit(notes, settings.topics)
         vectors = basis(notes)
         metrics = [
@@ -84,7 +87,8 @@ class MatcherModel:
             for others in _training_sets(filing.folds[owner])
         ]
         variances = np.stack([np.mean(normalised(vectors @ metric) ** 2, axis=0) for metric in metrics])
-        terms, peers = filing.notes.terms, filing.notes.peers
+        terms = filing.notes.terms
+        peers = filing.notes.peers
         frequencies = {kind: DocumentFrequency.of(terms[kind]) for kind in LEXICAL}
         among_peers = {
             kind: PeerFrequency.of(terms[kind], peers) for kind in LEXICAL if (peers != NO_PEERS).any()
@@ -110,14 +114,13 @@ class MatcherModel:
             Scorer.fit(found[others], charts, with_peers) for others in _training_sets(found.folds)
         )
         by_fold = [(scorer, found[found.folds == fold]) for fold, scorer in enumerate(scorers)]
-        misfits, swaps = (
-            np.sort(np.concatenate([scorer.as_filed(part)[:, 1] for scorer, part in by_fold])),
-            {},
-        )
+        misfits = np.sort(np.concatenate([scorer.as_filed(part)[:, 1] for scorer, part in by_fold]))
+        swaps = {}
         for name, columns in {"random": RANDOM, "similar": SIMILAR}.items():
-            if len(rows := np.vstack([scorer.if_swapped(part, columns) for scorer, part in by_fold])):
+            rows = np.vstack([scorer.if_swapped(part, columns) for scorer, part in by_fold])
+            if len(rows):
                 rows[:, 1] = 1 - np.searchsorted(misfits, rows[:, 1]) / len(misfits)
-                swaps[name] = np.random.default_rng(0).permutation(rows)[:_SWAPS_KEPT]
+                swaps[name] = np.random.default_rng(0).permutation(rows)[:_MOST_SWAPS]
         if not swaps:
             check_enough(0)
         return replace(self, scorers=scorers, swaps=swaps, typical=np.median(found.features[:, OWN], axis=0))

@@ -1,99 +1,112 @@
-"""A matcher as a folder of JSON and safetensors. Loading one runs no code."""
+"""A matcher as named arrays, and back."""
 
-import hashlib
-from dataclasses import fields
+from collections.abc import Sequence
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 
-from longnote.errors import InputError, check_format
+from longnote.errors import InputError
+from longnote.io.models import ModelFiles, damaged
 from longnote.io.storage import Location
-from longnote.matcher.evidence.comparer import FEATURES
+from longnote.matcher.evidence.features import FEATURES
 from longnote.matcher.model import MatcherModel
-from longnote.matcher.scoring.scorer import INPUTS, Scorer, scenarios
+from longnote.matcher.scoring.scorer import CONTRASTS, Scorer, scenarios
 from longnote.matcher.vectors.lexical import DocumentFrequency, PeerFrequency
 from longnote.matcher.vectors.prepared import LEXICAL
 from longnote.matcher.vectors.semantic import Basis
 
-# Raise it when the terms, the features or the arrays change.
+# Raise it when the terms, the arrays or the meaning of a feature change.
 FORMAT = 2
 
-_HEADER, _ARRAYS = "matcher.json", "matcher.safetensors"
+_FILES = ModelFiles("matcher.json", FORMAT, "matcher.safetensors")
 _STORED_AS = {"documents": "holders", "weakest_candidates": "weakest_rivals"}  # the names of format 1
 
+# The features of a matcher whose card lists none. Format 1 has the first of them.
+_UNLISTED_FEATURES = (
+    *(
+        similarity + summary
+        for summary in ("", "/damped", "/best")
+        for similarity in ("meaning", "words", "phrases", "abbreviations", "layout")
+    ),
+    *("sex", "age", "side", "hubness", "words/cosine", "phrases/cosine", "side/conflict", "peers", "copy"),
+)
 
-def save_matcher(matcher: MatcherModel, encoding: dict[str, Any], folder: Location) -> None:
+
+def save_matcher(model: MatcherModel, encoding: dict[str, Any], folder: Location) -> None:
     """Write a fitted model to a folder. `encoding` describes the vectors and the peers that it was fitted on."""
-    parts: dict[str, Any] = {"basis": matcher.basis}
-    parts |= {f"rarity.{kind}": frequencies for kind, frequencies in matcher.frequencies.items()}
-    parts |= {f"peers.{kind}": frequencies for kind, frequencies in matcher.among_peers.items()}
-    parts |= {f"fusion.{fold}": scorer for fold, scorer in enumerate(matcher.scorers)}
+    components: dict[str, Any] = {"basis": model.basis}
+    components |= {f"rarity.{kind}": frequencies for kind, frequencies in model.frequencies.items()}
+    components |= {f"peers.{kind}": frequencies for kind, frequencies in model.among_peers.items()}
+    components |= {f"fusion.{fold}": scorer for fold, scorer in enumerate(model.scorers)}
     arrays = {
-        f"{part}.{_STORED_AS.get(name, name)}": value
-        for part, held in parts.items()
-        for name, value in vars(held).items()
+        _array_name(prefix, field.name): getattr(component, field.name)
+        for prefix, component in components.items()
+        for field in fields(component)
     }
-    arrays |= {name: getattr(matcher, name) for name in ("metrics", "variances", "typical", "mate_log_odds")}
-    arrays |= {f"swaps.{kind}": rows for kind, rows in matcher.swaps.items()}
-    content = safetensors.numpy.save({name: np.asarray(value, order="C") for name, value in arrays.items()})
-    (folder / _ARRAYS).write_bytes(content)
-    digest = hashlib.sha256(content).hexdigest()
-    (folder / _HEADER).write_json({"format": FORMAT, "sha256": digest, "encoding": encoding})
+    arrays |= {name: getattr(model, name) for name in ("metrics", "variances", "typical", "mate_log_odds")}
+    arrays |= {f"swaps.{kind}": rows for kind, rows in model.swaps.items()}
+    _FILES.save(folder, {"features": FEATURES, "encoding": encoding}, arrays)
 
 
 def load_matcher(folder: Location) -> tuple[MatcherModel, dict[str, Any]]:
-    """Read a saved model and the description of its encoder, and refuse a damaged one."""
-    if not (folder / _HEADER).exists():
+    """Read a saved model and the description of its encoder."""
+    if not _FILES.is_in(folder):
         raise InputError(
             f"There is no matcher in {folder}. Give --fitted the audit/model folder of an audit."
         )
-    damaged = InputError(
-        f"The matcher in {folder} is damaged or incomplete. Copy it again, or fit a new one."
-    )
-    try:
-        header = (folder / _HEADER).read_json()
-        if header["format"] != 1:
-            check_format(f"The matcher in {folder}", header["format"], FORMAT)
-        content, digest, encoding = (folder / _ARRAYS).read_bytes(), header["sha256"], header["encoding"]
-    except (ValueError, KeyError, TypeError, FileNotFoundError):
-        raise damaged from None
-    if hashlib.sha256(content).hexdigest() != digest:
-        raise damaged
-    arrays = safetensors.numpy.load(content)
-    if header["format"] == 1:
+    card, arrays, _ = _FILES.load(folder)
+    if not {"sha256", "encoding"} <= card.keys():
+        raise damaged(folder)
+    if card["format"] == 1:
         arrays |= _upgraded(arrays)
+    features = card.get("features", _UNLISTED_FEATURES[: len(arrays["typical"])])
+    if not set(features) <= set(FEATURES):
+        raise InputError(f"The matcher in {folder} has features that this longnote lacks. Upgrade longnote.")
+    return _with_all_features(_from_arrays(arrays), features), card["encoding"]
 
-    def part(kind: Any, prefix: str) -> Any:
-        values = [arrays[f"{prefix}.{_STORED_AS.get(field.name, field.name)}"] for field in fields(kind)]
-        return kind(*(value if value.ndim else value.item() for value in values))
 
+def _array_name(prefix: str, field: str) -> str:
+    return f"{prefix}.{_STORED_AS.get(field, field)}"
+
+
+def _from_arrays(arrays: dict[str, np.ndarray]) -> MatcherModel:
+    def component(cls: Any, prefix: str) -> Any:
+        values = [arrays[_array_name(prefix, field.name)] for field in fields(cls)]
+        return cls(*(value if value.ndim else value.item() for value in values))
+
+    among_peers = [kind for kind in LEXICAL if f"peers.{kind}.keys" in arrays]
     return MatcherModel(
-        part(Basis, "basis"),
-        arrays["metrics"],
-        arrays["variances"],
-        {kind: part(DocumentFrequency, f"rarity.{kind}") for kind in LEXICAL},
-        {kind: part(PeerFrequency, f"peers.{kind}") for kind in LEXICAL if f"peers.{kind}.keys" in arrays},
-        tuple(part(Scorer, f"fusion.{fold}") for fold in range(len(arrays["metrics"]))),
-        {kind: arrays[f"swaps.{kind}"] for kind in ("random", "similar") if f"swaps.{kind}" in arrays},
-        arrays["typical"],
-        arrays["mate_log_odds"].item(),
-    ), encoding
+        basis=component(Basis, "basis"),
+        metrics=arrays["metrics"],
+        variances=arrays["variances"],
+        frequencies={kind: component(DocumentFrequency, f"rarity.{kind}") for kind in LEXICAL},
+        among_peers={kind: component(PeerFrequency, f"peers.{kind}") for kind in among_peers},
+        scorers=tuple(component(Scorer, f"fusion.{fold}") for fold in range(len(arrays["metrics"]))),
+        swaps={kind: arrays[f"swaps.{kind}"] for kind in ("random", "similar") if f"swaps.{kind}" in arrays},
+        typical=arrays["typical"],
+        mate_log_odds=arrays["mate_log_odds"].item(),
+    )
+
+
+def _with_all_features(model: MatcherModel, saved: Sequence[str]) -> MatcherModel:
+    """Put weights for the `saved` features in the order of `FEATURES`. One that was added since gets none."""
+    placement = np.equal.outer(saved, FEATURES)
+    scorers = tuple(scorer.with_features_placed(placement) for scorer in model.scorers)
+    return replace(model, scorers=scorers, typical=model.typical @ placement)
 
 
 def _upgraded(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Format 1 had the first of today's features, and one scenario. What it lacks gets no weight."""
-    known, cases = len(arrays["typical"]), len(scenarios(False))
-    added = 0, len(FEATURES) - known
-    swaps = np.column_stack([arrays["swaps"], np.zeros(len(arrays["swaps"]))])
+    """Format 1 had one scenario, and weighed the filed chart and one contrast. What it lacks gets no weight."""
+    features = len(arrays["typical"])
+    cases = len(scenarios(False))
     changed = {
-        "typical": np.pad(arrays["typical"], added),
-        "swaps.random": swaps,
+        "swaps.random": np.column_stack([arrays["swaps"], np.zeros(len(arrays["swaps"]))]),
         "mate_log_odds": np.array(-np.inf),
     }
-    for fusion in (f"fusion.{fold}" for fold in range(len(arrays["metrics"]))):
-        filing = np.zeros((cases, INPUTS))
-        filing[0, [*range(known), len(FEATURES), -1]] = arrays[f"{fusion}.filing"]
-        ranking, shares = np.pad(arrays[f"{fusion}.ranking"], added), np.eye(cases)[0]
-        changed |= {f"{fusion}.ranking": ranking, f"{fusion}.filing": filing, f"{fusion}.shares": shares}
+    for fold in range(len(arrays["metrics"])):
+        filing = np.zeros((cases, 2 * features + CONTRASTS + 1))
+        filing[0, [*range(features + 1), -1]] = arrays[f"fusion.{fold}.filing"]
+        changed[f"fusion.{fold}.filing"] = filing
+        changed[f"fusion.{fold}.shares"] = np.eye(cases)[0]
     return changed

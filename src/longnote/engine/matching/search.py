@@ -9,8 +9,9 @@ import pyarrow as pa
 from longnote.engine.matching.reading import NoteReader
 from longnote.engine.matching.signatures import StoredSignatures
 from longnote.matcher.evidence.candidates import Hits, Signatures
-from longnote.matcher.evidence.comparer import FEATURES, Comparer
+from longnote.matcher.evidence.comparer import Comparer
 from longnote.matcher.evidence.extraction import ChartFeatures, chart_columns
+from longnote.matcher.evidence.features import FEATURES
 from longnote.matcher.inputs.filing import FOLDS, shards
 from longnote.matcher.inputs.note_table import Block, NoteTable, fold_keys
 from longnote.matcher.inputs.notes import Charts

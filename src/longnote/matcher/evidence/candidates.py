@@ -144,11 +144,11 @@ class CandidateIndex:
 def _weightiest(rows: sparse.csr_array, frequencies: DocumentFrequency, most: int) -> sparse.csr_array:
     """Of equal weights the lowest hashes stay, so two notes keep the same ones of the terms that they share."""
     is_rare = frequencies.by_column(rows.shape[1]) <= max(_FEW_DOCUMENTS, _COMMON_SHARE * frequencies.notes)
-    kept = rows.copy()
-    kept.data *= is_rare[kept.indices]
-    kept.eliminate_zeros()
-    for row in np.flatnonzero(np.diff(kept.indptr) > most):
-        weights = kept.data[kept.indptr[row] : kept.indptr[row + 1]]
+    rare = rows.copy()
+    rare.data *= is_rare[rare.indices]
+    rare.eliminate_zeros()
+    for row in np.flatnonzero(np.diff(rare.indptr) > most):
+        weights = rare.data[rare.indptr[row] : rare.indptr[row + 1]]
         weights[np.argsort(-weights, kind="stable")[most:]] = 0
-    kept.eliminate_zeros()
-    return kept
+    rare.eliminate_zeros()
+    return rare

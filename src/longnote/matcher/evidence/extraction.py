@@ -11,15 +11,12 @@ from longnote.matcher.evidence.comparer import Comparer
 from longnote.matcher.inputs.rows import NoteRows
 from longnote.matcher.vectors.prepared import PreparedNotes
 from longnote.schema import Floats, Indices
-from longnote.sharding import row_batches
 
 # The columns of `ChartFeatures`. First comes the chart that a note is filed in: whole, then without the one and
 # the two notes most like it, which may have been misfiled with it. Then come the charts that a swap is simulated
 # with, random ones and similar ones, and last those that a search found.
 OWN, OWN_LEVELS = 0, 3
 RANDOM, SIMILAR, CANDIDATES = slice(3, 7), slice(7, 11), slice(11, None)
-
-_COMPARISONS_AT_ONCE = 4096
 
 
 def chart_columns(own: Indices, found: Indices, swaps: Indices | None = None) -> Indices:
@@ -53,14 +50,11 @@ class ChartFeatures(NoteRows):
         own_was_found: NDArray[np.bool_],
     ) -> Self:
         """Compare these rows of `prepared` with their `chart_columns`."""
-        without = np.arange(charts.shape[1]) * (np.arange(charts.shape[1]) < OWN_LEVELS)
-        compared = [
-            comparer(prepared[notes[rows]], folds[rows], charts[rows], without)
-            for rows in row_batches(
-                len(notes), max(_COMPARISONS_AT_ONCE * len(notes) // int(np.sum(charts >= 0)), 1)
-            )
-        ]
-        return cls(notes, folds, charts, own_was_found, *map(np.concatenate, zip(*compared, strict=True)))
+        columns = np.arange(charts.shape[1])
+        evidence = comparer(
+            prepared[notes], folds, charts, without=np.where(columns < OWN_LEVELS, columns, 0)
+        )
+        return cls(notes, folds, charts, own_was_found, *evidence)
 
 
 @dataclass(frozen=True)

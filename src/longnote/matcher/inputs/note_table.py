@@ -73,16 +73,14 @@ class NoteTable:
 
     @classmethod
     def of(cls, corpus: Corpus, peer_columns: Sequence[str] = ()) -> Self:
-        kept = [find(corpus.kept_columns, [name]) for name in peer_columns]
-        if None in kept:
-            missing = list_labels([peer_columns[kept.index(None)]])
+        columns = [find(corpus.kept_columns, [name]) for name in peer_columns]
+        if None in columns:
+            missing = list_labels([peer_columns[columns.index(None)]])
             raise InputError(
                 f"The corpus has no column '{missing}' to find peers by. Give NOTES that have it."
             )
-        ids, peers = (
-            ["note_id", "patient_id", "is_error", "text_hash"],
-            list(dict.fromkeys(filter(None, kept))),
-        )
+        ids = ["note_id", "patient_id", "is_error", "text_hash"]
+        peers = list(dict.fromkeys(filter(None, columns)))
         tables = [
             pa.table(batch.select([*ids, "bucket", "position"]))
             .append_column("peers", [_peers(batch.select(peers))])

@@ -48,10 +48,10 @@ class Notes:
         )
 
     @classmethod
-    def joined(cls, pieces: Sequence["Notes"]) -> Self:
+    def joined(cls, parts: Sequence["Notes"]) -> Self:
         return cls(
-            {kind: sparse.vstack([piece.terms[kind] for piece in pieces], format="csr") for kind in KINDS},
-            *(np.concatenate([getattr(piece, name) for piece in pieces]) for name in _ARRAYS),
+            {kind: sparse.vstack([part.terms[kind] for part in parts], format="csr") for kind in KINDS},
+            *(np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS),
         )
 
     def __len__(self) -> int:

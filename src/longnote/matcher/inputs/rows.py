@@ -15,11 +15,9 @@ class NoteRows:
     """A base for dataclasses of arrays with a row for each note, which are sliced and joined together."""
 
     @classmethod
-    def joined(cls, pieces: Sequence[Self]) -> Self:
+    def joined(cls, parts: Sequence[Self]) -> Self:
         """The rows of these tables, one after another."""
-        return cls(
-            *(np.concatenate([getattr(piece, field.name) for piece in pieces]) for field in fields(cls))
-        )
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
     def __setitem__(self, rows: Indices, other: Self) -> None:
         for field in fields(self):

@@ -5,15 +5,17 @@ every chart has one note of each type, and the matcher would learn the make-up o
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import block_diag
 from scipy.optimize import minimize
 from scipy.special import expit, logsumexp
 
-from longnote.matcher.evidence.comparer import FEATURES
 from longnote.matcher.evidence.extraction import CANDIDATES, OWN, RANDOM, SIMILAR, ChartFeatures
+from longnote.matcher.evidence.features import FEATURES
 from longnote.schema import Floats, Scores
 
 _RIDGE = 0.5
@@ -22,7 +24,9 @@ _MOST_MISFILED = 0.1
 _FEWEST_EXAMPLES = 20
 _NO_CHART = -1e3  # as a score
 
-INPUTS = 2 * len(FEATURES) + 4  # of a filing model
+# A filing model reads the filed chart's features, some contrasts of scores, the best other's features, and a 1.
+CONTRASTS = 3
+INPUTS = 2 * len(FEATURES) + CONTRASTS + 1
 
 
 class Scenario(NamedTuple):
@@ -82,6 +86,11 @@ class Scorer:
             if len(swapped) and len(filed) >= (_FEWEST_EXAMPLES if companions else 1):
                 scorer.filing[row], scorer.shares[row] = _fit_filing(filed, swapped), share
         return scorer
+
+    def with_features_placed(self, placement: NDArray[np.bool_]) -> Self:
+        """The same weights in other columns. `placement` has a row for each present feature, which marks its column."""
+        filing = self.filing @ block_diag(placement, np.eye(CONTRASTS), placement, 1)
+        return replace(self, ranking=self.ranking @ placement, filing=filing)
 
     def scores(self, found: ChartFeatures) -> Scores:
         """How well each chart fits, as a log likelihood ratio up to a constant for the note."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from longnote.matcher.evidence.comparer import FEATURES, SIMILARITIES
+from longnote.matcher.evidence.features import FEATURES, SIMILARITIES
 from longnote.matcher.inputs.conflicts import CONFLICTS, clear_sex
 from longnote.matcher.inputs.note_table import NoteTable
 from longnote.matcher.registration.check import RegistrationCheck

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from longnote.corpus.names import find
 from longnote.corpus.parts import Corpus
-from longnote.matcher.evidence.comparer import FEATURES, MEANING_SCALE, SIMILARITIES
+from longnote.matcher.evidence.features import FEATURES, MEANING_SCALE, SIMILARITIES
 from longnote.matcher.inputs.note_table import NoteTable
 from longnote.matcher.registration.check import RegistrationCheck
 from longnote.matcher.score_table import suspicion

@@ -11,6 +11,7 @@ from longnote.matcher.inputs.filing import FOLDS, FiledNotes
 from longnote.matcher.inputs.note_table import fold_keys
 from longnote.matcher.inputs.notes import Charts, Notes
 from longnote.matcher.model import MatcherModel
+from longnote.matcher.scoring.note_scores import score_pairs
 from longnote.matcher.settings import MatcherParameters
 from longnote.schema import Indices, Scores
 from longnote.tasks.identify.pairs import TRAINING, Pairs
@@ -36,13 +37,8 @@ def fit_fusion(pairs: Pairs, vectors: Matrix) -> tuple[Callable[[Indices, Indice
     comparer, folds = Comparer(matcher.prepared(notes), histories), keys[pairs.patient] % FOLDS
 
     def score(histories: Indices, targets: Indices) -> Scores:
-        scores = np.empty(len(targets))
-        for example in np.unique(targets):
-            rows, note = targets == example, comparer.prepared[pairs.target[[example]]]
-            compared = comparer(note, folds[[example]], histories[rows][None], np.zeros(rows.sum(), int))
-            # A copy of the target in a history would give the answer away.
-            scores[rows] = compared.features[0, :, :-1] @ matcher.scorers[folds[example]].ranking[:-1]
-        return scores
+        # Copies do not count here: one of the target in a history would give the answer away.
+        return score_pairs(comparer, matcher.scorers, pairs.target[targets], folds[targets], histories)
 
     *training, labels = pairs.labelled(*TRAINING)
     false_rates, true_rates, thresholds = roc_curve(labels, score(*training), drop_intermediate=False)
