@@ -24,9 +24,9 @@ from longnote.tasks.outcome.methods.words import numbered
 from longnote.tasks.outcome.saved import FittedWeights, SavedModel
 from longnote.tasks.outcome.settings import MethodSettings
 from longnote.tasks.outcome.splits import LabelledSplit
+from longnote.text.words import words
 from longnote.training.documents import join_notes, snippet_recipe
 from longnote.training.loop import Hooks
-from longnote.training.tfidf import OPTIONS
 
 COUNT = 240
 LABELS = np.arange(COUNT) % 2.0
@@ -36,8 +36,8 @@ SETTINGS = MethodSettings(
 ).model_copy(update={"snippet_epochs": 2, "snippet_learning_rate": 3e-3, "piece_size": 32})
 
 
-def filler(rng, words):
-    return " ".join(rng.choice(list("cdefghij"), words))
+def filler(rng, count):
+    return " ".join(rng.choice(list("cdefghij"), count))
 
 
 def marked_texts():
@@ -145,9 +145,28 @@ def test_a_resumed_network_equals_an_undisturbed_one():
 def test_saved_tfidf_scores_as_scikit_learn_does_on_the_training_examples(tmp_path):
     texts = np.array([f"{text} é{i}" for i, text in enumerate(marked_texts())])
     learned = through_disk(method_named("tfidf").fit(Training(texts, SPLIT, SETTINGS, {"C": 3})), tmp_path)
-    reference = make_pipeline(TfidfVectorizer(**OPTIONS), LogisticRegression(C=3, max_iter=1000))
+    reference = make_pipeline(
+        TfidfVectorizer(analyzer=words, sublinear_tf=True), LogisticRegression(C=3, tol=1e-8)
+    )
     expected = reference.fit(texts[SPLIT.train], LABELS[SPLIT.train]).predict_proba(texts)[:, 1]
-    assert score("tfidf", learned, texts, SETTINGS) == pytest.approx(expected)
+    assert score("tfidf", learned, texts, SETTINGS) == pytest.approx(expected, abs=2e-3)
+
+
+@pytest.mark.parametrize("method", ["tfidf", "stack_words"])
+def test_a_sign_is_learned(method, tmp_path):
+    rng = np.random.default_rng(0)
+    inputs = [f"{filler(rng, 5)} HER2{'-+'[int(label)]}, {filler(rng, 5)}" for label in LABELS]
+    if method == "stack_words":
+        inputs = [{"text": text, "covariates": {}} for text in inputs]
+    learned = through_disk(method_named(method).fit(Training(inputs, SPLIT, SETTINGS)), tmp_path)
+    assert auroc_on_test(method, learned, inputs) == 1
+    assert learned.parts["vocabulary"][learned.arrays["influence"].argmax()] == "her2+"
+
+
+def test_a_model_that_names_no_tokeniser_reads_words_without_their_signs():
+    arrays = {"idf": np.ones(2), "weights": np.array([1.0, 2.0]), "bias": np.zeros(1)}
+    learned = FittedWeights(arrays, {"vocabulary": ["her2", "500mg"]})
+    assert method_named("tfidf").score(learned, ["HER2+", "500mg"], SETTINGS).tolist() == [[1], [2]]
 
 
 def test_saved_trees_learn_and_damage_or_a_newer_format_is_named(tmp_path):

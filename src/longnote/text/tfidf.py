@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
 
@@ -36,7 +37,11 @@ class Tfidf:
         return cls(counter.get_feature_names_out().tolist(), idf), weigh(counts, idf)
 
     def vectors(self, texts: Iterable[str]) -> sparse.csr_array:
-        return weigh(term_counter(self.tokeniser, vocabulary=self.vocabulary).transform(texts), self.idf)
+        return weigh(self._counter.transform(texts), self.idf)
+
+    @cached_property
+    def _counter(self) -> CountVectorizer:
+        return term_counter(self.tokeniser, vocabulary=self.vocabulary)
 
 
 def tfidf_vectors(training_texts: Iterable[str], texts: Iterable[str]) -> sparse.csr_array:

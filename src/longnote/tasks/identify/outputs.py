@@ -1,6 +1,5 @@
 """Write the study's tables and report."""
 
-import re
 from typing import Any
 
 import pandas as pd
@@ -14,6 +13,7 @@ from longnote.tasks.identify.report import identification_report
 from longnote.tasks.identify.results import Results
 from longnote.tasks.identify.settings import HIERARCHIES
 from longnote.tasks.identify.study import IdentificationStudy
+from longnote.text.words import tokens
 
 
 def write_outputs(
@@ -40,9 +40,7 @@ def _measure(study: IdentificationStudy) -> tuple[Lengths, str]:
     """Lengths in the first model's tokens, or in words if no encoder has a model."""
     cohort, language = study.cohort, study.settings.language
     if not study.recipes:
-        return Lengths.measure(
-            cohort, lambda text: re.findall(r"\w+|\S", text.lower()), language
-        ), "words and signs"
+        return Lengths.measure(cohort, lambda text: tokens(text.lower()), language), "words and signs"
     checkpoint = next(iter(study.recipes.values())).checkpoint
     tokenizer = checkpoint.load_tokenizer()
     lengths = Lengths.measure(

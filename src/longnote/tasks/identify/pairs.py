@@ -13,8 +13,8 @@ from longnote.errors import InputError
 from longnote.schema import Indices
 from longnote.tasks.identify.cohort import Cohort
 from longnote.tasks.identify.settings import PairSettings
+from longnote.text.tfidf import tfidf_vectors
 from longnote.training.matrices import Matrix, reduce_groups
-from longnote.training.tfidf import tfidf_vectors
 
 # The training patients come in two halves. Only the first trains HAN and HTN, so that their classifiers
 # can be fitted on vectors of patients they have not seen. Other classifiers are fitted on both.

@@ -12,7 +12,7 @@ from longnote.io.storage import Location
 from longnote.schema import vector_matrix
 from longnote.tasks.identify.features import PairVectors
 from longnote.tasks.identify.pairs import TRAINING, Pairs
-from longnote.training.tfidf import tfidf_vectors
+from longnote.text.tfidf import tfidf_vectors
 
 
 class Source(Protocol):

@@ -16,7 +16,7 @@ from longnote.tasks.identify.cohort import Cohort
 from longnote.tasks.identify.pairs import Pairs
 from longnote.tasks.identify.settings import HIERARCHIES, HierarchySettings, IdentifySettings, PairSettings
 from longnote.tasks.identify.trial import System, Trial
-from longnote.training import tfidf
+from longnote.text.tokenisers import TOKENISER
 
 # Part of every name. Raise it when a change alters what a trial or a training gives.
 _METHOD = 1
@@ -84,6 +84,8 @@ class IdentificationStudy:
             if settings.distributes(trial.classifier)
             else None,
         }
+        if trial.classifier == "fusion" or settings.negatives == "look_alike":
+            described["tokeniser"] = TOKENISER
         return self.cache.entry("identify/trials", described, TRIAL_LIBRARIES, ".parquet")
 
     def _describe_vectors(self, system: System, seed: int) -> dict[str, Any]:
@@ -98,6 +100,6 @@ class IdentificationStudy:
             "seed": seed,
             "encoder": name,
             "pooling": system.pooling,
-            "recipe": self.recipes[name].describe(self.precision) if name in self.recipes else tfidf.OPTIONS,
+            "recipe": self.recipes[name].describe(self.precision) if name in self.recipes else TOKENISER,
             "settings": self.settings.model_dump(mode="json", include=own),
         }

@@ -70,6 +70,7 @@ class Method:
     is_network = False  # and so trained on Ray Train
     tunes_itself = False  # by folds of the training and validation examples; `fit` returns their `held_out`
     is_binary_only = False
+    counts_words = False  # and so is fitted again when the tokeniser changes
     pretrained_by: str | None = None  # the objective of the `pretrain` run whose model it starts from
     ablation_of: str | None = None  # the method whose model and search it shares
 

@@ -1,18 +1,17 @@
 """Fit a linear model to the loss of any kind of outcome."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import optimize
 
+from longnote.optimiser import minimise
 from longnote.schema import Floats, Indices, Scores
 from longnote.tasks.outcome.splits import LabelledSplit
 from longnote.training.matrices import Matrix, deviations
 
-_SOLVER = {"maxiter": 200, "maxcor": 5, "ftol": 1e-6}
+_MOST_STEPS = 200
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,8 @@ def fit_linear(features: Matrix, loss: Loss, l2: float, l1: float = 0, start: Sc
     shape = (features.shape[1] + 1, loss.split.kind.width)
     # The bias has the scale of a weight, and no penalty.
     is_weight = np.append(np.ones(shape[0] - 1), 0)[:, None]
-    size, penalty = shape[0] * shape[1], np.tile(np.broadcast_to(l1 * is_weight, shape).ravel(), 2)
+    size = shape[0] * shape[1]
+    penalty = np.tile(np.broadcast_to(l1 * is_weight, shape).ravel(), 2)
 
     def smooth(flat: Scores) -> tuple[float, Scores]:
         weights = flat.reshape(shape)
@@ -50,8 +50,8 @@ def fit_linear(features: Matrix, loss: Loss, l2: float, l1: float = 0, start: Sc
 
     first = np.zeros(size) if start is None else start.ravel()
     if not l1:
-        return minimise(smooth, first).reshape(shape)
-    halves = minimise(in_halves, np.append(first, -first).clip(0), least=0)
+        return minimise(smooth, first, most_steps=_MOST_STEPS).reshape(shape)
+    halves = minimise(in_halves, np.append(first, -first).clip(0), lower=0, most_steps=_MOST_STEPS)
     return (halves[:size] - halves[size:]).reshape(shape)
 
 
@@ -63,11 +63,3 @@ def linear_outputs(features: Matrix, weights: Scores) -> Scores:
 def linear_influence(weights: Scores, features: Matrix) -> Floats:
     """How far one standard deviation of each feature moves each output."""
     return np.asarray(weights[:-1] * deviations(features)[:, None], np.float32)
-
-
-def minimise(
-    objective: Callable[[Scores], tuple[float, Scores]], start: Scores, least: Scores | float | None = None
-) -> Scores:
-    """The minimum of a function that returns its value and its gradient."""
-    bounds = None if least is None else optimize.Bounds(least, np.inf)
-    return optimize.minimize(objective, start, method="L-BFGS-B", jac=True, bounds=bounds, options=_SOLVER).x

@@ -1,6 +1,5 @@
 """The paper's four baselines over words. Their embeddings are learned from the training patients alone."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -17,13 +16,13 @@ from longnote.tasks.outcome.methods.base import Method, Training
 from longnote.tasks.outcome.methods.objective import network_outputs
 from longnote.tasks.outcome.methods.recurrent import all_states, final_states, outputs_of, predictor
 from longnote.tasks.outcome.saved import FittedWeights
+from longnote.text.words import tokens
 from longnote.training.layers import Pool, RecurrentLevel, dense_tanh, padded
 from longnote.training.steps import device_of
 
 # A document's sentences, each as its words' numbers.
 Sentences = list[Indices]
 
-_WORD = re.compile(r"\w+|[^\w\s]")
 _MOST_WORDS, _FEWEST_DOCUMENTS = 30_000, 2
 _UNKNOWN = 0
 
@@ -33,7 +32,7 @@ def learn_vocabulary(texts: Iterable[str]) -> list[str]:
 
     A word of one document stays unknown, which also teaches the network what to make of unknown ones.
     """
-    documents = Counter(word for text in texts for word in dict.fromkeys(_WORD.findall(text.lower())))
+    documents = Counter(word for text in texts for word in dict.fromkeys(tokens(text.lower())))
     return [word for word, count in documents.most_common(_MOST_WORDS) if count >= _FEWEST_DOCUMENTS]
 
 
@@ -45,7 +44,7 @@ def numbered(texts: Iterable[str], vocabulary: list[str], language: str, kept: s
         words = [
             (place, numbers.get(word, _UNKNOWN))
             for place, sentence in enumerate(split_sentences(text, language))
-            for word in _WORD.findall(sentence.lower())
+            for word in tokens(sentence.lower())
         ]
         places, ids = np.array(words[kept] or [(0, _UNKNOWN)]).T
         documents.append(np.split(ids, np.flatnonzero(np.diff(places)) + 1))

@@ -24,7 +24,7 @@ from longnote.tasks.outcome.saved import SavedModel
 from longnote.tasks.outcome.settings import OutcomeSettings
 from longnote.tasks.outcome.splits import LabelledSplit, Splits
 from longnote.tasks.outcome.study.grid import Trial
-from longnote.training import tfidf
+from longnote.text.tokenisers import TOKENISER
 from longnote.training.provenance import read_clean_text
 
 # Part of every name. Raise it when a change alters what a trial or a training gives.
@@ -110,8 +110,10 @@ class OutcomeStudy:
             "method": trial.method,
             "parameters": trial.parameters,
             "category": self.settings.category,
-            "precision": self.precision if trial.method in self.checkpoints else tfidf.OPTIONS,
+            "precision": self.precision if trial.method in self.checkpoints else None,
         }
+        if method_named(trial.method).counts_words:
+            described["tokeniser"] = TOKENISER
         return self.cache.entry("outcome/trials", described, TRIAL_LIBRARIES)
 
     @cached_property

@@ -69,10 +69,6 @@ def check_methods(outcomes: Sequence[Outcome], settings: OutcomeStudySettings) -
     for name in settings.method:
         if others and method_named(name).is_binary_only:
             raise InputError(f"The method {name} averages probabilities, and '{others[0]}' is not binary.")
-        if name == "tfidf" and (others or settings.covariate) and set(settings.search.get(name, {})) - {"C"}:
-            raise InputError(
-                "With covariates or a label that is not binary, `search` can give tfidf only 'C'."
-            )
 
 
 def _candidates(name: str, settings: OutcomeStudySettings) -> list[Parameters]:
@@ -89,6 +85,8 @@ def _candidates(name: str, settings: OutcomeStudySettings) -> list[Parameters]:
             f"'{min(unknown)}' in `search` is not a hyperparameter of {name}. "
             f"Use one of: {', '.join(sorted(method.hyperparameters))}."
         )
+    if name == "tfidf" and set(space) - {"C"}:
+        raise InputError("`search` can give tfidf only 'C', the inverse of its penalty.")
     if "standardize" in space:
         raise InputError(f"'standardize' in `search` does not apply to {name}. Remove it.")
     drawn = expand(space, settings.search_samples)

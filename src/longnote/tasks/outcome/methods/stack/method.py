@@ -16,14 +16,10 @@ from longnote.tasks.outcome.methods.base import Chosen, Method, Source, Training
 from longnote.tasks.outcome.methods.boosting import boosted_outputs, tree_influence
 from longnote.tasks.outcome.methods.linear import linear_influence, linear_outputs
 from longnote.tasks.outcome.methods.stack.parts import InnerFolds, Tuned, blend, tune_linear, tune_trees
-from longnote.tasks.outcome.methods.stack.terms import (
-    count_terms,
-    inverse_document_frequency,
-    learn_terms,
-    presence,
-    weigh,
-)
+from longnote.tasks.outcome.methods.stack.terms import count_words_and_phrases, learn_terms, presence
 from longnote.tasks.outcome.saved import FittedWeights
+from longnote.text.tfidf import inverse_document_frequency, weigh
+from longnote.text.tokenisers import ALPHANUMERIC, TOKENISER
 from longnote.training.matrices import Matrix, deviations
 
 _TREES, _JOINT, _SPARSE = "covariate_trees", "words_and_covariates", "few_"
@@ -38,6 +34,7 @@ class Stack(Method):
 
     input_settings = frozenset({"clean_text", "encoder", "pooling"})
     tunes_itself = True
+    counts_words = True
 
     def default_model(self, settings: MethodSettings) -> str | None:
         return default_model(settings.language) if self.has_model else None
@@ -94,6 +91,7 @@ class Stack(Method):
         if "text" in self.reads:
             shuffled = Chosen(inputs, np.random.default_rng(0).permutation(len(inputs)))
             rules["vocabulary"] = learn_terms(each["text"] for each in shuffled)
+            rules["tokeniser"] = TOKENISER
         if inputs[0]["covariates"]:
             rules["coding"] = CovariateCoding.learn(_covariates(inputs)).rules
         return rules
@@ -103,7 +101,9 @@ def _features(inputs: Sequence[Any], arrays: dict[str, Any], parts: dict[str, An
     """Each part's matrix. The first call learns how to scale them, and adds that to `arrays`."""
     features, is_first = dict[str, Matrix](), not arrays
     if "vocabulary" in parts:
-        for name, counts in count_terms((each["text"] for each in inputs), parts["vocabulary"]).items():
+        texts = (each["text"] for each in inputs)
+        tokeniser = parts.get("tokeniser", ALPHANUMERIC)
+        for name, counts in count_words_and_phrases(texts, parts["vocabulary"], tokeniser).items():
             if is_first:
                 arrays[f"{name}_idf"] = inverse_document_frequency(counts)
             features |= {name: weigh(counts, arrays[f"{name}_idf"]), _SPARSE + name: presence(counts)}

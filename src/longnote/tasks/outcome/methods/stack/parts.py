@@ -7,9 +7,10 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from longnote.optimiser import minimise
 from longnote.schema import Indices, Scores
 from longnote.tasks.outcome.methods.boosting import boosted_outputs, fit_trees
-from longnote.tasks.outcome.methods.linear import Loss, fit_linear, linear_outputs, minimise
+from longnote.tasks.outcome.methods.linear import Loss, fit_linear, linear_outputs
 from longnote.tasks.outcome.splits import LabelledSplit
 from longnote.training.matrices import Matrix, deviations
 
@@ -115,7 +116,7 @@ def blend(held_out: Sequence[Scores], folds: InnerFolds) -> tuple[Scores, Scores
         )
 
     start = np.append(np.full(count, 1 / count), np.zeros(parts.shape[2]))
-    found = minimise(objective, start, np.where(start > 0, 0, -np.inf))
+    found = minimise(objective, start, lower=np.where(start > 0, 0, -np.inf))
     return found[:count], found[count:]
 
 
