@@ -14,7 +14,7 @@ from longnote.matcher.evidence.comparer import Comparer
 from longnote.matcher.evidence.extraction import OWN, RANDOM, SIMILAR
 from longnote.matcher.evidence.features import FEATURE_FUNCTIONS, FEATURES
 from longnote.matcher.evidence.swaps import swap_charts
-from longnote.matcher.inputs.notes import Charts
+from longnote.matcher.inputs.notes import Charts, Notes
 from longnote.matcher.inputs.terms import count_terms
 from longnote.matcher.inputs.traits import stated_age, stated_sex
 from longnote.matcher.model import MatcherModel
@@ -24,6 +24,8 @@ from longnote.matcher.scoring.scorer import _fit_filing
 from longnote.matcher.vectors.lexical import DocumentFrequency, WeightedTerms
 from longnote.matcher.vectors.semantic import learn_metric
 from longnote.schema import normalised
+from longnote.text.tokenisers import TOKENISER, WITH_DECIMALS, tokeniser_named
+from tests.release.releases import FIXTURES
 from tests.support.charts import SMALL, chart_rows, filing_of, judged, moved, note_of
 
 MOVES = {"003-0": "020", "017-2": "029", "040-1": "005"}  # 017 and 029 have the same disease
@@ -228,6 +230,27 @@ def test_the_metric_finds_the_directions_of_discriminant_analysis():
     assert abs(np.sum(normalised(ours.T[:3]) * normalised(theirs.T[:3]), axis=1)) == pytest.approx(
         1, abs=1e-3
     )
+
+
+def test_a_sign_tells_words_apart_unless_the_matcher_was_fitted_without_signs():
+    def shared_words(tokeniser):
+        counts = Notes.read(["HER2+", "HER2-"], tokeniser=tokeniser).terms["words"]
+        return (counts[[0]] * counts[[1]]).sum()
+
+    assert shared_words(TOKENISER) == 0
+    assert shared_words(WITH_DECIMALS) == 1
+
+
+@pytest.mark.parametrize("tokeniser", [TOKENISER, WITH_DECIMALS])
+def test_a_saved_matcher_keeps_its_tokeniser(fitted, tmp_path, tokeniser):
+    save_matcher(replace(fitted[1], tokeniser=tokeniser), {}, Location.parse(tmp_path))
+    assert load_matcher(Location.parse(tmp_path))[0].tokeniser == tokeniser
+
+
+def test_a_released_matcher_reads_words_as_its_release_did():
+    model, _ = load_matcher(Location.parse(FIXTURES / "545b3a3/run/audit/model"))
+    found = tokeniser_named(model.tokeniser)("HER2+ IL-6 1.4 500mg Barré")
+    assert found == ["her2", "il", "6", "1.4", "500mg", "barré"]
 
 
 def test_lexical_cosines_are_those_of_the_definition():

@@ -6,9 +6,9 @@ from markupsafe import Markup
 
 from longnote.app.charts import Chart
 from longnote.app.marks import Places, marked, places_of
-from longnote.matcher.inputs.terms import words
 from longnote.matcher.inputs.traits import places_of_age, places_of_sex, stated_age, stated_sex
 from longnote.tasks.audit.reading import Rarity
+from longnote.text.words import words
 
 _UNCOMMON_SHARE = 0.02
 _YEARS_APART = 2  # from which two ages conflict

@@ -1,14 +1,13 @@
 """Turn a note into HTML in which some stretches are marked. All of the note stays text."""
 
-import re
 from collections.abc import Collection, Iterable, Mapping
 from itertools import groupby
 
 from markupsafe import Markup
 
-Places = Iterable[tuple[int, int]]
+from longnote.text.words import find_words
 
-_WORD = re.compile(r"\d+(?:[.,]\d+)?\b|\w+")
+Places = Iterable[tuple[int, int]]
 
 
 def marked(text: str, places: Mapping[str, Places]) -> Markup:
@@ -17,13 +16,17 @@ def marked(text: str, places: Mapping[str, Places]) -> Markup:
     for kind, spans in places.items():
         for start, end in spans:
             kinds[start:end] = [kind] * len(kinds[start:end])
-    pieces, start = [], 0
+    stretches = []
+    start = 0
     for name, run in groupby(kinds):
-        piece, start = text[start : (end := start + len(list(run)))], end
-        pieces.append(piece if name is None else Markup('<mark class="{}">{}</mark>').format(name, piece))
-    return Markup().join(pieces)
+        stretch = text[start : start + len(list(run))]
+        start += len(stretch)
+        if name is not None:
+            stretch = Markup('<mark class="{}">{}</mark>').format(name, stretch)
+        stretches.append(stretch)
+    return Markup().join(stretches)
 
 
 def places_of(words: Collection[str], text: str) -> Places:
-    """Where the text has any of these words, which are in lower case."""
-    return [found.span() for found in _WORD.finditer(text) if found[0].lower() in words]
+    """Where the text has any of these words, which are spelled as `text.words` gives them."""
+    return [(word.start, word.end) for word in find_words(text) if word.text in words]

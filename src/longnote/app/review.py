@@ -165,6 +165,6 @@ def _wrong_patient(folder: Folder, right: str | None, filed: str) -> str | None:
 
 def _rarity(folder: Folder) -> Rarity:
     def read() -> Rarity:
-        return Rarity("words", load_matcher(folder.result("audit") / "model")[0].frequencies["words"])
+        return Rarity.of(load_matcher(folder.result("audit") / "model")[0], "words")
 
     return folder.kept("rarity", ["audit"], read)

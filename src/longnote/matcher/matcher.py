@@ -31,6 +31,7 @@ from longnote.matcher.settings import (
     default_model,
 )
 from longnote.settings import PathLike
+from longnote.text.tokenisers import TOKENISER
 
 # Whole notes match far better than the mean of their sentences.
 _ENCODER = {"encoder": "bert_te", "pooling": "avg"}
@@ -106,7 +107,7 @@ class Matcher:
             check = RegistrationCheck.run(settings, folder, corpus, note_table, every)
             if len(every):
                 texts = (block := note_table.block(every)).texts(corpus)
-                filing = block.filing(Notes.read(texts, self.encoder.encode(texts)))
+                filing = block.filing(Notes.read(texts, self.encoder.encode(texts), model.tokeniser))
                 extractor = model.with_frequencies_of(filing.notes).extractor(filing, MatcherParameters())
                 scored = score_notes(extractor, model.scorers, every)
                 scored = scored.explained_away(note_table.owner, model.mate_log_odds)
@@ -118,6 +119,10 @@ class Matcher:
     @property
     def recipe(self) -> Recipe:
         return self.encoder.recipe
+
+    @property
+    def tokeniser(self) -> str:
+        return TOKENISER if self.model is None else self.model.tokeniser
 
     def describe(self) -> dict[str, Any]:
         """The encoder's model and how it cuts notes, and the peers' columns, which are saved with a matcher."""

@@ -43,6 +43,7 @@ class MatcherModel:
     variances: Floats  # by fold: of unit vectors along each direction of its metric
     frequencies: dict[str, DocumentFrequency]
     among_peers: dict[str, PeerFrequency]  # empty if it was fitted without peers
+    tokeniser: str  # with which it must be given its notes
     scorers: tuple[Scorer, ...] = ()  # by fold
     # Simulated swaps with "random" and "similar" charts, each judged by a scorer that never saw its note. A row holds
     # the log likelihood ratio, and the share of the filed notes that fit their own chart worse.
@@ -93,7 +94,7 @@ class MatcherModel:
         among_peers = {
             kind: PeerFrequency.of(terms[kind], peers) for kind in LEXICAL if (peers != NO_PEERS).any()
         }
-        return cls(basis, np.stack(metrics), variances, frequencies, among_peers)
+        return cls(basis, np.stack(metrics), variances, frequencies, among_peers, notes.tokeniser)
 
     @classmethod
     def indifferent(cls, filing: FiledNotes, settings: MatcherParameters) -> Self:
@@ -139,6 +140,7 @@ class MatcherModel:
         )
 
     def prepared(self, notes: Notes) -> PreparedNotes:
+        assert notes.tokeniser == self.tokeniser
         vectors = self.basis(notes)
         return PreparedNotes.of(
             notes, vectors, self.metrics, self.variances, self.frequencies, self.among_peers

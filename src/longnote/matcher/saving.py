@@ -15,9 +15,10 @@ from longnote.matcher.scoring.scorer import CONTRASTS, Scorer, scenarios
 from longnote.matcher.vectors.lexical import DocumentFrequency, PeerFrequency
 from longnote.matcher.vectors.prepared import LEXICAL
 from longnote.matcher.vectors.semantic import Basis
+from longnote.text.tokenisers import WITH_DECIMALS
 
 # Raise it when the terms, the arrays or the meaning of a feature change.
-FORMAT = 2
+FORMAT = 3
 
 _FILES = ModelFiles("matcher.json", FORMAT, "matcher.safetensors")
 _STORED_AS = {"documents": "holders", "weakest_candidates": "weakest_rivals"}  # the names of format 1
@@ -46,7 +47,7 @@ def save_matcher(model: MatcherModel, encoding: dict[str, Any], folder: Location
     }
     arrays |= {name: getattr(model, name) for name in ("metrics", "variances", "typical", "mate_log_odds")}
     arrays |= {f"swaps.{kind}": rows for kind, rows in model.swaps.items()}
-    _FILES.save(folder, {"features": FEATURES, "encoding": encoding}, arrays)
+    _FILES.save(folder, {"features": FEATURES, "tokeniser": model.tokeniser, "encoding": encoding}, arrays)
 
 
 def load_matcher(folder: Location) -> tuple[MatcherModel, dict[str, Any]]:
@@ -63,14 +64,15 @@ def load_matcher(folder: Location) -> tuple[MatcherModel, dict[str, Any]]:
     features = card.get("features", _UNLISTED_FEATURES[: len(arrays["typical"])])
     if not set(features) <= set(FEATURES):
         raise InputError(f"The matcher in {folder} has features that this longnote lacks. Upgrade longnote.")
-    return _with_all_features(_from_arrays(arrays), features), card["encoding"]
+    model = _from_arrays(arrays, card.get("tokeniser", WITH_DECIMALS))
+    return _with_all_features(model, features), card["encoding"]
 
 
 def _array_name(prefix: str, field: str) -> str:
     return f"{prefix}.{_STORED_AS.get(field, field)}"
 
 
-def _from_arrays(arrays: dict[str, np.ndarray]) -> MatcherModel:
+def _from_arrays(arrays: dict[str, np.ndarray], tokeniser: str) -> MatcherModel:
     def component(cls: Any, prefix: str) -> Any:
         values = [arrays[_array_name(prefix, field.name)] for field in fields(cls)]
         return cls(*(value if value.ndim else value.item() for value in values))
@@ -82,6 +84,7 @@ def _from_arrays(arrays: dict[str, np.ndarray]) -> MatcherModel:
         variances=arrays["variances"],
         frequencies={kind: component(DocumentFrequency, f"rarity.{kind}") for kind in LEXICAL},
         among_peers={kind: component(PeerFrequency, f"peers.{kind}") for kind in among_peers},
+        tokeniser=tokeniser,
         scorers=tuple(component(Scorer, f"fusion.{fold}") for fold in range(len(arrays["metrics"]))),
         swaps={kind: arrays[f"swaps.{kind}"] for kind in ("random", "similar") if f"swaps.{kind}" in arrays},
         typical=arrays["typical"],

@@ -21,6 +21,7 @@ class NoteReader:
 
     corpus: Corpus
     stored: StoredCorpus
+    tokeniser: str
 
     def read(self, block: Block) -> FiledNotes:
         return block.filing(self._notes(block))
@@ -34,4 +35,4 @@ class NoteReader:
         vectors = [
             vector_matrix(self.stored.at(*place, [_STATISTIC])[_STATISTIC]) for place in block.places()
         ]
-        return Notes.read(block.texts(self.corpus), np.vstack(vectors))
+        return Notes.read(block.texts(self.corpus), np.vstack(vectors), self.tokeniser)

@@ -26,6 +26,7 @@ class StoredSignatures:
         learned = (model.basis.centre, model.metrics[0], model.frequencies["words"].documents)
         recipe = {
             "format": FORMAT,
+            "tokeniser": model.tokeniser,
             "matcher": hashlib.sha256(b"".join(a.tobytes() for a in learned)).hexdigest(),
         }
         store.register("signatures", recipe)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy import sparse
 from longnote.matcher.inputs.terms import KINDS, count_terms
 from longnote.matcher.inputs.traits import stated_age, stated_sex, stated_side
 from longnote.schema import Floats, Indices, Scores
+from longnote.text.tokenisers import TOKENISER
 
 _ARRAYS = ("vectors", "sex", "age", "side", "text_key", "peers", "day")
 
@@ -31,13 +32,14 @@ class Notes:
     text_key: Indices  # equal where the texts are, case and blanks aside
     peers: Indices  # a number that a note shares with its peers
     day: Scores  # since 1970; NaN if unknown
+    tokeniser: str  # that split the words
 
     @classmethod
-    def read(cls, texts: Sequence[str], vectors: Floats | None = None) -> Self:
+    def read(cls, texts: Sequence[str], vectors: Floats | None = None, tokeniser: str = TOKENISER) -> Self:
         """Count the terms of these texts, and find the traits that they state."""
         plain = (" ".join(text.lower().split()).encode() for text in texts)
         return cls(
-            {kind: count_terms(texts, kind) for kind in KINDS},
+            {kind: count_terms(texts, kind, tokeniser) for kind in KINDS},
             np.empty((len(texts), 0), np.float32) if vectors is None else vectors,
             np.array([stated_sex(text) for text in texts], np.float32),
             np.array([stated_age(text) for text in texts], np.float32),
@@ -45,6 +47,7 @@ class Notes:
             np.array([int.from_bytes(hashlib.sha256(text).digest()[:7]) for text in plain]),
             np.full(len(texts), NO_PEERS),
             np.full(len(texts), np.nan),
+            tokeniser,
         )
 
     @classmethod
@@ -52,6 +55,7 @@ class Notes:
         return cls(
             {kind: sparse.vstack([part.terms[kind] for part in parts], format="csr") for kind in KINDS},
             *(np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS),
+            parts[0].tokeniser,
         )
 
     def __len__(self) -> int:
@@ -59,7 +63,7 @@ class Notes:
 
     def __getitem__(self, rows: Indices) -> Self:
         terms = {kind: counts[rows] for kind, counts in self.terms.items()}
-        return type(self)(terms, *(getattr(self, name)[rows] for name in _ARRAYS))
+        return replace(self, terms=terms, **{name: getattr(self, name)[rows] for name in _ARRAYS})
 
 
 @dataclass(frozen=True)

@@ -4,18 +4,18 @@ No weight may be negative. Otherwise shared wording could count against a chart,
 every chart has one note of each type, and the matcher would learn the make-up of charts, not patients.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import block_diag
-from scipy.optimize import minimize
 from scipy.special import expit, logsumexp
 
 from longnote.matcher.evidence.extraction import CANDIDATES, OWN, RANDOM, SIMILAR, ChartFeatures
 from longnote.matcher.evidence.features import FEATURES
+from longnote.optimiser import minimise
 from longnote.schema import Floats, Scores
 
 _RIDGE = 0.5
@@ -177,7 +177,7 @@ def _fit_ranking(found: ChartFeatures, charts: int) -> Scores:
         gradient = np.tensordot((shares * trust[:, None]).astype(np.float32), features)
         return -np.log(likelihood).sum() + _RIDGE * weights @ weights, gradient + 2 * _RIDGE * weights
 
-    return _minimum(loss, np.full(len(scale), 0.1), [(0, None)] * len(scale)) / scale
+    return minimise(loss, np.full(len(scale), 0.1), lower=0) / scale
 
 
 def _fit_filing(filed: Scores, swapped: Scores) -> Scores:
@@ -200,8 +200,11 @@ def _fit_filing(filed: Scores, swapped: Scores) -> Scores:
         gradient = (error * expit(-mixed)) @ inputs + 2 * ridge * weights
         return value, np.append(gradient, error @ (misfiled - expit(mixed)))
 
-    bounds = [*[(0, None)] * (len(scale) - 1), (None, None), (-12, np.log(_MOST_MISFILED))]
-    weights = _minimum(loss, np.append(np.zeros(len(scale)), np.log(_MISFILED)), bounds)[:-1] / scale
+    # The parameters are the weights, the bias, and the log odds that a filed note is a swap.
+    start = np.append(np.zeros(len(scale)), np.log(_MISFILED))
+    lower = np.append(np.zeros(len(scale) - 1), [-np.inf, -12])
+    upper = np.append(np.full(len(scale), np.inf), np.log(_MOST_MISFILED))
+    weights = minimise(loss, start, lower, upper)[:-1] / scale
     weights[-1] -= weights @ centre
     return weights
 
@@ -210,11 +213,3 @@ def _scale(inputs: np.ndarray) -> np.ndarray:
     """Each column's spread. One that never varies, such as an age that no note states, gets no weight."""
     spread = inputs.std(axis=0)
     return np.where(spread > 0, spread + 0.01, np.inf).astype(inputs.dtype)
-
-
-def _minimum(
-    loss: Callable[[Scores], tuple[float, Scores]],
-    start: Scores,
-    bounds: Sequence[tuple[float | None, float | None]],
-) -> Scores:
-    return minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-6}).x

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from longnote.schema import Floats, Indices
+from longnote.text.tfidf import document_frequency, weigh_entries, with_values
 
 _ROWS_AT_ONCE = 1024
 
@@ -43,13 +44,6 @@ class DocumentFrequency:
         documents = np.full(columns, _RAREST, np.float32)
         documents[self.terms] = self.documents
         return documents
-
-
-def document_frequency(counts: sparse.csr_array) -> Floats:
-    """For each column of a term-count matrix, the number of rows that have the term."""
-    documents = np.zeros(counts.shape[1], np.float32)
-    np.add.at(documents, counts.indices, np.float32(1))
-    return documents
 
 
 @dataclass(frozen=True)
@@ -110,9 +104,11 @@ class WeightedTerms:
         peers: Indices,
         among_peers: PeerFrequency | None = None,
     ) -> Self:
-        documents, weighted = frequencies.by_column(counts.shape[1]), []
+        documents = frequencies.by_column(counts.shape[1])
+        weighted = []
         for start in range(0, counts.shape[0], _ROWS_AT_ONCE):
-            piece = counts[rows := slice(start, start + _ROWS_AT_ONCE)]
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            piece = counts[rows]
             local = among_peers.among(piece, peers[rows]) if among_peers else None
             weighted.append(cls(*_weigh(piece, documents[piece.indices], frequencies.notes, power, local)))
         return cls.joined(weighted)
@@ -156,18 +152,17 @@ class WeightedTerms:
 def _weigh(
     counts: sparse.csr_array, held: Floats, notes: int, power: int, local: tuple[Floats, Floats] | None
 ) -> tuple[sparse.csr_array, Floats, Floats, Floats]:
-    def with_values(values: Floats) -> sparse.csr_array:
-        return sparse.csr_array((values, counts.indices, counts.indptr), counts.shape)
-
-    weight, share = np.log((max(notes, _RAREST) + 1) / (held + 0.5)) ** power, (held - 1) / notes
+    """The fields of `WeightedTerms`. `held` and `local` give, for each count, the notes and peers with its term."""
+    weight = np.log((max(notes, _RAREST) + 1) / (held + 0.5)) ** power
+    share = (held - 1) / notes
     if local is not None:
         held, peers = local
         weight /= 1 + np.maximum(held - _RAREST, 0) * np.minimum(_PEERS_COUNTED / peers, 1)
         share = np.maximum(share, (held - 1) / peers)
-    values, terms = (1 + np.log(counts.data.astype(np.float32))) * weight, np.diff(counts.indptr)
-    length = np.sqrt(with_values(values**2).sum(axis=1)) + np.float32(1e-6)
-    values /= length.repeat(terms)
+    rows, length = weigh_entries(counts, weight)
+    length += np.float32(1e-6)
     # A random note holds each term independently, and is as long as this one.
-    product = values * weight / length.repeat(terms)
-    spread = np.sqrt(with_values(product**2 * share * (1 - share)).sum(axis=1) + 0.02 / notes)
-    return with_values(values), length, with_values(product * share).sum(axis=1), spread
+    product = rows.data * weight / length.repeat(np.diff(counts.indptr))
+    chance = with_values(counts, product * share).sum(axis=1)
+    spread = np.sqrt(with_values(counts, product**2 * share * (1 - share)).sum(axis=1) + 0.02 / notes)
+    return rows, length, chance, spread

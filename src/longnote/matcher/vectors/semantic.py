@@ -5,13 +5,12 @@ from typing import Self
 
 import numpy as np
 from scipy import linalg, sparse
-from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from longnote.matcher.inputs.notes import Notes
-from longnote.matcher.vectors.lexical import document_frequency
 from longnote.schema import Floats, Indices, normalised
 from longnote.sharding import row_batches
+from longnote.text.tfidf import document_frequency, weigh
 
 _MOST_STEMS, _FEWEST_DOCUMENTS = 16_384, 4
 _NOTES_FOR_SOUND_TOPICS = 200  # with fewer, the encoder counts for more
@@ -76,9 +75,7 @@ def learn_metric(vectors: Floats, owner: Indices, shrinkage: float, emphasis: fl
 
 
 def _tfidf(notes: Notes, stems: Indices, weights: Floats) -> sparse.csr_array:
-    terms = notes.terms["stems"][:, stems].astype(np.float32)
-    terms.data = (1 + np.log(terms.data)) * weights[terms.indices]
-    return normalize(terms) if len(stems) else terms
+    return weigh(notes.terms["stems"][:, stems], weights)
 
 
 def _spread(vectors: Floats) -> float:

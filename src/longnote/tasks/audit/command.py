@@ -86,7 +86,7 @@ def audit(settings: AuditSettings) -> Summary:
         alerts = queue.updated(wanted, alert_rows(note_table, found, readings, check), history.next_run)
         table, kept = review_list(queue.listed(alerts), note_table, corpus, settings.misfile_rate)
         if settings.excerpts:
-            table = table.join(excerpts(note_table, corpus, table, model.frequencies["words"]))
+            table = table.join(excerpts(note_table, corpus, table, model))
 
         summary = {
             **staged.counts,
@@ -175,7 +175,8 @@ def _check(
     job = EncodingJob.prepare(corpus, matcher.recipe, settings, workspace, try_bf16=True, runtime=runtime)
     stored, encoding = job.run(corpus)
     started = time.perf_counter()
-    check = CorpusCheck(NoteReader(corpus, stored), note_table, job.store, settings.search, runtime.map)
+    reader = NoteReader(corpus, stored, matcher.tokeniser)
+    check = CorpusCheck(reader, note_table, job.store, settings.search, runtime.map)
     suspected = registration.log_ratio if registration else np.zeros(len(wanted))
     if matcher.model is None:
         checked = check.fit_and_check(wanted, suspected)

@@ -5,20 +5,20 @@ import pandas as pd
 
 from longnote.corpus.parts import Corpus
 from longnote.matcher.inputs.note_table import NoteTable
-from longnote.matcher.vectors.lexical import DocumentFrequency
+from longnote.matcher.model import MatcherModel
 from longnote.tasks.audit.reading import Rarity, shared_words
 
 _CHARACTERS, _TERMS, _UNCOMMON_SHARE = 400, 8, 0.1
 
 
 def excerpts(
-    note_table: NoteTable, corpus: Corpus, listed: pd.DataFrame, frequencies: DocumentFrequency
+    note_table: NoteTable, corpus: Corpus, listed: pd.DataFrame, model: MatcherModel
 ) -> pd.DataFrame:
     """A row for each listed note: its start, and that of the nearest note in either chart."""
     nearest = {side: note_table.numbers_of(listed[f"nearest_note_{side}"]) for side in ("filed", "suggested")}
     block, rarity = (
         note_table.block(np.concatenate([listed.index, *nearest.values()])),
-        Rarity("words", frequencies),
+        Rarity.of(model, "words"),
     )
     texts = dict(zip(block.numbers, block.texts(corpus), strict=True)) | {-1: ""}
     columns = {"excerpt": [_start(texts[note]) for note in listed.index]}

@@ -2,20 +2,21 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from longnote.corpus.parts import Corpus
 from longnote.matcher.inputs.note_table import Block, NoteTable
-from longnote.matcher.inputs.terms import KINDS, count_terms, words
+from longnote.matcher.inputs.terms import KINDS, count_terms
 from longnote.matcher.inputs.traits import stated_age, stated_sex
 from longnote.matcher.model import MatcherModel
 from longnote.matcher.scoring.note_scores import NoteScores
 from longnote.matcher.vectors.lexical import DocumentFrequency
 from longnote.schema import Floats, Indices
 from longnote.sharding import ShardMap, row_batches
+from longnote.text.words import words
 
 _ALERTS_AT_ONCE = 512
 _RUN_OF_WORDS, _RARE_PHRASES = 8, 5  # that a note must share with another to carry its text
@@ -36,14 +37,20 @@ class Rarity:
 
     kind: str
     frequencies: DocumentFrequency
+    tokeniser: str  # with which they were counted
+
+    @classmethod
+    def of(cls, model: MatcherModel, kind: str) -> Self:
+        return cls(kind, model.frequencies[kind], model.tokeniser)
 
     def rare_among(self, terms: list[str], share: float = _RARE_SHARE) -> list[str]:
         """Those of these words that few notes hold, the rarest first."""
-        held = count_terms(terms, self.kind) @ self._documents if terms else np.empty(0)
+        held = count_terms(terms, self.kind, self.tokeniser) @ self._documents if terms else np.empty(0)
         return [terms[i] for i in np.argsort(held, kind="stable") if held[i] <= self._most(share)]
 
     def count_in(self, text: str) -> int:
-        return int(np.sum(self._documents[count_terms([text], self.kind).indices] <= self._most(_RARE_SHARE)))
+        terms = count_terms([text], self.kind, self.tokeniser).indices
+        return int(np.sum(self._documents[terms] <= self._most(_RARE_SHARE)))
 
     def _most(self, share: float) -> float:
         return max(share * self.frequencies.notes, _FEW_NOTES)
@@ -66,13 +73,14 @@ def read_alerts(
         work.append(
             (note_table.block(np.append(notes, note_table.notes_of(note_table.owner[notes[:, 0]]))), notes)
         )
-    return [facts for found in shard_map(_read, (corpus, model.frequencies), work) for facts in found]
+    shared = corpus, Rarity.of(model, "words"), Rarity.of(model, "phrases")
+    return [facts for found in shard_map(_read, shared, work) for facts in found]
 
 
-def _read(shared: tuple[Corpus, dict[str, DocumentFrequency]], shard: tuple[Block, Indices]) -> list[Reading]:
-    (corpus, frequencies), (block, alerts) = shared, shard
+def _read(shared: tuple[Corpus, Rarity, Rarity], shard: tuple[Block, Indices]) -> list[Reading]:
+    corpus, rare_words, rare_phrases = shared
+    block, alerts = shard
     notes = block.rows.assign(text=block.texts(corpus))
-    rare_words, rare_phrases = (Rarity(kind, frequencies[kind]) for kind in ("words", "phrases"))
     charts = notes.groupby("owner")
     found = []
     for note, *nearest in alerts:

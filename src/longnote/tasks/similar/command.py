@@ -49,7 +49,7 @@ def similar(settings: SimilarSettings) -> Summary:
                 staged.draft, matcher.recipe, settings, workspace, try_bf16=True, runtime=runtime
             )
             stored, encoding = job.run(staged.draft)
-            reader = NoteReader(staged.draft, stored)
+            reader = NoteReader(staged.draft, stored, matcher.tokeniser)
             sample = reader.read_in_shards(note_table, note_table.sample(), runtime.map)
             space = PatientSpace.write(reader, note_table, sample, workspace.new_scratch(), runtime.map)
             (file := output.draft / "neighbours.parquet").write_tables(
