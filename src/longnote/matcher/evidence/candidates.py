@@ -20,7 +20,8 @@ _WIDTH = 256
 _MOST_TERMS = {"words": 256, "phrases": 192}
 _COLUMNS = sum(KINDS[kind].columns for kind in _MOST_TERMS)
 # A term is left out if more notes hold it than both of these. It would weigh little, and cost the most.
-_FEW_DOCUMENTS, _COMMON_SHARE = 64, 0.03
+_FEW_DOCUMENTS = 64
+_COMMON_SHARE = 0.03
 _PRODUCTS_AT_ONCE = 2**22
 
 SIGNATURE_COLUMNS = ("vector", "terms", "weights")
@@ -86,7 +87,8 @@ class Hits(NamedTuple):
 
     def merged_with(self, other: "Hits") -> "Hits":
         """The best of two searches for the same notes."""
-        scores, charts = np.dstack([self.scores, other.scores]), np.dstack([self.charts, other.charts])
+        scores = np.dstack([self.scores, other.scores])
+        charts = np.dstack([self.charts, other.charts])
         best = np.argsort(-scores, axis=2, kind="stable")[..., : self.scores.shape[2]]
         return Hits(np.take_along_axis(scores, best, 2), np.take_along_axis(charts, best, 2))
 
@@ -116,8 +118,10 @@ class CandidateIndex:
         postings = self.signatures.terms[:, used][order].T.tocsr()
         vectors, peers, day = (getattr(self.signatures, name)[order] for name in ("vectors", "peers", "day"))
         for rows in row_batches(shape[0], max(_PRODUCTS_AT_ONCE // len(order), 1)):
-            meaning, terms = queries.vectors[rows] @ vectors.T, (asked[rows] @ postings).toarray()
-            by_route, here = [meaning, terms], np.flatnonzero(themselves[rows] >= 0)
+            meaning = queries.vectors[rows] @ vectors.T
+            terms = (asked[rows] @ postings).toarray()
+            by_route = [meaning, terms]
+            here = np.flatnonzero(themselves[rows] >= 0)
             if routes > 2:
                 is_peer = (queries.peers[rows, None] == peers) & (peers != NO_PEERS)
                 nearness = np.nan_to_num(-abs(queries.day[rows, None] - day), nan=-np.inf)

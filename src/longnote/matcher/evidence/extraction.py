@@ -15,8 +15,11 @@ from longnote.schema import Floats, Indices
 # The columns of `ChartFeatures`. First comes the chart that a note is filed in: whole, then without the one and
 # the two notes most like it, which may have been misfiled with it. Then come the charts that a swap is simulated
 # with, random ones and similar ones, and last those that a search found.
-OWN, OWN_LEVELS = 0, 3
-RANDOM, SIMILAR, CANDIDATES = slice(3, 7), slice(7, 11), slice(11, None)
+OWN = 0
+OWN_LEVELS = 3
+RANDOM = slice(3, 7)
+SIMILAR = slice(7, 11)
+CANDIDATES = slice(11, None)
 
 
 def chart_columns(own: Indices, found: Indices, swaps: Indices | None = None) -> Indices:
@@ -70,7 +73,8 @@ class FeatureExtractor:
         """Compare these notes with their own and candidate charts, and for training with those of `swaps`."""
         own = self.index.owner[notes]
         found = self.index.search(self.index.signatures[notes], self.charts_a_route, notes).distinct()
-        charts, was_found = chart_columns(own, found, swaps), (found == own[:, None]).any(axis=1)
+        charts = chart_columns(own, found, swaps)
+        was_found = (found == own[:, None]).any(axis=1)
         return ChartFeatures.of(
             self.comparer, self.comparer.prepared, notes, self.folds[own], charts, was_found
         )

@@ -18,8 +18,12 @@ def swap_charts(index: CandidateIndex, notes: Indices, seeds: Indices) -> Indice
 
     The similar charts are its peers'. If no note has peers, there is one: the chart most like its own.
     """
-    owner, peers, day = index.owner, index.signatures.peers, index.signatures.day
-    count, randoms, similars = owner.max() + 1, RANDOM.stop - RANDOM.start, SIMILAR.stop - SIMILAR.start
+    owner = index.owner
+    peers = index.signatures.peers
+    day = index.signatures.day
+    count = owner.max() + 1
+    randoms = RANDOM.stop - RANDOM.start
+    similars = SIMILAR.stop - SIMILAR.start
     swaps = np.full((len(notes), randoms + similars), -1)
     if count < 2:
         return swaps
@@ -28,12 +32,13 @@ def swap_charts(index: CandidateIndex, notes: Indices, seeds: Indices) -> Indice
     for row, note in enumerate(notes):
         rng = np.random.default_rng(seeds[row])
         swaps[row, :randoms] = (owner[note] + rng.integers(1, count, randoms)) % count
-        if peers[note] != NO_PEERS and len(
-            near := np.flatnonzero((peers == peers[note]) & (owner != owner[note]))
-        ):
-            if not np.isnan(day[note]):
-                near = rng.permutation(near)  # as many notes may share a date
-                near = near[np.argsort(abs(day[near] - day[note]), kind="stable")[:_NEAREST_IN_TIME]]
+        if peers[note] == NO_PEERS:
+            continue
+        near = np.flatnonzero((peers == peers[note]) & (owner != owner[note]))
+        if not np.isnan(day[note]):
+            near = rng.permutation(near)  # as many notes may share a date
+            near = near[np.argsort(abs(day[near] - day[note]), kind="stable")[:_NEAREST_IN_TIME]]
+        if len(near):
             swaps[row, randoms:] = owner[rng.choice(near, similars)]
     return swaps
 
@@ -45,7 +50,8 @@ def _look_alikes(index: CandidateIndex) -> Indices:
     terms, vectors = (
         normalize(members @ part) for part in (index.signatures.terms, index.signatures.vectors)
     )
-    postings, nearest = terms.T.tocsr(), []
+    postings = terms.T.tocsr()
+    nearest = []
     for rows in row_batches(len(vectors), 256):
         scores = (terms[rows] @ postings).toarray() + 0.1 * vectors[rows] @ vectors.T
         scores[np.arange(len(rows)), rows] = -np.inf

@@ -123,7 +123,8 @@ class NoteTable:
 
     def sample(self, is_second: bool = False) -> Indices:
         """A block's worth of charts, those of several notes first. The corpus's order of patients is random."""
-        owner, sizes = self.owner, np.bincount(self.owner)
+        owner = self.owner
+        sizes = np.bincount(self.owner)
         if len(owner) <= BLOCK_NOTES:
             return np.arange(len(owner))
         notes = self.notes_of(np.arange(len(sizes)))
@@ -138,7 +139,10 @@ class NoteTable:
 
     def blocks(self, notes: Indices, most: int | None = None) -> list[Block]:
         """Cut these notes, which are in order, between charts. Only a chart too large for a block is split."""
-        most, owner, start, blocks = most or BLOCK_NOTES, self.owner[notes], 0, []
+        most = most or BLOCK_NOTES
+        owner = self.owner[notes]
+        start = 0
+        blocks = []
         while start < len(notes):
             stop = start + most
             if stop < len(notes) and owner[stop] != owner[start]:

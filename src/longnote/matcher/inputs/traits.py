@@ -63,10 +63,12 @@ def stated_sex(text: str) -> float:
     """The sex that a note implies, from -1 (female) to 1 (male). A relative's pronouns weaken it."""
     if found := _of_the_patient(_DESCRIBED, text[:_OPENING]):
         return 1 if any(found.groups()) else -1
-    male, female = len(_MALE.findall(text)), len(_FEMALE.findall(text))
+    male = len(_MALE.findall(text))
+    female = len(_FEMALE.findall(text))
     if _CYRILLIC.search(text):
         forms = _RUSSIAN.findall(text.lower())
-        male, female = male + len(forms) - forms.count(""), female + forms.count("")
+        male += len(forms) - forms.count("")
+        female += forms.count("")
     return _balance(male, female)
 
 

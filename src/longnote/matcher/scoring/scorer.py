@@ -73,10 +73,13 @@ class Scorer:
     @classmethod
     def fit(cls, found: ChartFeatures, charts: int, with_peers: bool) -> Self:
         """Fit on notes that have a support note in their own chart, and were also compared with swaps."""
-        ranking, cases = _fit_ranking(found, charts), scenarios(with_peers)
+        ranking = _fit_ranking(found, charts)
+        cases = scenarios(with_peers)
         scorer = cls(ranking, 0, np.zeros((len(cases), INPUTS)), np.zeros(len(cases)))
         scores = scorer.scores(found)
-        if len(best := (every := logsumexp(scores[:, CANDIDATES], axis=1))[np.isfinite(every)]):
+        best = logsumexp(scores[:, CANDIDATES], axis=1)
+        best = best[np.isfinite(best)]
+        if len(best):
             scorer = cls(ranking, float(np.quantile(best, 0.01)), scorer.filing, scorer.shares)
         for row, (companions, share, swaps) in enumerate(cases):
             filed = scorer._inputs(_as_filed(found, scores, companions))[found.has_support[:, companions]]
@@ -84,7 +87,8 @@ class Scorer:
                 [scorer._inputs(swap) for swap in _as_swapped(found, scores, swaps, companions)]
             )
             if len(swapped) and len(filed) >= (_FEWEST_EXAMPLES if companions else 1):
-                scorer.filing[row], scorer.shares[row] = _fit_filing(filed, swapped), share
+                scorer.filing[row] = _fit_filing(filed, swapped)
+                scorer.shares[row] = share
         return scorer
 
     def with_features_placed(self, placement: NDArray[np.bool_]) -> Self:
@@ -98,7 +102,8 @@ class Scorer:
 
     def as_filed(self, found: ChartFeatures) -> Scores:
         """Two columns: the log likelihood ratio of a wrong filing to a right one, and the same without a search."""
-        scores, levels = self.scores(found), [case.companions for case in scenarios(False)]
+        scores = self.scores(found)
+        levels = [case.companions for case in scenarios(False)]
         contests = [_as_filed(found, scores, companions) for companions in levels]
         return self._log_ratios(contests, found.has_support[:, levels])
 
@@ -119,7 +124,8 @@ class Scorer:
         return np.column_stack([mixed(contests), mixed([contest.alone() for contest in contests])])
 
     def _inputs(self, contest: _Contest) -> Scores:
-        scores, own = np.maximum(contest.other_scores, _NO_CHART), np.maximum(contest.own_score, _NO_CHART)
+        scores = np.maximum(contest.other_scores, _NO_CHART)
+        own = np.maximum(contest.own_score, _NO_CHART)
         others = np.maximum(logsumexp(scores, axis=1), self.weakest_candidates)
         best, runner_up = -np.sort(-np.column_stack([scores, np.full(len(own), _NO_CHART)]), axis=1)[:, :2].T
         # All are damped: a candidate may fit very well merely because the two patients have the same rare disease.
@@ -145,7 +151,8 @@ def _as_filed(found: ChartFeatures, scores: Scores, companions: int) -> _Contest
 def _as_swapped(found: ChartFeatures, scores: Scores, swaps: slice, companions: int) -> list[_Contest]:
     """For each column of `swaps`, the notes as if filed there. The true chart has lost the companions too."""
     columns = [OWN + companions, *range(CANDIDATES.start, scores.shape[1])]
-    features, contests = found.features[:, columns], []
+    features = found.features[:, columns]
+    contests = []
     for swap in range(swaps.start, swaps.stop):
         others = np.where(found.charts[:, columns] == found.charts[:, [swap]], -np.inf, scores[:, columns])
         others[~found.own_was_found, 0] = -np.inf
@@ -184,13 +191,15 @@ def _fit_filing(filed: Scores, swapped: Scores) -> Scores:
     """Logistic regression of swaps against the notes as filed, of which an unknown share are swaps too."""
     inputs = np.vstack([filed, swapped])
     is_swap = np.arange(len(inputs)) >= len(filed)
-    centre, scale = np.append(inputs[:, :-1].mean(axis=0), 0), np.append(_scale(inputs[:, :-1]), 1)
+    centre = np.append(inputs[:, :-1].mean(axis=0), 0)
+    scale = np.append(_scale(inputs[:, :-1]), 1)
     inputs = (inputs - centre) / scale
     weight = np.where(is_swap, len(filed) / max(len(swapped), 1), 1)
     ridge = np.append(np.full(len(scale) - 1, _RIDGE / 10), 0)
 
     def loss(parameters: Scores) -> tuple[float, Scores]:
-        weights, misfiled = parameters[:-1], expit(parameters[-1])
+        weights = parameters[:-1]
+        misfiled = expit(parameters[-1])
         ratio = inputs @ weights
         # The density of the filed notes is a mixture of those of right filings and of swaps.
         mixed = ratio + np.log(misfiled) - np.log1p(-misfiled)

@@ -44,7 +44,8 @@ class PreparedNotes:
         frequencies: Mapping[str, DocumentFrequency],
         among_peers: Mapping[str, PeerFrequency],
     ) -> Self:
-        lengths, hubness = np.empty((len(metrics), len(notes)), np.float32), np.empty(len(notes), np.float32)
+        lengths = np.empty((len(metrics), len(notes)), np.float32)
+        hubness = np.empty(len(notes), np.float32)
         weights = variances / (np.sum(variances**2, axis=1, keepdims=True) + 1e-12)
         for rows in row_batches(len(notes), 2048):
             squares = np.square(vectors[rows] @ metrics)

@@ -12,7 +12,8 @@ from longnote.schema import Floats, Indices, normalised
 from longnote.sharding import row_batches
 from longnote.text.tfidf import document_frequency, weigh
 
-_MOST_STEMS, _FEWEST_DOCUMENTS = 16_384, 4
+_MOST_STEMS = 16_384
+_FEWEST_DOCUMENTS = 4
 _NOTES_FOR_SOUND_TOPICS = 200  # with fewer, the encoder counts for more
 _WIDEST = 384
 _ROWS_AT_ONCE = 8192
@@ -35,7 +36,8 @@ class Basis:
         stems = np.flatnonzero(documents >= _FEWEST_DOCUMENTS)
         stems = np.sort(stems[np.argsort(-documents[stems], kind="stable")[:_MOST_STEMS]])
         weights = np.log((len(notes) + 1) / (documents[stems] + 0.5))
-        terms, vectors = _tfidf(notes, stems, weights), normalised(notes.vectors)
+        terms = _tfidf(notes, stems, weights)
+        vectors = normalised(notes.vectors)
         # Fewer for a small corpus, whose every note would otherwise get a topic of its own.
         count = min(topics, len(notes) // 4, len(stems))
         by_topic = (
@@ -43,7 +45,8 @@ class Basis:
         )
         centred = vectors - vectors.mean(axis=0)
         by_axis = np.linalg.eigh(centred.T @ centred)[1][:, -_WIDEST:]
-        by_topic, by_axis = by_topic / _spread(terms @ by_topic), by_axis / _spread(vectors @ by_axis)
+        by_topic = by_topic / _spread(terms @ by_topic)
+        by_axis = by_axis / _spread(vectors @ by_axis)
         by_topic *= min(len(notes) / _NOTES_FOR_SOUND_TOPICS, 1)
         centre = np.hstack([terms @ by_topic, vectors @ by_axis]).mean(axis=0)
         return cls(stems, weights, np.ascontiguousarray(by_topic), np.ascontiguousarray(by_axis), centre)
