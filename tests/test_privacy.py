@@ -70,7 +70,7 @@ def quoting_workers(monkeypatch):
 
     class Fitter(trials.Fitter):
         def fit(self, trial):
-            raise ValueError(self.study.examples.documents(False)[0])
+            raise ValueError(self.design.examples.documents(False)[0])
 
     encode_with(Encoder, monkeypatch)
     monkeypatch.setattr(trials, "Fitter", Fitter)

@@ -57,6 +57,30 @@ def test_tune_gives_the_results_that_this_process_gives(shared_ray, tiny_model, 
         assert outcome(tmp_path / "tune/outcome", method="tfidf", folds=2, seeds=1)["trials_run"] == 0
 
 
+def test_a_study_of_200_short_notes_finishes_without_starting_ray(tmp_path):
+    with without_ray():
+        summary = outcome(tmp_path, method="tfidf")
+    assert (summary["notes"], summary["trials_run"], summary["trials_failed"]) == (200, 6, 0)
+    assert len(pd.read_parquet(tmp_path / "outcome/predictions.parquet")) == 200
+
+
+def test_a_search_resumes_and_its_dry_run_counts_what_is_left(tmp_path):
+    def search(values, **options):
+        return identify(tmp_path, classifier="lr", search={"lr": {"C": values}}, **options)
+
+    with without_ray():
+        assert search([1, 10], dry_run=True)["trials_left"] == 3  # both candidates, and the winner's test
+        assert search([1, 10])["trials_run"] == 3
+        assert search([1, 10], dry_run=True)["trials_left"] == 0
+        assert search([1, 10, 100], dry_run=True)["trials_left"] == 2
+        for file in tmp_path.glob("cache/identify/trials/*.parquet"):
+            if "test" in set(pd.read_parquet(file)["split"]):
+                file.unlink()
+        assert search([1, 10], dry_run=True)["trials_left"] == 1
+        summary = search([1, 10])
+    assert (summary["trials"], summary["trials_run"], summary["trials_failed"]) == (3, 1, 0)
+
+
 def test_ray_starts_for_networks_for_much_work_and_after_a_kill(tmp_path, monkeypatch):
     with without_ray():
         with pytest.raises(RayStarted):

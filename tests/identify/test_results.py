@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from longnote.tasks.identify.grid import final_trial
 from longnote.tasks.identify.results import Results
 from longnote.tasks.identify.trial import System, Trial
 
@@ -28,6 +27,12 @@ def pairs_with_auc(validation, test):
     return pd.concat(tables)
 
 
+def results_of(scored, select_on, test_to_train):
+    """A trial that failed has None."""
+    finished = {trial: pairs for trial, pairs in scored.items() if pairs is not None}
+    return Results([[trial] for trial in scored], finished, select_on, test_to_train)
+
+
 SCORED = {
     trial("lr", 0): pairs_with_auc(0.9, 0.6),
     trial("rf", 0): pairs_with_auc(0.5, 1.0),
@@ -40,20 +45,20 @@ SCORED = {
     ("select_on", "classifier", "aucs"), [("validation", "lr, rf", [0.6, 0.8]), ("test", "rf", [1, 0.8])]
 )
 def test_the_best_classifier_is_chosen_where_the_settings_say(select_on, classifier, aucs):
-    [best] = Results(SCORED, select_on, 0.25).best.to_dict("records")
+    [best] = results_of(SCORED, select_on, 0.25).best.to_dict("records")
     assert (best["classifier"], best["selected_on"]) == (classifier, select_on)
     assert (best["auc"], best["auc_std"]) == pytest.approx((np.mean(aucs), np.std(aucs, ddof=1)))
 
 
 def test_metrics_are_as_defined():
-    first = Results(SCORED, "validation", 0.25).metrics.iloc[0]
+    first = results_of(SCORED, "validation", 0.25).metrics.iloc[0]
     names = ["accuracy", "precision", "recall", "f1", "auc", "validation_auc"]
     assert first[names].tolist() == pytest.approx([0.8, 1, 0.6, 0.75, 0.6, 0.9])
 
 
 def test_a_failed_trial_keeps_its_row_and_is_never_averaged_away():
     other = {trial("lr", seed, "max"): pairs_with_auc(0.5, 0.5) for seed in (0, 1)}
-    results = Results(SCORED | {trial("rf", 1): None} | other, "validation", 0.25)
+    results = results_of(SCORED | {trial("rf", 1): None} | other, "validation", 0.25)
     assert results.metrics["status"].tolist() == ["done"] * 3 + ["failed"] + ["done"] * 2
     assert results.best["classifier"].tolist() == ["failed", "lr"]
     assert results.best["auc"].isna().tolist() == [True, False]
@@ -65,7 +70,7 @@ def test_poolings_are_compared_within_an_encoder_and_encoders_against_the_first(
     scored = {
         trial("lr", 0, pooling, name): pairs_with_auc(0.5, auc) for (name, pooling), auc in aucs.items()
     }
-    table = Results(scored, "validation", 0.25).comparisons
+    table = results_of(scored, "validation", 0.25).comparisons
     assert not table.isna().any(axis=None)
     assert table[["between", "encoder_a", "pooling_a"]].to_numpy().tolist() == [
         ["poolings", "tfidf", "max"],
@@ -77,7 +82,7 @@ def test_poolings_are_compared_within_an_encoder_and_encoders_against_the_first(
 
 def test_the_control_is_compared_with_both_of_its_neighbours():
     names = ["tfidf", "bert_te_sliding", "bert_te_sentences", "bert_te"]
-    table = Results(
+    table = results_of(
         {trial("lr", 0, encoder=name): pairs_with_auc(0.5, 0.5) for name in names}, "test", 1
     ).comparisons
     assert table.query("encoder_b != 'tfidf'")[["encoder_b", "encoder_a"]].to_numpy().tolist() == [
@@ -88,5 +93,6 @@ def test_the_control_is_compared_with_both_of_its_neighbours():
 
 def test_a_search_is_won_on_validation_among_the_candidates_that_finished():
     cell = [trial("lr", 0, parameters={"C": c}, is_search=True) for c in (1, 2, 3)]
-    assert final_trial(cell, {cell[0]: 0.6, cell[2]: 0.7}) == trial("lr", 0, parameters={"C": 3})
-    assert final_trial(cell, {}) is None
+    scored = {cell[0]: pairs_with_auc(0.6, 1), cell[2]: pairs_with_auc(0.7, 0)}
+    assert Results([cell], scored, "validation", 1).finals == [trial("lr", 0, parameters={"C": 3})]
+    assert Results([cell], {}, "validation", 1).metrics["status"].tolist() == ["failed"]

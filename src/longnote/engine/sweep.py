@@ -18,14 +18,13 @@ from longnote.engine.cluster import check_shared, wait_for
 from longnote.engine.on_demand import Runtime
 from longnote.engine.trials import run_in_process
 from longnote.errors import without_shown
-from longnote.evaluation.trials import BaseTrial
 from longnote.io.storage import Location
 from longnote.io.workspace import Workspace
 from longnote.progress import progress
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T", bound=BaseTrial)
+T = TypeVar("T")
 
 # What a trial reserves if Ray Train does its work: holding a CPU could leave the workers without one.
 WAITING_TRIAL = [{"memory": 1.0}]
@@ -58,7 +57,6 @@ class Sweep(Generic[T]):
     scratch: Location
     runtime: Runtime = field(default_factory=Runtime)
     failures: dict[T, str] = field(default_factory=dict)
-    trials_run: int = 0
     _results: dict[T, pd.DataFrame] = field(default_factory=dict)
 
     def unfinished(self, trials: Iterable[T]) -> list[T]:
@@ -76,14 +74,10 @@ class Sweep(Generic[T]):
         bundles: list[dict[str, float]],
         at_once: int | None,
     ) -> None:
-        """Run those of the trials that are neither finished nor known to fail."""
-        left = [trial for trial in self.unfinished(trials) if trial not in self.failures]
-        if trials:
-            log.info("%d trials were done before; %d are left to run.", len(trials) - len(left), len(left))
-        failures = attempt_trials(self.runtime, work, left, bundles, at_once, self.scratch)
-        wait_until_visible([self.result_file(trial) for trial in left if trial not in failures])
-        self.failures |= {trial: failures.get(trial, _LOST_RESULT) for trial in self.unfinished(left)}
-        self.trials_run += len(left)
+        """Run these unfinished trials, and note why any of them leaves no result."""
+        failures = attempt_trials(self.runtime, work, trials, bundles, at_once, self.scratch)
+        wait_until_visible([self.result_file(trial) for trial in trials if trial not in failures])
+        self.failures |= {trial: failures.get(trial, _LOST_RESULT) for trial in self.unfinished(trials)}
 
     def results(self, trials: Iterable[T]) -> dict[T, pd.DataFrame]:
         """The table of each of these trials that has finished. A file is read once."""
@@ -92,17 +86,6 @@ class Sweep(Generic[T]):
             if trial not in self._results and (file := self.result_file(trial)).holds_table():
                 self._results[trial] = file.read_table().to_pandas()
         return {trial: self._results[trial] for trial in wanted if trial in self._results}
-
-    def failure_table(self) -> pd.DataFrame:
-        """A row for each failed trial, with the reason."""
-        return pd.DataFrame(trial.row | {"reason": reason} for trial, reason in self.failures.items())
-
-    def log_ending(self, folder: Location) -> None:
-        """Say where the report is, and whether trials failed."""
-        if self.failures:
-            table = folder / "failures.csv"
-            log.warning("%d trials failed; see %s. A rerun tries them again.", len(self.failures), table)
-        log.info("The report is %s.", folder / "report.html")
 
 
 def wait_until_visible(files: list[Location]) -> None:

@@ -47,6 +47,14 @@ def intervals(lows: pd.Series, highs: pd.Series) -> list[str]:
     return ["" if pd.isna(low) else f"{low:.3f} to {high:.3f}" for low, high in zip(lows, highs, strict=True)]
 
 
+def differences(comparisons: pd.DataFrame, title: str) -> dict[str, Any]:
+    """Two columns of text: each comparison's `difference`, under this title, and its interval."""
+    return {
+        title: comparisons["difference"].map("{:+.3f}".format),
+        "95% interval": intervals(comparisons["ci_low"], comparisons["ci_high"]),
+    }
+
+
 def p_value(value: float) -> str:
     return "<0.001" if value < 0.001 else f"{value:.3f}"
 

@@ -2,31 +2,35 @@
 
 import logging
 import time
-from dataclasses import replace
-from typing import Any
+from collections.abc import Mapping
 
-from longnote.corpus.staging import StagedCorpus, stage_corpus
+import pandas as pd
+
+from longnote.corpus.staging import stage_corpus
 from longnote.engine.encoding.placement import encoding_workers
 from longnote.engine.encoding.precision import likely_device, study_precision
-from longnote.engine.on_demand import Runtime
-from longnote.engine.sweep import Sweep
+from longnote.errors import InputError
 from longnote.io.database import open_database
 from longnote.io.outputs import Summary
-from longnote.io.workspace import Workspace, dry_running, writing
+from longnote.io.storage import Location
+from longnote.io.workspace import Workspace
 from longnote.reports.tables import as_records
 from longnote.reports.terminal import joined_figures, text_pairs, text_table
+from longnote.studies.study import Study, describe_trials
+from longnote.studies.trial import Grid
 from longnote.tasks.identify.cohort import select_cohort
+from longnote.tasks.identify.design import IdentificationDesign, resolve_recipes
+from longnote.tasks.identify.distributed import Boosting
 from longnote.tasks.identify.grid import plan_grid
-from longnote.tasks.identify.outputs import write_outputs
+from longnote.tasks.identify.outputs import write_files
 from longnote.tasks.identify.pairs import TRAINING, Pairs
 from longnote.tasks.identify.paper import PUBLISHED
 from longnote.tasks.identify.results import Results
 from longnote.tasks.identify.settings import IdentifySettings
-from longnote.tasks.identify.study import IdentificationStudy, resolve_recipes
-from longnote.tasks.identify.sweep import check_resources, run_grid, search_table, unfinished_cells
-from longnote.tasks.identify.trial import Trial
+from longnote.tasks.identify.sources import Source
+from longnote.tasks.identify.trial import System, Trial
 from longnote.tasks.identify.vectors import VectorMaker
-from longnote.training.provenance import check_unseen
+from longnote.tasks.identify.worker import TrialRunner, forget_vectors
 
 log = logging.getLogger(__name__)
 
@@ -36,82 +40,106 @@ def identify(settings: IdentifySettings) -> Summary:
 
     Trials that fail are counted in the summary's `trials_failed`.
     """
-    with dry_running(settings.out) if settings.dry_run else writing(settings.out, "identify") as workspace:
+    with IdentificationStudy.open_workspace(settings) as workspace:
+        return IdentificationStudy(settings, workspace).run()
+
+
+class IdentificationStudy(Study[Trial, Results]):
+    """The cohort is encoded once for each system, and each trial fits a classifier on those vectors."""
+
+    command = "identify"
+    design: IdentificationDesign
+
+    def __init__(self, settings: IdentifySettings, workspace: Workspace) -> None:
         staged = stage_corpus(settings, workspace)
-        study, flow = _prepare_study(staged, settings, workspace)
-        grid = plan_grid(study.systems, settings)
-        tested = {
-            study.cohort.patient_ids[patient] for pairs in study.pairs for patient in pairs.splits["test"]
-        }
-        models = {recipe.checkpoint for recipe in study.recipes.values()}
-        leaks = check_unseen(models, tested, settings.allow_seen_patients)
-        if settings.dry_run:
-            left = unfinished_cells(Sweep(study.predictions_file, workspace.scratch), grid)
-            return {"dry_run": True, **_plan(study, flow, grid), "trials_left": _count(left)}
-        with Runtime(settings.cpus) as runtime:
-            if study.recipes:
-                device = encoding_workers(settings, runtime.capacity()).device
-                study = replace(study, precision=study_precision(settings, workspace, device))
-            sweep = Sweep(study.predictions_file, workspace.new_scratch(), runtime)
-            maker = VectorMaker(study, workspace, runtime)
-            left = unfinished_cells(sweep, grid)
-            needed = list(dict.fromkeys(cell[0].system for cell in left))
-            check_resources(study, left, workspace, runtime)
-            maker.check(needed)
-            staged.publish()
-            sources = maker.sources(needed)
-            sweep_started = time.perf_counter()
-            scored = run_grid(sweep, study, grid, sources)
-            seconds = {"sweep": time.perf_counter() - sweep_started}
+        with open_database(workspace.scratch, settings.memory_gb) as database:
+            cohort, flow = select_cohort(
+                database, staged.draft, settings, settings.language, workspace.new_scratch()
+            )
+        log.info(f"The cohort has {len(cohort.note_ids):,} notes of {len(cohort.patient_ids):,} patients.")
+        pairs = [Pairs.draw(cohort, settings, seed) for seed in range(settings.seeds)]
+        precision = study_precision(settings, workspace, likely_device(settings))
+        design = IdentificationDesign(settings, precision, workspace.cache, pairs, resolve_recipes(settings))
+        super().__init__(workspace, staged, design, plan_grid(design.systems, settings), flow)
+        self.settings = settings
+        self.sources: dict[System, Source] = {}
+        self.encodings: list[Summary] = []
+        self.sweep_seconds = 0.0
 
-        planned, sizes = _plan(study, flow, grid), study.split_sizes
-        results = Results(scored, settings.select_on, sizes["test"] / sum(sizes[name] for name in TRAINING))
-        output = workspace.output("identify")
-        write_outputs(study, results, flow, search_table(sweep, grid), sweep.failure_table(), output.draft)
-        facts = {
-            **{name: planned[name] for name in ("notes", "patients", "splits", "trials")},
-            "trials_run": sweep.trials_run,
-            "trials_failed": len(sweep.failures),
+    def describe_plan(self) -> Summary:
+        published = PUBLISHED.get(self.settings.published or "")
+        return {
+            **self._sizes(),
+            "published": published and {"notes": published.notes, "patients": published.patients},
+            "flow": self.flow,
+            "systems": [vars(system) for system in self.design.systems],
+            "grid": self.settings.model_dump(mode="json", include={"features", "classifier", "seeds"}),
+        }
+
+    def choose_device(self) -> str:
+        if not self.design.recipes:
+            return "cpu"
+        return encoding_workers(self.settings, self.runtime.capacity()).device
+
+    def start_workers(self, trials: list[Trial]) -> None:
+        settings = self.settings
+        if not any(settings.distributes(trial.classifier) for trial in trials):
+            return
+        self._boosting(distributed=True).check()
+        capacity = self.runtime.capacity()
+        most = capacity.at_most("CPU", settings.trial_cpus)
+        if settings.xgboost_workers > most and capacity.autoscaled is not None:
+            raise InputError(
+                f"--xgboost-workers {settings.xgboost_workers} can never be scheduled: the cluster has room "
+                f"for {most}. Lower it or --trial-cpus."
+            )
+        self.runtime.start()
+
+    def prepare(self, trials: list[Trial]) -> None:
+        systems = list(dict.fromkeys(trial.system for trial in trials))
+        maker = VectorMaker(self.design, self.workspace, self.runtime)
+        maker.check(systems)
+        self.publish_corpus()
+        self.sources = maker.sources(systems)
+        self.encodings = maker.encodings
+
+    def run_trials(self, trials: list[Trial]) -> None:
+        settings = self.settings
+        started = time.perf_counter()
+        room = self.runtime.capacity().at_most("CPU", settings.trial_cpus)
+        for distributed in (False, True):  # the two ask for different resources
+            batch = [trial for trial in trials if settings.distributes(trial.classifier) == distributed]
+            boosting = self._boosting(distributed)
+            files = {trial: self.design.result_file(trial) for trial in batch}
+            runner = TrialRunner(self.design.pairs, self.sources, files, settings.rank, boosting)
+            try:
+                self.sweep.run(runner, batch, boosting.bundles, boosting.trials_at_once(room))
+            finally:
+                forget_vectors()
+        self.sweep_seconds += time.perf_counter() - started
+
+    def results(self, grid: Grid[Trial], scored: Mapping[Trial, pd.DataFrame]) -> Results:
+        sizes = self.design.split_sizes
+        test_to_train = sizes["test"] / sum(sizes[name] for name in TRAINING)
+        return Results(grid, scored, self.settings.select_on, test_to_train)
+
+    def write_outputs(self, results: Results, tables: dict[str, pd.DataFrame], folder: Location) -> Summary:
+        write_files(self.design, results, tables, self.test_patients_seen, folder)
+        return {
+            **self._sizes(),
             "best": as_records(results.best),
-            "model_revisions": {r.checkpoint.name: r.checkpoint.revision for r in study.recipes.values()},
-            "test_patients_seen": leaks,
-            "encodings": maker.encodings,
-            "seconds": seconds,
+            "encodings": self.encodings,
+            "seconds": {"sweep": self.sweep_seconds},
         }
-        summary = workspace.publish("identify", settings, staged.counts | facts)
-    sweep.log_ending(output.folder)
-    return summary
 
+    def _sizes(self) -> Summary:
+        cohort = self.flow[-1]
+        return {"notes": cohort["notes"], "patients": cohort["patients"], "splits": self.design.split_sizes}
 
-def _prepare_study(
-    staged: StagedCorpus, settings: IdentifySettings, workspace: Workspace
-) -> tuple[IdentificationStudy, list[dict[str, Any]]]:
-    with open_database(workspace.scratch, settings.memory_gb) as database:
-        cohort, flow = select_cohort(
-            database, staged.draft, settings, settings.language, workspace.new_scratch()
-        )
-    log.info(f"The cohort has {len(cohort.note_ids):,} notes of {len(cohort.patient_ids):,} patients.")
-    pairs = [Pairs.draw(cohort, settings, seed) for seed in range(settings.seeds)]
-    precision = study_precision(settings, workspace, likely_device(settings))
-    return IdentificationStudy(settings, pairs, resolve_recipes(settings), precision, workspace.cache), flow
-
-
-def _plan(study: IdentificationStudy, flow: list[dict[str, Any]], grid: list[list[Trial]]) -> Summary:
-    published = PUBLISHED.get(study.settings.published or "")
-    return {
-        "notes": flow[-1]["notes"],
-        "patients": flow[-1]["patients"],
-        "published": published and {"notes": published.notes, "patients": published.patients},
-        "flow": flow,
-        "splits": study.split_sizes,
-        "systems": [vars(system) for system in study.systems],
-        "grid": study.settings.model_dump(mode="json", include={"features", "classifier", "seeds"}),
-        "trials": _count(grid),
-    }
-
-
-def _count(cells: list[list[Trial]]) -> int:
-    return sum(len(cell) + cell[0].is_search for cell in cells)  # a search ends with its winner's test
+    def _boosting(self, distributed: bool) -> Boosting:
+        settings = self.settings
+        engine = settings.xgboost_engine if distributed else "trial"
+        return Boosting(engine, settings.xgboost_workers, settings.trial_cpus, self.sweep.scratch)
 
 
 def describe(summary: Summary) -> str:
@@ -139,7 +167,7 @@ def _planned_study(summary: Summary) -> str:
         "Features": ", ".join(grid["features"]),
         "Classifiers": ", ".join(grid["classifier"]),
         "Seeds": str(grid["seeds"]),
-        "Trials": f"{summary['trials']:,}, of which {summary['trials_left']:,} are left to run",
+        "Trials": describe_trials(summary),
     }
     tables = [[["Rule", "Notes", "Patients", ""], *flow], [["Encoder", "Model", "Pooling"], *systems]]
     return "\n\n".join([*map(text_table, tables), text_pairs(plan)])

@@ -1,6 +1,6 @@
-"""The trials that the settings ask for, and the choice among hyperparameters."""
+"""The trials that the settings ask for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from longnote.errors import InputError
@@ -40,14 +40,3 @@ def plan_grid(systems: Sequence[System], settings: StudySettings) -> list[list[T
         for seed in range(settings.seeds)
         if "fusion" in settings.classifier
     ]
-
-
-def final_trial(cell: Sequence[Trial], validation_auc: Mapping[Trial, float]) -> Trial | None:
-    """The trial that is tested, or None if every candidate failed.
-
-    Each seed chooses for itself: one seed's validation patients are another's test patients.
-    """
-    if not cell[0].is_search:
-        return cell[0]
-    finished = [trial for trial in cell if trial in validation_auc]
-    return replace(max(finished, key=validation_auc.__getitem__), is_search=False) if finished else None

@@ -4,11 +4,11 @@ import pandas as pd
 
 from longnote.reports import figures
 from longnote.reports.pages import render
-from longnote.reports.tables import intervals, mean_and_spread, number, p_value, to_latex
+from longnote.reports.tables import differences, intervals, mean_and_spread, number, p_value, to_latex
 from longnote.schema import Indices
+from longnote.tasks.identify.design import IdentificationDesign
 from longnote.tasks.identify.paper import PUBLISHED, Published, departures
 from longnote.tasks.identify.results import Results
-from longnote.tasks.identify.study import IdentificationStudy
 
 _METRICS = {"accuracy": "Accuracy", "precision": "Precision", "recall": "Recall", "f1": "F1", "auc": "AUC"}
 _FEATURES = {
@@ -21,19 +21,20 @@ _BERT_LIMIT = 512
 
 
 def identification_report(
-    study: IdentificationStudy,
+    design: IdentificationDesign,
     results: Results,
     found: dict[str, pd.DataFrame],
     note_tokens: Indices,
     token_unit: str,
+    test_patients_seen: dict[str, int],
 ) -> tuple[str, dict[str, str]]:
     """Return the page, and its tables in LaTeX by name. `found` holds the tables of the CSV files."""
-    published = PUBLISHED.get(study.settings.published or "")
+    published = PUBLISHED.get(design.settings.published or "")
     best = {
-        kind: _best(rows, published if kind == "concat" else None)
-        for kind, rows in _by_features(found["best"])
+        features: _best(rows, published if features == "concat" else None)
+        for features, rows in _by_features(found["best"])
     }
-    compared = {kind: _comparisons(rows) for kind, rows in _by_features(found["comparisons"])}
+    compared = {features: _comparisons(rows) for features, rows in _by_features(found["comparisons"])}
     tables = {
         "flow": _flow(found["flow"]),
         "lengths": _lengths(found["lengths"]),
@@ -56,19 +57,20 @@ def identification_report(
         histogram=figures.length_histogram(note_tokens, _BERT_LIMIT),
         roc=_roc_figures(results),
         training=_training_figure(found["training"]),
-        settings=study.settings.model_dump(mode="json"),
+        settings=design.settings.model_dump(mode="json"),
         published=published,
-        splits=study.split_sizes,
+        splits=design.split_sizes,
         token_unit=token_unit,
-        departures=departures(study.settings, study.recipes, found["flow"].to_dict("records")),
+        test_patients_seen=test_patients_seen,
+        departures=departures(design.settings, design.recipes, found["flow"].to_dict("records")),
     )
-    tables |= {f"best_{kind}": table for kind, table in best.items()}
-    tables |= {f"comparisons_{kind}": table for kind, table in compared.items()}
+    tables |= {f"best_{features}": table for features, table in best.items()}
+    tables |= {f"comparisons_{features}": table for features, table in compared.items()}
     return page, {name: to_latex(table) for name, table in tables.items()}
 
 
 def _by_features(table: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
-    return [(kind, rows) for kind in _FEATURES if len(rows := table[table["features"] == kind])]
+    return [(features, rows) for features in _FEATURES if len(rows := table[table["features"] == features])]
 
 
 def _flow(flow: pd.DataFrame) -> pd.DataFrame:
@@ -133,8 +135,7 @@ def _comparisons(rows: pd.DataFrame) -> pd.DataFrame:
         {
             "A": rows["encoder_a"] + ", " + rows["pooling_a"],
             "B": rows["encoder_b"] + ", " + rows["pooling_b"] + other_features,
-            "AUC, A - B": rows["difference"].map("{:+.3f}".format),
-            "95% interval": intervals(rows["ci_low"], rows["ci_high"]),
+            **differences(rows, "AUC, A - B"),
             "p, paired": rows["p_paired"].map(p_value),
             "p, corrected": rows["p_corrected"].map(p_value),
             "p, corrected, Holm": rows["p_corrected_holm"].map(p_value),
@@ -149,7 +150,7 @@ def _roc_figures(results: Results) -> dict[str, str]:
         panels.setdefault(row.features, {}).setdefault(row.encoder, {})[row.pooling] = (
             results.best_predictions(row)
         )
-    return {kind: figures.roc_curves(panels[kind]) for kind in _FEATURES if kind in panels}
+    return {features: figures.roc_curves(panels[features]) for features in _FEATURES if features in panels}
 
 
 def _training_figure(training: pd.DataFrame) -> str | None:

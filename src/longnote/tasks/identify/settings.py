@@ -6,9 +6,9 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from longnote.encoders.catalog import EncoderName
 from longnote.encoders.pooling import Pooling
-from longnote.engine.settings import EncodingRunSettings
 from longnote.settings import Settings, Several
-from longnote.training.settings import ClassifierName, ProvenanceSettings, SearchSettings, TrainingSettings
+from longnote.studies.settings import StudyRunSettings
+from longnote.training.settings import ClassifierName, SearchSettings, TrainingSettings
 
 HIERARCHIES = ("han", "htn")
 
@@ -133,23 +133,19 @@ class StudySettings(HierarchySettings, SearchSettings, PairSettings, InclusionSe
         return self
 
 
-class IdentifySettings(StudySettings, ProvenanceSettings, EncodingRunSettings):
+class IdentifySettings(StudySettings, StudyRunSettings):
     """Run the patient-note identification study."""
 
     panel = "The sweep"
 
     common = ("model", "encoder", "pooling", "classifier", "seeds", "dry_run")
 
-    trial_cpus: PositiveInt = 1
-    """CPUs for each trial, or for each of its XGBoost workers."""
     xgboost_engine: Literal["trial", "xgboost_ray", "ray_train"] = "trial"
     """Train XGBoost inside the trial, or across workers by one of two engines."""
     xgboost_workers: PositiveInt = 2
     """Workers for each XGBoost trial, when an engine distributes it."""
     train_workers: PositiveInt | None = None
     """Workers that train HAN and HTN. By default one, or every running GPU if the backbone is trained."""
-    dry_run: bool = False
-    """Report the cohort and the planned trials, and change nothing."""
 
     def distributes(self, classifier: str) -> bool:
         """Whether this classifier trains across workers, and not inside its trial."""

@@ -1,15 +1,16 @@
 """One cell of the sweep: fit a classifier on one seed's training pairs, and score the other pairs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.metrics.pairwise import cosine_similarity
 
-from longnote.evaluation.trials import BaseTrial
 from longnote.schema import Indices, Scores
+from longnote.studies.trial import BaseTrial
 from longnote.tasks.identify.features import PairVectors
 from longnote.tasks.identify.fusion import fit_fusion
 from longnote.tasks.identify.pairs import Pairs
@@ -52,6 +53,10 @@ class Trial(BaseTrial):
             "classifier": self.classifier,
             "seed": self.seed,
         }
+
+    @property
+    def final(self) -> Self:
+        return replace(self, is_search=False)
 
 
 def run_trial(

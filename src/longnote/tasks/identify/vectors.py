@@ -15,11 +15,11 @@ from longnote.errors import InputError, RedactedError
 from longnote.io.storage import Location
 from longnote.io.store import Kind, fingerprint
 from longnote.io.workspace import Workspace
+from longnote.tasks.identify.design import IdentificationDesign
 from longnote.tasks.identify.networks.worker import HierarchyFits, uses_stored_sentences
 from longnote.tasks.identify.pairs import Pairs
 from longnote.tasks.identify.settings import HIERARCHIES
 from longnote.tasks.identify.sources import FromStore, FromTfidf, FromTraining, Source
-from longnote.tasks.identify.study import IdentificationStudy
 from longnote.tasks.identify.trial import System
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 class VectorMaker:
     """Makes the vectors of each system, by encoding notes or by training HAN or HTN."""
 
-    study: IdentificationStudy
+    design: IdentificationDesign
     workspace: Workspace
     runtime: Runtime
     encodings: list[dict[str, Any]] = field(default_factory=list)  # the summary of each pass
@@ -42,7 +42,7 @@ class VectorMaker:
             self._worker_group()
             self.runtime.start()
         # The plan that shows a refusal is the one that is run first, so it is made once.
-        if first := next((s for s in _han_first(systems) if s.encoder in self.study.recipes), None):
+        if first := next((s for s in _han_first(systems) if s.encoder in self.design.recipes), None):
             kind: Kind = "segments" if first.encoder in HIERARCHIES else "notes"
             self._checked[kind, first.encoder] = self._prepare(first.encoder, kind)
 
@@ -51,7 +51,7 @@ class VectorMaker:
         return {system: self._source(system) for system in _han_first(systems)}
 
     def _worker_group(self) -> WorkerGroup:
-        settings = self.study.settings
+        settings = self.design.settings
         return WorkerGroup.choose(
             settings, self.runtime.capacity(), settings.train_workers, every_gpu=settings.train_backbone
         )
@@ -65,35 +65,35 @@ class VectorMaker:
         return FromStore(self._encode(system.encoder, "notes"), statistics, system.pooling)
 
     def _prepare(self, encoder: str, kind: Kind) -> EncodingJob:
-        study = self.study
+        design = self.design
         return EncodingJob.prepare(
-            study.cohort.corpus,
-            study.recipes[encoder],
-            study.settings,
+            design.cohort.corpus,
+            design.recipes[encoder],
+            design.settings,
             self.workspace,
             kind,
             runtime=self.runtime,
         )
 
     def _encode(self, encoder: str, kind: Kind) -> StoredCorpus:
-        study = self.study
-        key = kind, fingerprint(study.recipes[encoder].describe(study.precision))
+        design = self.design
+        key = kind, fingerprint(design.recipes[encoder].describe(design.precision))
         if key not in self._stored:
             job = self._checked.get((kind, encoder)) or self._prepare(encoder, kind)
             self._checked.clear()  # a pass adds to the store, so an earlier plan would be out of date
-            self._stored[key], summary = job.run(study.cohort.corpus)
+            self._stored[key], summary = job.run(design.cohort.corpus)
             self.encodings.append({"encoder": encoder, "kind": kind, **summary})
         return self._stored[key]
 
     def _untrained(self, system: System) -> list[tuple[Pairs, Location]]:
         """The pairs of each seed whose network has left no vectors yet, and the file that they belong in."""
-        fits = [(pairs, self.study.vectors_file(system, pairs.seed)) for pairs in self.study.pairs]
+        fits = [(pairs, self.design.vectors_file(system, pairs.seed)) for pairs in self.design.pairs]
         return [(pairs, file) for pairs, file in fits if not file.holds_table()]
 
     def _train(self, system: System) -> FromTraining:
-        study = self.study
-        settings = study.settings
-        files = {pairs.seed: study.vectors_file(system, pairs.seed) for pairs in study.pairs}
+        design = self.design
+        settings = design.settings
+        files = {pairs.seed: design.vectors_file(system, pairs.seed) for pairs in design.pairs}
         fits = self._untrained(system)
         if not fits:
             return FromTraining(files)
@@ -112,10 +112,10 @@ class VectorMaker:
             len(files),
         )
         work = HierarchyFits(
-            system, study.recipes[system.encoder], settings, stored, fits, self.workspace.scratch
+            system, design.recipes[system.encoder], settings, stored, fits, self.workspace.scratch
         )
         try:
-            run_training(work, group, study.checkpoint_folder(system))
+            run_training(work, group, design.checkpoint_folder(system))
         except (InputError, RedactedError) as error:
             return FromTraining(files, str(error))
         return FromTraining(files)

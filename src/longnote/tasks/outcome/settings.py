@@ -8,14 +8,12 @@ from longnote.corpus.memory import TableInput
 from longnote.corpus.settings import CorpusSettings, ExampleSettings, HoldoutSettings
 from longnote.encoders.catalog import Precision
 from longnote.encoders.settings import WorkerSettings
-from longnote.engine.settings import ClusterSettings, EncodingRunSettings
+from longnote.engine.settings import ClusterSettings
 from longnote.settings import InputPath, PathOrUri, Settings, Several
+from longnote.studies.settings import StudyRunSettings
 from longnote.tasks.outcome.method_settings import MethodSettings
 from longnote.tasks.outcome.methods import COVARIATES, METHODS
-from longnote.training.settings import (
-    ProvenanceSettings,
-    Space,
-)
+from longnote.training.settings import Space
 
 if TYPE_CHECKING:
     MethodName = str
@@ -55,7 +53,7 @@ class LabelSettings(Settings):
         return self
 
 
-class OutcomeStudySettings(LabelSettings, MethodSettings, HoldoutSettings, ProvenanceSettings):
+class OutcomeStudySettings(LabelSettings, MethodSettings, HoldoutSettings):
     panel = "The sweep"
 
     method: Several[MethodName] = Field(("tfidf", "stack"), min_length=1)
@@ -97,23 +95,19 @@ class OutcomeStudySettings(LabelSettings, MethodSettings, HoldoutSettings, Prove
         return tuple(dict.fromkeys([*([COVARIATES] if self.covariate else []), *self.method]))
 
 
-class OutcomeSettings(OutcomeStudySettings, ExampleSettings, EncodingRunSettings):
+class OutcomeSettings(OutcomeStudySettings, ExampleSettings, StudyRunSettings):
     """Fit and compare models that predict outcomes from notes."""
 
     panel = "The sweep"
 
     common = ("labels", "outcome", "covariate", "method", "model", "folds", "seeds", "dry_run")
 
-    trial_cpus: PositiveInt = 1
-    """CPUs for each trial, or for each of its training workers."""
     train_workers: PositiveInt = 1
     """Ray Train workers for each trial. As many trials run at once as the cluster holds."""
     checkpoint_seconds: NonNegativeFloat = 60
     """An epoch ends with a checkpoint if the last one is at least this old."""
     replace_study: bool = False
     """Delete the study in --out, with its models, even though it had other labels."""
-    dry_run: bool = False
-    """Report the examples, the splits and the planned trials, and change nothing."""
 
 
 class PredictSettings(ClusterSettings, WorkerSettings, ExampleSettings, CorpusSettings):

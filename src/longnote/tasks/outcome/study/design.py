@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from longnote.corpus.parts import Corpus
 from longnote.encoders.embedding import mention_own_recipe
 from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.errors import InputError
-from longnote.io.cache import NETWORK_LIBRARIES, TRIAL_LIBRARIES, Cache
+from longnote.io.cache import NETWORK_LIBRARIES, TRIAL_LIBRARIES
 from longnote.io.outputs import read_summary
 from longnote.io.storage import Location
+from longnote.studies.design import Design
 from longnote.tasks.outcome.examples.inputs import recipe_of
 from longnote.tasks.outcome.examples.selection import Examples
 from longnote.tasks.outcome.labels.column_names import suggests_codes
@@ -74,7 +76,7 @@ def with_cleaning_of(checkpoints: dict[str, Checkpoint], settings: OutcomeSettin
 
 
 @dataclass(frozen=True)
-class OutcomeStudy:
+class OutcomeDesign(Design[Trial]):
     """All that decides the study's trials: its settings, examples, splits, models and precision."""
 
     settings: OutcomeSettings
@@ -82,8 +84,18 @@ class OutcomeStudy:
     covariates: pd.DataFrame  # of each example; without columns if there are none
     splits: Splits
     checkpoints: dict[str, Checkpoint]  # by method
-    precision: str
-    cache: Cache
+
+    @property
+    def notes(self) -> Corpus:
+        return self.examples.notes
+
+    @property
+    def language_models(self) -> list[Checkpoint]:
+        return list(self.checkpoints.values())
+
+    @property
+    def test_patients(self) -> set[str]:
+        return self.patients(*(split.test for split in self.splits.values()))
 
     def split(self, trial: Trial) -> LabelledSplit:
         return self.splits[trial.outcome, trial.seed, trial.fold]
@@ -96,7 +108,7 @@ class OutcomeStudy:
         """The cache folder of a trial's pre-finetuning, which methods that start from one model share."""
         return self.cache.entry("outcome/tuned", self._describe(trial, TUNING), NETWORK_LIBRARIES)
 
-    def scores_file(self, trial: Trial) -> Location:
+    def result_file(self, trial: Trial) -> Location:
         """The scores of the validation and test examples, which a trial writes last."""
         return self.trial_folder(trial) / "scores.parquet"
 
@@ -122,7 +134,8 @@ class OutcomeStudy:
         return hashlib.sha256("".join([self.covariates.to_json(), *codes]).encode()).hexdigest()
 
     def _describe(self, trial: Trial, fields: Iterable[str]) -> dict[str, Any]:
-        split, settings = self.split(trial), trial.settings(self.settings)
+        split = self.split(trial)
+        settings = trial.settings(self.settings)
         checkpoint = self.checkpoints.get(trial.method)
         arrays = (split.labels, split.train, split.validation, split.test, split.targets, split.margins)
         return {

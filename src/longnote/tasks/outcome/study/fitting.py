@@ -20,7 +20,7 @@ from longnote.tasks.outcome.methods.base import Chosen, Training
 from longnote.tasks.outcome.methods.snippets import tune_on_snippets
 from longnote.tasks.outcome.offsets import whole_outputs, with_offsets
 from longnote.tasks.outcome.saved import FittedWeights, SavedModel
-from longnote.tasks.outcome.study.design import OutcomeStudy
+from longnote.tasks.outcome.study.design import OutcomeDesign
 from longnote.tasks.outcome.study.grid import Trial
 from longnote.training.loop import Hooks
 from longnote.training.provenance import hashed, patients_seen, save_encoder
@@ -33,51 +33,55 @@ CURVE = "curve.json"
 class Fitter:
     """Does the work of the outcome study's trials, and writes the results to the cache."""
 
-    study: OutcomeStudy
+    design: OutcomeDesign
     group: WorkerGroup
     scratch: Location
     inputs: dict[Trial, Inputs] = field(default_factory=dict)
 
     def tune(self, trial: Trial) -> None:
         """Pre-finetune the trial's language model. Its folder gets `encoder/`, and last the saved head."""
-        folder = self.study.tuning_folder(trial)
+        folder = self.design.tuning_folder(trial)
         run_training(partial(self._tune_on_worker, trial), self.group, folder / "checkpoints")
 
     def fit(self, trial: Trial) -> None:
         """Fit and score. The trial's folder gets `model/`, and last the scores."""
         if method_named(trial.method).is_network:
-            checkpoints = self.study.trial_folder(trial) / "checkpoints"
+            checkpoints = self.design.trial_folder(trial) / "checkpoints"
             run_training(partial(self._fit_on_worker, trial), self.group, checkpoints)
         else:
             self._fit(trial, Hooks(), "cpu")
 
     def _tune_on_worker(self, trial: Trial) -> None:
-        study, settings = self.study, trial.settings(self.study.settings)
-        checkpoint, folder = study.checkpoints[trial.method], study.tuning_folder(trial)
-        split = with_offsets(method_named(trial.method), study.split(trial), study.covariates, settings)[0]
+        design = self.design
+        settings = trial.settings(design.settings)
+        checkpoint = design.checkpoints[trial.method]
+        folder = design.tuning_folder(trial)
+        split = with_offsets(method_named(trial.method), design.split(trial), design.covariates, settings)[0]
         segmenter = Segmenter(recipe_of(trial.method, checkpoint, settings))
-        texts = snippet_documents(study.examples, settings)
-        hooks = checkpointing("snippets", study.settings.checkpoint_seconds)
+        texts = snippet_documents(design.examples, settings)
+        hooks = checkpointing("snippets", design.settings.checkpoint_seconds)
         model, curve = tune_on_snippets(segmenter, texts, split, settings, hooks, worker_device())
         if rank_and_workers()[0] == 0:
-            seen = patients_seen(checkpoint) | hashed(study.patients(split.train, split.validation))
+            seen = patients_seen(checkpoint) | hashed(design.patients(split.train, split.validation))
             save_encoder(model.backbone, segmenter.tokenizer, seen, folder / "encoder", settings.clean_text)
             (folder / CURVE).write_json(curve)
             SavedModel(folder).write({}, FittedWeights.of(model.head))
 
     def _fit_on_worker(self, trial: Trial) -> None:
-        self._fit(trial, checkpointing("network", self.study.settings.checkpoint_seconds), worker_device())
+        self._fit(trial, checkpointing("network", self.design.settings.checkpoint_seconds), worker_device())
 
     def _fit(self, trial: Trial, hooks: Hooks, device: Any) -> None:
-        study, method, settings = self.study, method_named(trial.method), trial.settings(self.study.settings)
-        loaded = self.inputs[trial].load(study.examples, study.covariates, self.scratch)
-        split, of_covariates = with_offsets(method, study.split(trial), study.covariates, settings)
-        head = SavedModel(study.tuning_folder(trial)).learned() if "snippets" in method.reads else None
+        design = self.design
+        method = method_named(trial.method)
+        settings = trial.settings(design.settings)
+        loaded = self.inputs[trial].load(design.examples, design.covariates, self.scratch)
+        split, of_covariates = with_offsets(method, design.split(trial), design.covariates, settings)
+        head = SavedModel(design.tuning_folder(trial)).learned() if "snippets" in method.reads else None
         training = Training(loaded, split, settings, trial.parameters, hooks, device, head)
         learned = method.fit(training)
         if rank_and_workers()[0] != 0:
             return
-        (study.trial_folder(trial) / CURVE).write_json(learned.curve)
+        (design.trial_folder(trial) / CURVE).write_json(learned.curve)
         if learned.held_out is None:
             held_out = method.score(learned, Chosen(loaded, split.validation), settings, device)
         else:
@@ -89,7 +93,7 @@ class Fitter:
         learned = learned.including(COVARIATES, of_covariates)
 
         def outputs(weights: FittedWeights, examples: Indices) -> Scores:
-            covariates = study.covariates.iloc[examples]
+            covariates = design.covariates.iloc[examples]
             return whole_outputs(method, weights, Chosen(loaded, examples), covariates, settings, device)
 
         kind = calibrated_kind(method, training, learned, held_out, partial(outputs, learned))
@@ -98,17 +102,18 @@ class Fitter:
             # With the model as it was saved, so that `predict` cannot differ.
             predictions = kind.predictions(outputs(saved.learned(), split.test))
             tables.append(split.label_rows(split.test).assign(**predictions, split="test"))
-        study.scores_file(trial).write_table(pa.Table.from_pandas(pd.concat(tables), preserve_index=False))
+        design.result_file(trial).write_table(pa.Table.from_pandas(pd.concat(tables), preserve_index=False))
 
     def _save(self, trial: Trial, learned: FittedWeights, kind: OutcomeKind) -> SavedModel:
-        study = self.study
+        design = self.design
         card = {
             "parameters": trial.parameters,
-            "category": study.settings.category,
+            "category": design.settings.category,
             "kind": kind.describe(),
-            "covariates": list(study.covariates),
-            "settings": trial.settings(study.settings).model_dump(mode="json")
-            | {"precision": study.precision},
+            "covariates": list(design.covariates),
+            "settings": trial.settings(design.settings).model_dump(mode="json")
+            | {"precision": design.precision},
         }
-        (saved := study.saved_model(trial)).write(trial.labels | card, learned)
+        saved = design.saved_model(trial)
+        saved.write(trial.labels | card, learned)
         return saved

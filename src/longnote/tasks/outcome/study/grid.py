@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from longnote.errors import InputError
-from longnote.evaluation.trials import NO_MODEL, BaseTrial
+from longnote.studies.trial import NO_MODEL, BaseTrial
 from longnote.tasks.outcome.kinds import Binary, Outcome
 from longnote.tasks.outcome.method_settings import MethodSettings
 from longnote.tasks.outcome.methods import method_named

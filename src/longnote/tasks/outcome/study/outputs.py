@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 
 from longnote.corpus.labels import KEYS
-from longnote.io.outputs import Summary
 from longnote.io.storage import Location
 from longnote.reports.pages import write_report
 from longnote.schema import Indices
@@ -18,7 +17,7 @@ from longnote.tasks.outcome.kinds import Binary
 from longnote.tasks.outcome.meds import fits_meds, meds_predictions
 from longnote.tasks.outcome.methods import method_named
 from longnote.tasks.outcome.splits import EVERYONE, LabelledSplit
-from longnote.tasks.outcome.study.design import OutcomeStudy
+from longnote.tasks.outcome.study.design import OutcomeDesign
 from longnote.tasks.outcome.study.fitting import CURVE
 from longnote.tasks.outcome.study.grid import Trial
 from longnote.tasks.outcome.study.report import outcome_report
@@ -28,72 +27,77 @@ from longnote.training.provenance import patients_seen, read_clean_text, save_en
 _SPLITS = ("train", "validation", "test")
 
 
-def write_outputs(
-    study: OutcomeStudy,
+def write_files(
+    design: OutcomeDesign,
     results: Results,
-    planned: Summary,
-    failures: pd.DataFrame,
-    leaks: dict[str, int],
+    common: dict[str, pd.DataFrame],
+    test_patients_seen: dict[str, int],
+    warnings: list[str],
     folder: Location,
 ) -> None:
-    """Write the study's tables, predictions, models and report."""
-    names = ("metrics", "folds", "search", "means", "subgroups", "comparisons")
-    tables = {name: getattr(results, name) for name in names} | {"failures": failures}
-    tables |= {"flow": pd.DataFrame(planned["flow"]), "splits": pd.DataFrame(planned["splits"], dtype=object)}
-    tables["training"] = _training_curves(study, results.chosen)
-    kept = [trial for trial in results.chosen if trial in results.scored and trial.fold in (None, EVERYONE)]
-    tables["stack"] = _stacks(study, kept)
-    if study.settings.explain:
-        linear = [trial for trial in kept if trial.seed == 0]
-        models = {trial: study.saved_model(trial).learned() for trial in linear}
+    """Write the study's tables, predictions, models and report. `common` holds the tables that every study has."""
+    saved = [trial for trial in results.finals if trial in results.scored and trial.fold in (None, EVERYONE)]
+    tables = common | {
+        "metrics": results.metrics,
+        "folds": results.folds,
+        "means": results.means,
+        "subgroups": results.subgroups,
+        "comparisons": results.comparisons,
+        "splits": pd.DataFrame(split_sizes(design), dtype=object),
+        "training": _training_curves(design, results.finals),
+        "stack": _stacks(design, saved),
+    }
+    if design.settings.explain:
+        models = {trial: design.saved_model(trial).learned() for trial in saved if trial.seed == 0}
         tables["explanations"] = influence_table(models, results.kinds)
-    page, latex = outcome_report(study.settings, results, tables, leaks, planned["warnings"])
+    page, latex = outcome_report(design.settings, results, tables, test_patients_seen, warnings)
     write_report(folder, page, tables, latex)
-    for name, table in {"predictions": results.predictions, "examples": _examples(study)}.items():
-        (folder / f"{name}.parquet").write_table(with_keys(table))
-    named = _model_names(results.chosen)
-    for trial in kept:
-        _write_model(study, trial, folder / "models" / named[trial.outcome, trial.method, trial.seed])
-    for (outcome, method, _, seed), rows in results.tested.items() if fits_meds(study.examples.rows) else ():
-        if isinstance(results.kinds[outcome], Binary):
-            file = folder / "meds" / f"{named[outcome, method, seed]}.parquet"
-            file.write_table(meds_predictions(rows.rename(columns={"score": "probability"})))
+    (folder / "predictions.parquet").write_table(with_keys(results.predictions))
+    (folder / "examples.parquet").write_table(with_keys(_examples(design)))
+    names = _model_names(results.finals)
+    for trial in saved:
+        _write_model(design, trial, folder / "models" / names[trial.outcome, trial.method, trial.seed])
+    if fits_meds(design.examples.rows):
+        for (outcome, method, _, seed), rows in results.tested.items():
+            if isinstance(results.kinds[outcome], Binary):
+                file = folder / "meds" / f"{names[outcome, method, seed]}.parquet"
+                file.write_table(meds_predictions(rows.rename(columns={"score": "probability"})))
 
 
-def split_sizes(study: OutcomeStudy) -> list[dict[str, Any]]:
+def split_sizes(design: OutcomeDesign) -> list[dict[str, Any]]:
     """The patients, examples and positives or events in each split of each outcome, under the first seed."""
     return [
         labels
-        | {"split": name, "patients": len(study.patients(chosen)), "examples": len(chosen)}
+        | {"split": name, "patients": len(design.patients(chosen)), "examples": len(chosen)}
         | split.kind.sizes(split.labels[chosen])
-        for labels, seed, name, split, chosen in _splits(study)
+        for labels, seed, name, split, chosen in _splits(design)
         if seed == 0
     ]
 
 
-def _splits(study: OutcomeStudy) -> Iterator[tuple[dict[str, Any], int, str, LabelledSplit, Indices]]:
-    for (outcome, seed, fold), split in study.splits.items():
+def _splits(design: OutcomeDesign) -> Iterator[tuple[dict[str, Any], int, str, LabelledSplit, Indices]]:
+    for (outcome, seed, fold), split in design.splits.items():
         for name in _SPLITS if fold != EVERYONE else ():
             labels = {"outcome": outcome} | ({} if fold is None else {"fold": fold})
             yield labels, seed, name, split, getattr(split, name)
 
 
-def _examples(study: OutcomeStudy) -> pd.DataFrame:
-    keys = study.examples.rows[KEYS.names].assign(note_count=[len(own) for own in study.examples.members])
+def _examples(design: OutcomeDesign) -> pd.DataFrame:
+    keys = design.examples.rows[KEYS.names].assign(note_count=[len(own) for own in design.examples.members])
     return pd.concat(
         keys.iloc[chosen]
         .assign(**labels, seed=seed, split=name)
         .join(split.label_rows(chosen).set_index("example"))
-        for labels, seed, name, split, chosen in _splits(study)
+        for labels, seed, name, split, chosen in _splits(design)
     )
 
 
-def _stacks(study: OutcomeStudy, trials: list[Trial]) -> pd.DataFrame:
+def _stacks(design: OutcomeDesign, trials: list[Trial]) -> pd.DataFrame:
     return pd.DataFrame(
         {"outcome": trial.outcome, "method": trial.method, "seed": trial.seed} | part
         for trial in trials
         if method_named(trial.method).tunes_itself
-        for part in study.saved_model(trial).learned().parts["stack"]
+        for part in design.saved_model(trial).learned().parts["stack"]
     )
 
 
@@ -108,12 +112,12 @@ def _model_names(trials: list[Trial]) -> dict[tuple[str, str, int], str]:
     }
 
 
-def _write_model(study: OutcomeStudy, trial: Trial, folder: Location) -> None:
-    study.saved_model(trial).folder.copy_folder_to(folder)
+def _write_model(design: OutcomeDesign, trial: Trial, folder: Location) -> None:
+    design.saved_model(trial).folder.copy_folder_to(folder)
     if "snippets" in method_named(trial.method).reads:
-        (study.tuning_folder(trial) / "encoder").copy_folder_to(folder / "encoder")
-    elif (checkpoint := study.checkpoints.get(trial.method)) is not None:
-        if native := recipe_of(trial.method, checkpoint, study.settings).native:
+        (design.tuning_folder(trial) / "encoder").copy_folder_to(folder / "encoder")
+    elif (checkpoint := design.checkpoints.get(trial.method)) is not None:
+        if native := recipe_of(trial.method, checkpoint, design.settings).native:
             native.save(folder / "encoder")
         save_encoder(
             checkpoint.load_model(),
@@ -124,11 +128,11 @@ def _write_model(study: OutcomeStudy, trial: Trial, folder: Location) -> None:
         )
 
 
-def _training_curves(study: OutcomeStudy, trials: list[Trial]) -> pd.DataFrame:
-    stages = {"pre-finetuning": study.tuning_folder, "network": study.trial_folder}
+def _training_curves(design: OutcomeDesign, trials: list[Trial]) -> pd.DataFrame:
+    stages = {"pre-finetuning": design.tuning_folder, "network": design.trial_folder}
     return pd.DataFrame(
         trial.labels
-        | {"stage": stage, "epoch": epoch, f"validation_{study.split(trial).kind.main_metric}": score}
+        | {"stage": stage, "epoch": epoch, f"validation_{design.split(trial).kind.main_metric}": score}
         for trial in trials
         for stage, folder_of in stages.items()
         if (file := folder_of(trial) / CURVE).exists()

@@ -9,7 +9,7 @@ import pandas as pd
 from longnote.io.storage import Location
 from longnote.reports import figures
 from longnote.reports.pages import render
-from longnote.reports.tables import intervals, mean_and_spread, number, p_value, to_latex
+from longnote.reports.tables import differences, intervals, mean_and_spread, number, p_value, to_latex
 from longnote.tasks.outcome.kinds import OutcomeKind
 from longnote.tasks.outcome.settings import OutcomeSettings
 from longnote.tasks.outcome.study.paper import TABLE_1, TABLE_2
@@ -24,7 +24,7 @@ def outcome_report(
     settings: OutcomeSettings,
     results: Results,
     found: dict[str, pd.DataFrame],
-    leaks: dict[str, int],
+    test_patients_seen: dict[str, int],
     warnings: list[str],
 ) -> tuple[str, dict[str, str]]:
     """Return the page, and its main tables in LaTeX by name. `found` holds the tables of the CSV files."""
@@ -71,7 +71,7 @@ def outcome_report(
         },
         warnings=warnings,
         settings=settings.model_dump(mode="json"),
-        leaks=leaks,
+        test_patients_seen=test_patients_seen,
     )
     for name, by_outcome in {"means": means, "comparisons": compared}.items():
         if by_outcome:
@@ -126,8 +126,7 @@ def _added(rows: pd.DataFrame, means: pd.DataFrame, kind: OutcomeKind) -> pd.Dat
             "Method": rows["method_a"],
             f"{title}, covariates alone": rows["method_b"].map(scores),
             "With the notes": rows["method_a"].map(scores),
-            "The notes add": rows["difference"].map("{:+.3f}".format),
-            "95% interval": intervals(rows["ci_low"], rows["ci_high"]),
+            **differences(rows, "The notes add"),
             "p, Holm": rows["p_bootstrap_holm"].map(p_value),
         }
     )
@@ -148,8 +147,7 @@ def _comparisons(rows: pd.DataFrame, kind: OutcomeKind) -> pd.DataFrame:
         {
             "A": rows["method_a"],
             "B": rows["method_b"],
-            f"{kind.metrics[kind.main_metric]}, A - B": rows["difference"].map("{:+.3f}".format),
-            "95% interval": intervals(rows["ci_low"], rows["ci_high"]),
+            **differences(rows, f"{kind.metrics[kind.main_metric]}, A - B"),
             "p": rows["p_bootstrap"].map(p_value),
             "p, Holm": rows["p_bootstrap_holm"].map(p_value),
             "Spread over seeds": rows["difference_std"].map(number),

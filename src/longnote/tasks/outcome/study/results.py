@@ -6,56 +6,62 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from longnote.corpus.labels import KEYS
-from longnote.evaluation.bootstrap import PatientBootstrap, interval, p_value
+from longnote.evaluation.bootstrap import PatientBootstrap
+from longnote.evaluation.estimates import Estimate
 from longnote.evaluation.paired import holm
-from longnote.schema import Scores
+from longnote.studies.results import BaseResults
 from longnote.tasks.outcome.kinds import OutcomeKind
 from longnote.tasks.outcome.methods import COVARIATES
 from longnote.tasks.outcome.splits import EVERYONE
 from longnote.tasks.outcome.study.grid import Trial
 
-SYSTEM = ["outcome", "method", "model"]
 _COMPARISONS = ["outcome", "method_a", "method_b", "metric", "seeds", "difference", "difference_std"]
 _COMPARISONS += ["ci_low", "ci_high", "p_bootstrap", "p_bootstrap_holm"]
 _FEWEST_FOR_AN_INTERVAL = 5  # of what the kind counts. Resamples of fewer hardly differ
 
 
+class System(NamedTuple):
+    """A row of Table 2."""
+
+    outcome: str
+    method: str
+    model: str
+
+
+class Run(NamedTuple):
+    """A row of metrics.csv: a system under one seed, in all of its folds."""
+
+    outcome: str
+    method: str
+    model: str
+    seed: int
+
+
 @dataclass(frozen=True)
-class Results:
+class Results(BaseResults[Trial]):
     """The outcome study's tables, computed from each trial's scores. A seed's folds are pooled."""
 
-    grid: Sequence[Sequence[Trial]]
-    scored: Mapping[Trial, pd.DataFrame]  # each finished trial's `split`, labels and predictions by `example`
     rows: pd.DataFrame  # of the examples
     groups: pd.DataFrame  # for each example, its group under each subgroup column
     kinds: Mapping[str, OutcomeKind]  # by outcome
 
-    @cached_property
-    def validation(self) -> dict[Trial, float]:
-        """Each finished trial's main metric on its validation examples."""
-        return {
-            trial: kind.measure(rows[rows["split"] == "validation"])[kind.main_metric]
-            for trial, rows in self.scored.items()
-            for kind in [self.kinds[trial.outcome]]
-        }
+    def main_metric(self, trial: Trial) -> str:
+        return self.kinds[trial.outcome].main_metric
+
+    def main_score(self, trial: Trial, rows: pd.DataFrame) -> float:
+        return self.kinds[trial.outcome].measure(rows)[self.main_metric(trial)]
 
     @cached_property
-    def chosen(self) -> list[Trial]:
-        """Each cell's best candidate on its own validation patients. If all failed, the first stands for them."""
-        return [max(cell, key=lambda trial: self.validation.get(trial, -np.inf)) for cell in self.grid]
-
-    @cached_property
-    def tested(self) -> dict[Any, pd.DataFrame]:
-        """The test examples of each (outcome, method, model, seed) that finished in every fold."""
+    def tested(self) -> dict[Run, pd.DataFrame]:
+        """The test examples of each run that finished in every fold."""
         return {
-            run: pd.concat(map(self._test_rows, trials), ignore_index=True)
+            run: pd.concat(map(self._with_keys, trials), ignore_index=True)
             for run, trials in self._runs.items()
             if all(trial in self.scored for trial in trials)
         }
@@ -63,86 +69,73 @@ class Results:
     @property
     def predictions(self) -> pd.DataFrame:
         tables = [
-            rows.drop(columns="example").rename(columns={"score": self.kinds[outcome].score_column})
-            for (outcome, *_), rows in self.tested.items()
+            rows.drop(columns="example").rename(columns={"score": self.kinds[run.outcome].score_column})
+            for run, rows in self.tested.items()
         ]
         if not tables:
-            return pd.DataFrame(columns=[*SYSTEM, "seed", *KEYS.names, "label", "probability"])
+            return pd.DataFrame(columns=[*Run._fields, *KEYS.names, "label", "probability"])
         return pd.concat(tables, ignore_index=True)
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
         """The test metrics of each outcome, method and seed. A failed one keeps its row, with no figures."""
         rows = [
-            dict(zip([*SYSTEM, "seed"], run, strict=True)) | self._summary(trials, self.tested.get(run))
-            for run, trials in self._runs.items()
+            run._asdict() | self._summary(trials, self.tested.get(run)) for run, trials in self._runs.items()
         ]
-        return pd.DataFrame(rows, columns=[*SYSTEM, "seed", *self._summary_columns])
+        return pd.DataFrame(rows, columns=[*Run._fields, *self._summary_columns])
 
     @property
     def folds(self) -> pd.DataFrame:
         """The same for each fold alone, if there are folds."""
         rows = [
-            trial.labels | self._summary([trial], self._test_rows(trial) if trial in self.scored else None)
-            for trial in self.chosen
+            trial.labels | self._summary([trial], self._with_keys(trial) if trial in self.scored else None)
+            for trial in self.finals
             if trial.fold not in (None, EVERYONE)
         ]
-        return pd.DataFrame(rows, columns=[*SYSTEM, "seed", "fold", *self._summary_columns] if rows else [])
-
-    @property
-    def search(self) -> pd.DataFrame:
-        """Each candidate of each hyperparameter search, with its validation score."""
-        return pd.DataFrame(
-            trial.row | self._validation([trial]) for cell in self.grid if len(cell) > 1 for trial in cell
-        )
+        return pd.DataFrame(rows, columns=[*Run._fields, "fold", *self._summary_columns] if rows else [])
 
     @cached_property
-    def complete(self) -> dict[Any, pd.DataFrame]:
-        """The test examples of each (outcome, method, model) that finished in every seed."""
-        seeds = defaultdict(list)
-        for run in self._runs:
-            seeds[run[:3]].append(run)
+    def complete(self) -> dict[System, pd.DataFrame]:
+        """The test examples of each system that finished in every seed."""
         return {
             system: pd.concat([self.tested[run] for run in runs], ignore_index=True)
-            for system, runs in seeds.items()
+            for system, runs in self._seeds.items()
             if all(run in self.tested for run in runs)
         }
 
     @cached_property
     def means(self) -> pd.DataFrame:
         """Table 2: each method's mean metrics. The spread is over seeds, and the interval over patients."""
-        rows = [
-            dict(zip(SYSTEM, system, strict=True))
-            | (self._figures(self.complete[system], self._overall[system]) if system in self.complete else {})
-            for system in dict.fromkeys(run[:3] for run in self._runs)
-        ]
-        return pd.DataFrame(rows, columns=[*SYSTEM, *self._figure_columns])
+        figures = {
+            system: self._figures(tested, self._estimates[system]) for system, tested in self.complete.items()
+        }
+        rows = [system._asdict() | figures.get(system, {}) for system in self._seeds]
+        return pd.DataFrame(rows, columns=[*System._fields, *self._figure_columns])
 
     @cached_property
     def subgroups(self) -> pd.DataFrame:
         """The test metrics of each method within each subgroup."""
         rows = [
-            dict(zip(SYSTEM, system, strict=True))
+            system._asdict()
             | {"subgroup": name, "group": group}
-            | self._figures(members, self._resampled(members))
+            | self._figures(members, self._estimate(members))
             for name, groups in self.groups.items()
             for system, tested in self.complete.items()
             for group, members in tested.groupby(
                 groups.array.take(tested["example"].to_numpy()), observed=True
             )
         ]
-        return pd.DataFrame(rows, columns=[*SYSTEM, "subgroup", "group", *self._figure_columns])
+        return pd.DataFrame(rows, columns=[*System._fields, "subgroup", "group", *self._figure_columns])
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
         """A bootstrap test of the main metric for every pair of methods, Holm-adjusted within each outcome."""
-        by_seed = {system: self._by_seed(rows) for system, rows in self.complete.items()}
-        rows = []
-        for b, a in (pair for pair in combinations(self.complete, 2) if pair[0][0] == pair[1][0]):
-            metric = self.kinds[a[0]].main_metric
-            seeds, patients = by_seed[a][metric] - by_seed[b][metric], self._overall[a] - self._overall[b]
-            row = [a[0], a[1], b[1], metric, len(seeds), seeds.mean(), seeds.std()]
-            rows.append([*row, *interval(patients), p_value(patients), np.nan])
+        rows = [
+            {"outcome": a.outcome, "method_a": a.method, "method_b": b.method}
+            | self._estimates[a].minus(self._estimates[b])
+            for b, a in combinations(self.complete, 2)
+            if a.outcome == b.outcome
+        ]
         table = pd.DataFrame(rows, columns=_COMPARISONS)
         return table.assign(p_bootstrap_holm=table.groupby("outcome")["p_bootstrap"].transform(holm))
 
@@ -152,28 +145,28 @@ class Results:
         return self.comparisons[self.comparisons["method_b"] == COVARIATES]
 
     @cached_property
-    def _runs(self) -> dict[Any, list[Trial]]:
+    def _runs(self) -> dict[Run, list[Trial]]:
         runs = defaultdict(list)
-        for trial in (trial for trial in self.chosen if trial.fold != EVERYONE):
-            runs[trial.outcome, trial.method, trial.model, trial.seed].append(trial)
+        for trial in (trial for trial in self.finals if trial.fold != EVERYONE):
+            runs[Run(trial.outcome, trial.method, trial.model, trial.seed)].append(trial)
         return runs
 
-    def _test_rows(self, trial: Trial) -> pd.DataFrame:
-        rows = self.scored[trial].query("split == 'test'").drop(columns="split")
+    @cached_property
+    def _seeds(self) -> dict[System, list[Run]]:
+        seeds = defaultdict(list)
+        for run in self._runs:
+            seeds[System(run.outcome, run.method, run.model)].append(run)
+        return seeds
+
+    def _with_keys(self, trial: Trial) -> pd.DataFrame:
+        """The trial's test rows, with its labels and the examples' ids."""
+        rows = self.test_rows(trial).drop(columns="split")
         known = rows.join(self.rows[KEYS.names], on="example").assign(**trial.labels)
         return known[[*trial.labels, *KEYS.names, *rows.columns]]
 
-    def _validation(self, trials: Sequence[Trial]) -> dict[str, float]:
-        mean = fmean(self.validation.get(trial, np.nan) for trial in trials)
-        return {f"validation_{self.kinds[trials[0].outcome].main_metric}": mean}
-
     def _summary(self, trials: Sequence[Trial], tested: pd.DataFrame | None) -> dict[str, Any]:
-        return {
-            **({} if tested is None else self.kinds[trials[0].outcome].measure(tested)),
-            **self._validation(trials),
-            "parameters": "; ".join(dict.fromkeys(trial.parameters_text for trial in trials)),
-            "status": "failed" if tested is None else "done",
-        }
+        measured = None if tested is None else self._kind_of(tested).measure(tested)
+        return self.figures_of(trials, measured)
 
     @cached_property
     def _summary_columns(self) -> list[str]:
@@ -189,15 +182,13 @@ class Results:
         names += [kind.main_metric + suffix for kind in kinds for suffix in ("_low", "_high")]
         return list(dict.fromkeys(names))
 
-    def _figures(self, tested: pd.DataFrame, resampled: Scores) -> dict[str, Any]:
-        kind, by_seed = self._kind_of(tested), self._by_seed(tested)
+    def _figures(self, tested: pd.DataFrame, estimate: Estimate) -> dict[str, Any]:
+        kind = self._kind_of(tested)
         labels = tested.drop_duplicates("example")["label"].to_numpy(float)
-        figures: dict[str, Any] = {"examples": len(labels), **kind.sizes(labels)}
-        figures |= by_seed.mean().to_dict() | by_seed.std().add_suffix("_std").to_dict()
-        least = min(kind.count(labels), tested["patient_id"].nunique())
-        if least >= _FEWEST_FOR_AN_INTERVAL and len(set(bounds := interval(resampled))) == 2:
-            figures |= {f"{kind.main_metric}_low": bounds[0], f"{kind.main_metric}_high": bounds[1]}
-        return figures
+        figures = {"examples": len(labels), **kind.sizes(labels), **estimate.means}
+        evidence = min(kind.count(labels), tested["patient_id"].nunique())
+        has_interval = evidence >= _FEWEST_FOR_AN_INTERVAL and len(set(estimate.bounds.values())) == 2
+        return figures | estimate.bounds if has_interval else figures
 
     @cached_property
     def _bootstrap(self) -> PatientBootstrap:
@@ -207,14 +198,13 @@ class Results:
         return PatientBootstrap(patients, max(2000, 100 * pairs))
 
     @cached_property
-    def _overall(self) -> dict[Any, Scores]:
-        return {system: self._resampled(rows) for system, rows in self.complete.items()}
+    def _estimates(self) -> dict[System, Estimate]:
+        return {system: self._estimate(rows) for system, rows in self.complete.items()}
 
-    def _resampled(self, tested: pd.DataFrame) -> Scores:
-        return self._bootstrap.mean(self._kind_of(tested).resampled, tested, "patient_id")
-
-    def _by_seed(self, tested: pd.DataFrame) -> pd.DataFrame:
-        return pd.DataFrame([self._kind_of(tested).measure(rows) for _, rows in tested.groupby("seed")])
+    def _estimate(self, tested: pd.DataFrame) -> Estimate:
+        kind = self._kind_of(tested)
+        by_seed = pd.DataFrame([kind.measure(rows) for _, rows in tested.groupby("seed")])
+        return Estimate(by_seed, kind.main_metric, self._bootstrap.mean(kind.resampled, tested, "patient_id"))
 
     def _kind_of(self, tested: pd.DataFrame) -> OutcomeKind:
         return self.kinds[tested["outcome"].iloc[0]]

@@ -8,10 +8,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from longnote.encoders.models.checkpoint import Checkpoint
-from longnote.engine.cluster import check_shared, wait_for
-from longnote.engine.encoding.checks import ready_workers
 from longnote.engine.on_demand import Runtime
-from longnote.engine.sweep import WAITING_TRIAL, Sweep, attempt_trials, prepare_for_trials, wait_until_visible
+from longnote.engine.sweep import WAITING_TRIAL, Sweep, attempt_trials, wait_until_visible
 from longnote.engine.trainer import WorkerGroup
 from longnote.io.storage import Location
 from longnote.io.workspace import Workspace
@@ -19,33 +17,16 @@ from longnote.tasks.outcome.examples.encoding import encode_inputs
 from longnote.tasks.outcome.examples.inputs import Inputs
 from longnote.tasks.outcome.methods import method_named
 from longnote.tasks.outcome.saved import CARD, SavedModel
-from longnote.tasks.outcome.study.design import OutcomeStudy
+from longnote.tasks.outcome.study.design import OutcomeDesign
 from longnote.tasks.outcome.study.fitting import Fitter
 from longnote.tasks.outcome.study.grid import Trial
 
 log = logging.getLogger(__name__)
 
 
-def check_resources(
-    study: OutcomeStudy, trials: Sequence[Trial], group: WorkerGroup, workspace: Workspace, runtime: Runtime
-) -> None:
-    """Start Ray if the trials need it, and refuse what it cannot serve before anything is replaced or trained."""
-    settings = study.settings
-    methods = {trial.method: method_named(trial.method) for trial in trials}
-    if any(method.is_network or "snippets" in method.reads for method in methods.values()):
-        runtime.start()
-        wait_for(group.resources, settings.wait_seconds, group.count)
-    prepare_for_trials(
-        runtime, workspace, len(trials), study.examples.notes, settings.trial_cpus, settings.wait_seconds
-    )
-    for name in (name for name, method in methods.items() if "snippets" in method.reads):
-        ready_workers(study.checkpoints[name], study.precision, settings)
-        check_shared(workspace.store(settings.store).folder)
-
-
-def run_trials(
+def run_stages(
     sweep: Sweep[Trial],
-    study: OutcomeStudy,
+    design: OutcomeDesign,
     trials: Sequence[Trial],
     group: WorkerGroup,
     workspace: Workspace,
@@ -54,28 +35,29 @@ def run_trials(
     encoded: dict[str, Inputs] = {}
 
     def inputs_of(trial: Trial) -> Inputs:
-        settings, method = trial.settings(study.settings), method_named(trial.method)
+        settings = trial.settings(design.settings)
+        method = method_named(trial.method)
         if not method.has_model:
             return Inputs(trial.method, settings)
         is_tuned = "snippets" in method.reads
-        key = (study.tuning_folder(trial) / "encoder").uri if is_tuned else trial.method
+        key = (design.tuning_folder(trial) / "encoder").uri if is_tuned else trial.method
         if key not in encoded:
-            checkpoint = Checkpoint.resolve(key) if is_tuned else study.checkpoints[key]
+            checkpoint = Checkpoint.resolve(key) if is_tuned else design.checkpoints[key]
             encoded[key] = encode_inputs(
-                trial.method, checkpoint, settings, study.examples, study.settings, workspace, sweep.runtime
+                trial.method, checkpoint, settings, design.examples, design.settings, workspace, sweep.runtime
             )
         return encoded[key]
 
     tuned = [trial for trial in trials if "snippets" in method_named(trial.method).reads]
     # Before pre-finetuning, so that a refusal comes early.
     inputs = {trial: inputs_of(trial) for trial in trials if trial not in tuned}
-    fitter = Fitter(study, group, workspace.scratch)
+    fitter = Fitter(design, group, workspace.scratch)
     sweep.failures |= _pre_finetune(sweep.runtime, fitter, tuned, workspace.new_scratch())
     inputs |= {trial: inputs_of(trial) for trial in tuned if trial not in sweep.failures}
     networks = [trial for trial in inputs if method_named(trial.method).is_network]
     others = [trial for trial in inputs if trial not in networks]
     fit = replace(fitter, inputs=inputs).fit
-    sweep.run(fit, others, [{"CPU": float(study.settings.trial_cpus)}], None)
+    sweep.run(fit, others, [{"CPU": float(design.settings.trial_cpus)}], None)
     sweep.run(fit, networks, WAITING_TRIAL, group.at_once)
 
 
@@ -83,7 +65,7 @@ def _pre_finetune(
     runtime: Runtime, fitter: Fitter, trials: list[Trial], scratch: Location
 ) -> dict[Trial, str]:
     """Tune each model that these trials start from once, and return the trials that are left without one."""
-    folders = {trial: fitter.study.tuning_folder(trial) for trial in trials}
+    folders = {trial: fitter.design.tuning_folder(trial) for trial in trials}
     left = {folder.name: trial for trial, folder in folders.items() if not SavedModel(folder).is_whole}
     if left:
         log.info("Pre-finetuning %d models, each on Ray Train.", len(left))

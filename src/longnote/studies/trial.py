@@ -1,7 +1,8 @@
 """What the trials of every study have in common."""
 
 import json
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self, TypeVar
 
 NO_MODEL = "none"  # in the `model` column of a trial that has no language model
 
@@ -17,6 +18,11 @@ class BaseTrial:
         raise NotImplementedError
 
     @property
+    def final(self) -> Self:
+        """The trial that scores the test patients if this one wins its search. By default, this one does."""
+        return self
+
+    @property
     def parameters_text(self) -> str:
         return json.dumps(self.parameters, sort_keys=True)
 
@@ -24,3 +30,9 @@ class BaseTrial:
     def row(self) -> dict[str, Any]:
         """The labels and the hyperparameters, as the start of a row in a table."""
         return self.labels | {"parameters": self.parameters_text}
+
+
+T = TypeVar("T", bound=BaseTrial)
+
+# A **cell** holds trials that differ in their hyperparameters alone: one trial, or the candidates of a search.
+Grid = Sequence[Sequence[T]]

@@ -4,14 +4,16 @@ from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 from typing import Any
 
+from longnote.corpus.parts import Corpus
 from longnote.encoders.catalog import ENCODERS, EncoderPreset
 from longnote.encoders.embedding import mention_own_recipe
 from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.recipe import Recipe
-from longnote.evaluation.trials import NO_MODEL
-from longnote.io.cache import NETWORK_LIBRARIES, TRIAL_LIBRARIES, Cache
+from longnote.io.cache import NETWORK_LIBRARIES, TRIAL_LIBRARIES
 from longnote.io.storage import Location
 from longnote.matcher.saving import FORMAT as MATCHER_FORMAT
+from longnote.studies.design import Design
+from longnote.studies.trial import NO_MODEL
 from longnote.tasks.identify.cohort import Cohort
 from longnote.tasks.identify.pairs import Pairs
 from longnote.tasks.identify.settings import HIERARCHIES, HierarchySettings, IdentifySettings, PairSettings
@@ -37,14 +39,24 @@ def resolve_recipes(settings: IdentifySettings) -> dict[str, Recipe]:
 
 
 @dataclass(frozen=True)
-class IdentificationStudy:
+class IdentificationDesign(Design[Trial]):
     """All that decides the study's trials: its settings, pairs, encoders and precision."""
 
     settings: IdentifySettings
     pairs: list[Pairs]  # by seed
     recipes: dict[str, Recipe]
-    precision: str
-    cache: Cache
+
+    @property
+    def notes(self) -> Corpus:
+        return self.cohort.corpus
+
+    @property
+    def language_models(self) -> set[Checkpoint]:
+        return {recipe.checkpoint for recipe in self.recipes.values()}
+
+    @property
+    def test_patients(self) -> set[str]:
+        return {self.cohort.patient_ids[patient] for pairs in self.pairs for patient in pairs.splits["test"]}
 
     @property
     def cohort(self) -> Cohort:
@@ -72,7 +84,7 @@ class IdentificationStudy:
     def checkpoint_folder(self, system: System) -> Location:
         return self.cache.entry("identify/checkpoints", self._describe_vectors(system, 0), NETWORK_LIBRARIES)
 
-    def predictions_file(self, trial: Trial) -> Location:
+    def result_file(self, trial: Trial) -> Location:
         """The cache file for a trial's scored pairs, named by a hash of all that decides them."""
         settings = self.settings
         described = asdict(trial) | {

@@ -1,0 +1,1 @@
+"""What every study does: plan trials, run those that are left, and report on their scores."""
