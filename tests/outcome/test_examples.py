@@ -17,9 +17,9 @@ from longnote.io.storage import Location
 from longnote.tasks.outcome.examples.selection import Examples, select_examples
 from longnote.tasks.outcome.kinds import Binary, Multiclass, Numeric, Outcome, Survival
 from longnote.tasks.outcome.labels.columns import groups_of
+from longnote.tasks.outcome.labels.settings import LabelSettings
 from longnote.tasks.outcome.labels.table import Labels
 from longnote.tasks.outcome.meds import fits_meds
-from longnote.tasks.outcome.settings import LabelSettings
 from longnote.tasks.outcome.splits import EVERYONE, draw_folds, draw_split
 from longnote.tasks.pretrain.charts import PretrainingCharts
 from tests.support.files import write_csv

@@ -7,8 +7,8 @@ import pytest
 from longnote.errors import InputError
 from longnote.tasks.outcome.labels.columns import groups_of
 from longnote.tasks.outcome.labels.covariates import CovariateCoding
+from longnote.tasks.outcome.labels.settings import LabelSettings
 from longnote.tasks.outcome.labels.table import Labels
-from longnote.tasks.outcome.settings import LabelSettings
 
 EVENTS = [1, 0, 1, 0] * 10
 DAYS = [40 * (i + 1) for i in range(40)]

@@ -16,6 +16,7 @@ from longnote.io.storage import Location
 from longnote.tasks.outcome.calibration import calibrated_kind
 from longnote.tasks.outcome.examples.inputs import covariate_inputs
 from longnote.tasks.outcome.labels.covariates import CovariateCoding
+from longnote.tasks.outcome.labels.settings import LabelSettings
 from longnote.tasks.outcome.labels.table import Labels
 from longnote.tasks.outcome.method_settings import MethodSettings
 from longnote.tasks.outcome.methods import method_named
@@ -25,7 +26,6 @@ from longnote.tasks.outcome.methods.snippet_networks import SnippetHead
 from longnote.tasks.outcome.methods.stack import method as stack
 from longnote.tasks.outcome.offsets import whole_outputs, with_offsets
 from longnote.tasks.outcome.saved import FittedWeights, SavedModel
-from longnote.tasks.outcome.settings import LabelSettings
 from longnote.tasks.outcome.splits import draw_split
 from tests.support.outcomes import cohort
 

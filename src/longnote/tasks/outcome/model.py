@@ -27,9 +27,9 @@ from longnote.schema import Scores
 from longnote.settings import PathLike
 from longnote.tasks.outcome.examples.inputs import Inputs, corpus_to_encode, recipe_of
 from longnote.tasks.outcome.examples.selection import Examples, select_examples, with_keys, write_texts
+from longnote.tasks.outcome.examples.to_score import rows_to_score
 from longnote.tasks.outcome.kinds import kind_from
 from longnote.tasks.outcome.labels.covariates import CovariateCoding
-from longnote.tasks.outcome.labels.table import rows_to_score
 from longnote.tasks.outcome.method_settings import MethodSettings
 from longnote.tasks.outcome.methods import COVARIATES, METHODS, method_named
 from longnote.tasks.outcome.offsets import whole_outputs

@@ -19,8 +19,8 @@ from longnote.reports.tables import to_csv
 from longnote.tasks.outcome.examples.encoding import encode_inputs
 from longnote.tasks.outcome.examples.inputs import Inputs
 from longnote.tasks.outcome.examples.selection import Examples, example_counts, with_keys
+from longnote.tasks.outcome.examples.to_score import KNOWN_LABEL
 from longnote.tasks.outcome.kinds import Binary
-from longnote.tasks.outcome.labels.table import KNOWN_LABEL
 from longnote.tasks.outcome.meds import fits_meds, meds_predictions
 from longnote.tasks.outcome.model import OutcomeModel
 from longnote.tasks.outcome.settings import PredictSettings

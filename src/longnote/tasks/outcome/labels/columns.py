@@ -16,8 +16,8 @@ from longnote.tasks.outcome.labels.numerals import (
     with_decimal_points,
     without_bounds,
 )
+from longnote.tasks.outcome.labels.settings import LabelSettings
 from longnote.tasks.outcome.labels.values import without_placeholders
-from longnote.tasks.outcome.settings import LabelSettings
 
 MOST_GROUPS, _BANDS = 12, 4
 _MOST_NAMED_GROUPS = 100

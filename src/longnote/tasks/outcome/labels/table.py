@@ -5,14 +5,11 @@ from typing import Self
 
 import pandas as pd
 
-from longnote.corpus.labels import KEYS, read_examples, refuse_unused_dates
-from longnote.corpus.names import find
-from longnote.corpus.parts import Corpus
+from longnote.corpus.labels import KEYS
 from longnote.errors import InputError, list_labels
-from longnote.io.database import Database
 from longnote.tasks.outcome.kinds import Binary, Multiclass, Numeric, Outcome, OutcomeKind, Survival
 from longnote.tasks.outcome.labels.columns import MOST_GROUPS, LabelColumns, choose_columns, is_mostly_binary
-from longnote.tasks.outcome.labels.covariates import CovariateCoding, read_covariate
+from longnote.tasks.outcome.labels.covariates import read_covariate
 from longnote.tasks.outcome.labels.follow_up import (
     as_status,
     known_follow_up,
@@ -26,6 +23,7 @@ from longnote.tasks.outcome.labels.numerals import (
     with_decimal_points,
     without_bounds,
 )
+from longnote.tasks.outcome.labels.settings import LabelSettings
 from longnote.tasks.outcome.labels.values import (
     as_categories,
     checked_numbers,
@@ -33,9 +31,7 @@ from longnote.tasks.outcome.labels.values import (
     refuse_placeholders,
     refuse_strays,
 )
-from longnote.tasks.outcome.settings import LabelSettings, PredictSettings
 
-KNOWN_LABEL = "(label)"
 _MOST_CLASSES, _LONGEST_CLASS = 100, 60
 _BINARY = "Use 1 or 0, true or false, yes or no, or nothing for an unknown label"
 
@@ -82,37 +78,12 @@ class Labels:
             kind, table[name] = _parse(table[name], settings.kind)
             outcomes.append(Outcome(name, kind))
         facts = [*filter(None, [columns.event, columns.time]), *columns.outcomes, *columns.covariates]
-        merged = _one_row_an_example(table, facts, columns.subgroups)
+        merged = one_row_an_example(table, facts, columns.subgroups)
         repeated_rows = len(table) - len(merged)
         return cls(merged, outcomes, columns.covariates, columns.subgroups, columns.unused, repeated_rows)
 
 
-def rows_to_score(
-    database: Database, corpus: Corpus, settings: PredictSettings, outcome: str, coding: CovariateCoding
-) -> pd.DataFrame:
-    """For `predict`: the keys, the covariates, and as `KNOWN_LABEL` the outcome's binary label if the table has it."""
-    if settings.examples is None:
-        table = pd.DataFrame({"patient_id": list(corpus.patient_ids())})
-        table = table.assign(encounter_id=None, prediction_time=pd.NaT)
-    else:
-        table = read_examples(database, settings.examples, settings, corpus)
-        unused = [name for name in table.columns[len(KEYS) :] if not find([name], coding.rules)]
-        refuse_unused_dates(table, unused, corpus, settings)
-    covariates = {name: find(table, [name]) for name in coding.rules}
-    missing = [name for name, found in covariates.items() if found is None]
-    if missing:
-        raise InputError(
-            f"The model needs the covariates {list_labels(missing)}. Give them in --examples, beside patient_id."
-        )
-    wanted = table[KEYS.names].copy()
-    for name, found in covariates.items():
-        wanted[name] = coding.read_new(table[found].rename(name))
-    label = find(table, [outcome])
-    wanted[KNOWN_LABEL] = as_status(table[label]) if label else float("nan")
-    return _one_row_an_example(wanted, list(covariates), [KNOWN_LABEL])
-
-
-def _one_row_an_example(table: pd.DataFrame, facts: list[str], others: list[str]) -> pd.DataFrame:
+def one_row_an_example(table: pd.DataFrame, facts: list[str], others: list[str]) -> pd.DataFrame:
     examples = table[[*KEYS.names, *dict.fromkeys([*facts, *others])]].groupby(KEYS.names, dropna=False)
     for name in facts:
         counts = examples[name].nunique()

@@ -12,7 +12,6 @@ from longnote.reports.pages import write_report
 from longnote.schema import Indices
 from longnote.tasks.outcome.examples.inputs import recipe_of
 from longnote.tasks.outcome.examples.selection import with_keys
-from longnote.tasks.outcome.influence import influence_table
 from longnote.tasks.outcome.kinds import Binary
 from longnote.tasks.outcome.meds import fits_meds, meds_predictions
 from longnote.tasks.outcome.methods import method_named
@@ -20,6 +19,7 @@ from longnote.tasks.outcome.splits import EVERYONE, LabelledSplit
 from longnote.tasks.outcome.study.design import OutcomeDesign
 from longnote.tasks.outcome.study.fitting import CURVE
 from longnote.tasks.outcome.study.grid import Trial
+from longnote.tasks.outcome.study.influence import influence_table
 from longnote.tasks.outcome.study.report import outcome_report
 from longnote.tasks.outcome.study.results import Results
 from longnote.training.provenance import patients_seen, read_clean_text, save_encoder
