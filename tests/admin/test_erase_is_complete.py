@@ -11,10 +11,10 @@ import pytest
 import longnote
 from longnote.io.storage import Location
 from longnote.io.workspace import writing
-from longnote.matcher import journal
-from longnote.matcher.decisions import DECISIONS, DECISIONS_FILE
+from longnote.tasks.audit.decisions.log import DecisionLog
+from longnote.tasks.audit.decisions.tables import entry_table
 from longnote.training.provenance import hashed
-from tests.admin.traces import decisions_of, found_in
+from tests.admin.traces import decide, decisions_of, found_in
 from tests.support.files import read_rows, snapshot
 from tests.support.kills import Killed, kill_at
 
@@ -38,11 +38,6 @@ def filing(out):
     return {row["note_id"]: row["patient_id"] for row in read_rows(out / "corpus/notes")}
 
 
-def decide(out, note_id, patient_id, decision, right_patient_id=None):
-    said = {"decision": decision, "right_patient_id": right_patient_id}
-    journal.record(Location.parse(out), {"note_id": note_id, "patient_id": patient_id, **said})
-
-
 def set_aside(out, rows, ending=""):
     """A file as earlier releases wrote them."""
     (out / "set-aside").mkdir(exist_ok=True)
@@ -55,7 +50,7 @@ def set_aside(out, rows, ending=""):
 def out(tmp_path):
     longnote.ingest(table(ROWS), out=tmp_path / "out")
     with writing(str(tmp_path / "out"), "audit") as workspace:
-        (workspace.output("audit").draft / DECISIONS_FILE).write_table(DECISIONS.empty_table())
+        (workspace.output("audit").draft / "decisions.parquet").write_table(entry_table([]))
         workspace.output("audit").publish({})
     return tmp_path / "out"
 
@@ -152,6 +147,21 @@ def test_decisions_about_patients_who_are_out_of_the_corpus_stay_unless_nobody_i
     assert decisions_of(out) == {("note-z", Z): ("confirmed", Y)}
     longnote.erase(out=out, confirm=True)
     assert decisions_of(out) == {}
+
+
+def test_an_alerts_history_loses_their_id_and_what_was_said_with_it(out):
+    decide(out, "note-z", Z, "confirmed", X, comment="has words of x")
+    decide(out, "note-z", Z, "dismissed", comment="has words of x")
+    decide(out, "note-z", Z, "confirmed", Y, comment="another's")
+    shutil.rmtree(out / "audit")  # the log is erased from even so
+    longnote.erase(patient=X, out=out, confirm=True)
+    history = DecisionLog.read(Location.parse(out)).history(("note-z", Z))
+    assert [(entry.decision, entry.comment) for entry in history] == [
+        ("confirmed", None),
+        ("dismissed", None),
+        ("confirmed", "another's"),
+    ]
+    assert (filing(out)["note-z"], found_in(out, [X, "has words"])) == (Z, set())
 
 
 def test_a_pretrained_model_goes_if_it_saw_their_note_in_another_chart(out):

@@ -14,9 +14,7 @@ import pandas as pd
 import pytest
 
 import longnote
-from longnote.io.storage import Location
-from longnote.matcher import journal
-from tests.admin.traces import decisions_of, found_in
+from tests.admin.traces import decide, decisions_of, found_in
 from tests.support.charts import chart_rows, note_of
 from tests.support.files import read_rows
 
@@ -178,7 +176,8 @@ class History:
             self.audit()
         for note in self.some_notes(2):
             if note[:2] not in self.model.decisions:
-                journal.record(Location.parse(self.out), self.new_decision(*note[:2]))
+                text_hash = hashlib.sha256(note.text.encode()).hexdigest()
+                decide(self.out, **self.new_decision(*note[:2]), text_hash=text_hash)
         listed = pd.read_csv(self.out / "audit/review.csv", dtype=str)
         for row, key in enumerate(zip(listed["note_id"], listed["patient_id"], strict=True)):
             if key not in self.model.decisions:

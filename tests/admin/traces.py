@@ -4,11 +4,10 @@ import lancedb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from longnote.corpus.settings import SourceSettings
 from longnote.io.database import open_database
 from longnote.io.storage import Location, memory_folder
-from longnote.matcher.decisions import decisions_in
-from longnote.matcher.journal import Journal
+from longnote.tasks.audit.decisions.intake import Intake
+from longnote.tasks.audit.decisions.log import DecisionLog, Entry
 
 
 def found_in(out, secrets):
@@ -43,8 +42,11 @@ def _words_of(table):
 
 def decisions_of(out):
     """The decision and the right patient of each note under each patient, wherever they were recorded."""
-    root = Location.parse(out)
     with memory_folder() as scratch, open_database(scratch) as database:
-        table = Journal.read(root).applied_to(decisions_in(database, root / "audit", SourceSettings()))
-    rows = pa.Table.from_pandas(table).to_pylist()
-    return {(row["note_id"], row["patient_id"]): (row["decision"], row["right_patient_id"]) for row in rows}
+        log = Intake(Location.parse(out), database).read()
+    return {entry.key: (entry.decision, entry.right_patient_id) for entry in log.standing()}
+
+
+def decide(out, *said, **more):
+    """Append an entry, as the review page does."""
+    DecisionLog.read(Location.parse(out)).adding([Entry(*said, **more)]).save()

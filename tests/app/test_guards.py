@@ -1,3 +1,4 @@
+import hashlib
 import json
 import logging
 
@@ -6,13 +7,15 @@ import pytest
 
 import longnote
 from longnote.app import search
-from tests.support.pages import MARKUP, NOTES, TOKEN
+from tests.admin.traces import found_in
+from tests.support.pages import MARKUP, NOTES, TEXTS, TOKEN
 
 ASKED = {"note": "003-0", "patient": "003", "q": "aortitis"}
 
 
 def decide(client, note="003-0", patient_id="020", headers=None, token=TOKEN, **form):
-    form = {"patient_id": patient_id, "decision": "confirmed"} | form
+    text_hash = hashlib.sha256(TEXTS[note].encode()).hexdigest()
+    form = {"patient_id": patient_id, "decision": "confirmed", "seen": "", "text_hash": text_hash} | form
     return client.post(
         "/review/alert", query_string={"note": note, "token": token}, data=form, headers=headers
     )
@@ -20,7 +23,11 @@ def decide(client, note="003-0", patient_id="020", headers=None, token=TOKEN, **
 
 def test_every_address_needs_the_token_and_this_host_and_forbids_caching(site):
     client = site.test_client()
-    paths = {rule.rule.replace("<path:filename>", "keys.js") for rule in site.url_map.iter_rules()}
+    paths = {
+        rule.rule.replace("<path:filename>", "keys.js")
+        for rule in site.url_map.iter_rules()
+        if "GET" in rule.methods
+    }
     assert len(paths) > 8
     for path in paths:
         allowed = client.get(path, query_string=ASKED | {"token": TOKEN})
@@ -64,14 +71,33 @@ def test_a_failure_shows_and_logs_neither_query_nor_text(site, monkeypatch, capl
     assert "aortitis" not in caplog.text + response.text
 
 
-def test_erase_takes_a_patients_unread_decisions_and_keeps_the_others(site, out):
+def test_erase_takes_a_patients_decisions_and_keeps_the_others(site, out):
     decide(site.test_client(), comment="about twenty")
     decide(site.test_client(), "010-1", "005", comment="about five")
     longnote.erase(out=out, patient="020", confirm=True)
-    assert list(out.glob("decisions/*.json")) == []
+    assert found_in(out / "decisions", ["about twenty", "about five"]) == {
+        ("about five", file.name) for file in (out / "decisions").iterdir()
+    }
     assert pd.read_parquet(out / "audit/decisions.parquet")["comment"].tolist() == ["about five"]
     response = site.test_client().get("/chart", query_string={"patient": "020", "token": TOKEN})
     assert "note 020-" not in response.text
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"patient_id": "003"}, "has left that patient"), ({"text": "Other."}, "text has changed")],
+)
+def test_a_decision_on_a_note_that_changed_while_its_page_was_open_is_not_saved(site, out, change, message):
+    note = next(row for row in NOTES if row["note_id"] == "003-0")
+    longnote.ingest(pd.DataFrame([note | change]), out=out, append=True)
+    response = decide(site.test_client())
+    assert (response.status_code, "Not saved" in response.text, message in response.text) == (409, True, True)
+    assert list(out.glob("decisions/*")) == []
+
+
+def test_a_form_that_is_sent_twice_is_saved_once_but_a_second_reviewer_is_told(site, out):
+    statuses = [decide(site.test_client(), reviewer=name).status_code for name in ("ab", "ab", "cd")]
+    assert (statuses, len(list(out.glob("decisions/*")))) == ([303, 303, 409], 1)
 
 
 def test_the_pages_leave_out_a_changed_note_and_say_so(site, out):

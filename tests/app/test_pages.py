@@ -11,10 +11,8 @@ import psutil
 from playwright.sync_api import expect
 
 import longnote
-from longnote.matcher import journal
-from tests.support.pages import MARKUP, MOVES, NOTES, downloaded, press
-
-TEXTS = {row["note_id"]: row["text"] for row in NOTES}
+from longnote.corpus.staging import StagedCorpus
+from tests.support.pages import MARKUP, MOVES, TEXTS, downloaded, press
 
 
 def opened(page, note_id):
@@ -97,17 +95,56 @@ def test_two_reviewers_and_an_audit_at_once_lose_nothing(visit, address, out, mo
     press(second, "d")
     expect(second.get_by_role("alert")).to_contain_text("someone else has just decided")
 
-    def delete_after_a_decision(read, delete=journal.Journal.delete):
+    def publish_after_a_decision(staged, publish=StagedCorpus.publish):
         second.goto(address)
         press(opened(second, "010-1"), "c")
-        delete(read)
+        publish(staged)
 
     with monkeypatch.context() as patch:
-        patch.setattr(journal.Journal, "delete", delete_after_a_decision)
+        patch.setattr(StagedCorpus, "publish", publish_after_a_decision)
         assert audit_again(out)["decision"].to_dict() == {"003-0": "confirmed"}
     first.goto(address)
     assert set(downloaded(first, "work list")["note_id"]) == {"003-0", "010-1"}
     assert audit_again(out)["decision"].to_dict() == {"003-0": "confirmed", "010-1": "confirmed"}
+
+
+def test_undo_restores_the_state_before_and_never_takes_back_anothers_decision(visit, address):
+    first = opened(visit(address), "003-0")
+    url = first.url
+    first.get_by_label("Reviewer").fill("ab")
+    first.get_by_label("Right patient").fill("003")
+    first.get_by_role("button", name="Confirm").click()
+    first.goto(url)
+    press(first, "d")
+    press(first, "u")
+    expect(first.locator(".tag.confirmed")).to_contain_text("confirmed · ab")
+    expect(first.get_by_label("Right patient")).to_have_value("003")
+
+    press(first, "d")
+    second = visit(address)
+    second.goto(url)
+    press(second, "c")
+    press(first, "u")
+    expect(first.get_by_role("alert")).to_contain_text("Not undone")
+    history = [line.split(" · ")[0] for line in first.locator(".history li").all_inner_texts()]
+    assert history == ["confirmed", "dismissed", "undone, back to confirmed", "dismissed", "confirmed"]
+
+
+def test_a_reviewer_is_shown_what_they_would_replace_even_if_that_is_an_undo(visit, address):
+    first = opened(visit(address), "003-0")
+    url = first.url
+    first.get_by_label("Right patient").fill("003")
+    second = opened(visit(address), "003-0")
+    first.get_by_role("button", name="Confirm").click()
+    press(second, "c")
+    expect(second.locator(".history")).to_contain_text("belongs to 003")
+    expect(second.get_by_label("Right patient")).to_have_value("003")
+
+    press(first, "u")
+    press(second, "k")
+    expect(second.get_by_role("alert")).to_contain_text("someone else has just decided")
+    first.goto(url)
+    expect(first.locator(".tag.confirmed")).to_have_count(0)
 
 
 def test_a_search_leads_to_a_cohort_the_map_and_a_chart(visit, address):

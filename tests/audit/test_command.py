@@ -9,6 +9,8 @@ import pytest
 import longnote
 from longnote.engine.matching import checking, search
 from longnote.matcher.inputs import filing, note_table
+from longnote.tasks.audit import command
+from tests.admin.traces import decide, decisions_of
 from tests.support.charts import chart_rows, moved, note_of
 from tests.support.cluster import CHECKOUT
 from tests.support.files import snapshot, write_csv
@@ -29,6 +31,12 @@ TONIGHT = [
 
 def review(out, name="review.csv"):
     return pd.read_csv(out / "audit" / name, dtype=str, keep_default_na=False)
+
+
+def write_in_list(out, note_id, decision):
+    listed = review(out).set_index("note_id")
+    listed.loc[note_id, "decision"] = decision
+    listed.to_csv(out / "audit/review.csv")
 
 
 def scores(out):
@@ -75,8 +83,9 @@ def test_a_matcher_and_its_results_can_live_in_an_object_store(audited, bucket, 
     notes, out = audited
     longnote.audit(notes, out=bucket, store=out / "store", fitted=out / "audit/model")
     (tmp_path / "none.csv").write_text("")
+    decide(bucket, "003-0", "020", "dismissed")
     summary = longnote.audit(tmp_path / "none.csv", out=bucket, append=True, fitted=f"{bucket}/audit/model")
-    assert (summary["run"], summary["notes"], summary["alerts"]) == (2, len(ROWS), 3)
+    assert (summary["run"], summary["notes"], summary["alerts"]) == (2, len(ROWS), 2)
 
 
 def test_a_saved_matcher_repeats_the_scores_and_excerpts_stay_text(audited):
@@ -124,6 +133,50 @@ def test_nights_check_new_notes_and_an_alert_stays_until_it_is_dismissed_or_move
     again = [TONIGHT[1], ROWS[-2] | {"patient_id": "012"}, ROWS[12] | {"patient_id": "003"}]
     summary = longnote.audit(write_csv(tonight, again), out=out, append=True, fitted=out / "audit/model")
     assert (set(review(out)["note_id"]), summary["alerts_dismissed"]) == ({"040-1", f"'{FORMULA}"}, 1)
+
+
+def test_a_dismissal_lapses_with_its_text_though_its_table_is_given_every_night(audited, tmp_path):
+    _, out = audited
+    dismissals = pd.DataFrame({"note_id": ["003-0", "040-1"], "decision": "dismissed"})
+    night = {"out": out, "append": True, "fitted": out / "audit/model", "decisions": dismissals}
+    assert longnote.audit(pd.DataFrame(TONIGHT[:1]), **night)["alerts_dismissed"] == 2
+    edited = [
+        {"note_id": "003-0", "patient_id": "020", "text": note_of(3, 9)},
+        {"note_id": "040-1", "patient_id": "005", "text": note_of(5, 9)},  # corrected, and so no alert
+    ]
+    for notes in (edited, TONIGHT[:1]):
+        longnote.audit(pd.DataFrame(notes), **night)
+        assert review(out).set_index("note_id")["decision"].to_dict() == {"003-0": "", f"'{FORMULA}": ""}
+    write_in_list(out, "003-0", "dismissed")
+    assert longnote.audit(pd.DataFrame(TONIGHT[:1]), **night)["alerts_dismissed"] == 1
+
+
+@pytest.mark.parametrize("step", ["read_alerts", "save_matcher"])
+def test_a_list_that_is_saved_while_an_audit_runs_is_read(audited, monkeypatch, step):
+    _, out = audited
+    again = {"out": out, "fitted": out / "audit/model"}
+
+    def with_an_edit(*arguments, real=getattr(command, step)):  # noqa: B008
+        write_in_list(out, "003-0", "confirmed")
+        return real(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(command, step, with_an_edit)
+        longnote.audit(**again)
+    assert decisions_of(out) == {("003-0", "020"): ("confirmed", None)}
+
+
+def test_an_edit_of_the_list_counts_after_the_page_has_touched_its_alert_and_the_clash_is_told_once(audited):
+    _, out = audited
+    again = {"out": out, "fitted": out / "audit/model"}
+    decide(out, "003-0", "020", "dismissed")
+    decide(out, "040-1", "005", comment="ask the ward")
+    write_in_list(out, "003-0", "confirmed")
+    write_in_list(out, "040-1", "confirmed")
+    assert longnote.audit(**again)["decisions_clashed"] == ["003-0"]
+    assert "had not seen" in (out / "audit/report.html").read_text()
+    assert review(out).set_index("note_id").loc[list(MOVES), "decision"].tolist() == ["confirmed"] * 2
+    assert longnote.audit(**again)["decisions_clashed"] == []
 
 
 def test_an_alert_that_stays_below_the_threshold_does_not_raise_the_estimated_recall(audited, tmp_path):

@@ -1,76 +1,10 @@
 import numpy as np
-import pandas as pd
 import pytest
 
-from longnote import InputError
-from longnote.corpus.settings import SourceSettings
-from longnote.io.database import open_database
-from longnote.io.storage import Location
-from longnote.matcher.decisions import DECISIONS, add_decisions, read_decisions
 from longnote.matcher.evidence.features import FEATURES
 from longnote.tasks.audit.estimates import Estimator
 from longnote.tasks.audit.explanation import _against_chart
 from longnote.tasks.audit.reading import Reading
-
-FILED = pd.DataFrame({"note_id": ["007", "-5", "x"], "patient_id": ["a", "b", "c"]})
-
-
-@pytest.fixture
-def decide(tmp_path):
-    def read(text, earlier=None):
-        earlier = DECISIONS.empty_table().to_pandas() if earlier is None else earlier
-        (tmp_path / "decisions.csv").write_text(text)
-        with open_database(Location.parse(tmp_path / "scratch")) as database:
-            given = read_decisions(database, str(tmp_path / "decisions.csv"), SourceSettings())
-        return add_decisions(earlier, given, FILED)
-
-    return read
-
-
-def test_decisions_are_read_as_a_spreadsheet_saves_them(decide):
-    found = decide("\ufeffNote ID;Decision\r\n7; Dismiss \r\n'-5;CONFIRMED\r\nx;\r\n")
-    assert found.iloc[:, :3].to_numpy().tolist() == [["007", "a", "dismissed"], ["-5", "b", "confirmed"]]
-
-
-def test_a_decision_that_fits_no_note_is_refused_unless_its_note_has_moved(decide):
-    with pytest.raises(InputError, match=r"1 decisions match no note .* such as 8"):
-        decide("note_id,decision\nx,dismissed\n8,dismissed\n")
-    assert decide("note_id,patient_id,decision\nx,a,confirmed\n").empty
-
-
-def test_a_decision_stands_until_it_is_reopened(decide):
-    first = decide("note_id,decision\n007,dismissed\nx,dismissed\n")
-    assert decide("", first)["note_id"].tolist() == ["007", "x"]
-    assert decide("note_id,decision\n007,open\nx,\n", first)["note_id"].tolist() == ["x"]
-
-
-def test_a_decision_keeps_who_when_and_why_until_it_changes(decide):
-    header = "note_id,decision,Reviewer,comment,right_patient_id,decided_at\n"
-    first = decide(header + "007,confirmed,ab,'- wrong ward,b,2024-05-01 09:30\n")
-    said = ["confirmed", "b", "- wrong ward", "ab", pd.Timestamp("2024-05-01 09:30")]
-    assert first.iloc[0, 2:].tolist() == said
-    assert decide("note_id,decision\n007,confirmed\n", first).iloc[0, 2:].tolist() == said
-    changed = decide(header + "007,dismissed,,,,2024-05-01 09:30\n", first).iloc[0]
-    assert changed[["right_patient_id", "comment", "reviewer"]].isna().all()
-    assert abs(changed["decided_at"] - pd.Timestamp.now("UTC").tz_localize(None)) < pd.Timedelta(hours=1)
-    assert decide(header + "x,,,ask the ward,,\n").iloc[0][["decision", "comment"]].tolist() == [
-        "open",
-        "ask the ward",
-    ]
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("note_id,verdict\n007,dismissed\n", "no column 'decision'"),
-        ("note_id,decision\nx,\n007,SECRET words\n", "row 2, the decision is not dismissed"),
-        ("note_id,decision\n,dismissed\n", "row 1, the note_id is missing"),
-    ],
-)
-def test_an_unclear_decision_is_refused_without_being_quoted(decide, text, message):
-    with pytest.raises(InputError, match=message) as refusal:
-        decide(text)
-    assert "SECRET" not in str(refusal.value)
 
 
 @pytest.mark.parametrize("budget", [200, 1000, 4000])

@@ -13,8 +13,8 @@ from longnote.corpus.parts import Corpus
 from longnote.corpus.settings import ExampleSettings
 from longnote.io.database import open_database
 from longnote.io.storage import Location
-from longnote.matcher.decisions import read_decisions
 from longnote.matcher.registration.table import read_patients
+from longnote.tasks.audit.decisions.tables import read_decisions
 from longnote.tasks.outcome.examples.selection import select_examples
 from tests.support.files import write
 

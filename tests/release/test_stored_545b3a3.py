@@ -103,6 +103,17 @@ def test_the_audit_gives_the_same_alerts_and_the_decisions_stand(given):
         assert_decisions_stand(given / "run")
 
 
+def test_a_released_dismissal_lapses_when_its_text_changes(given):
+    """One lay in decisions.parquet, and one in a file of the page."""
+    run = given / "run"
+    notes = pd.DataFrame([notes_of(run)[note_id] for note_id in ("005-1", "001-1")])
+    longnote.ingest(
+        notes[["note_id", "patient_id"]].assign(text=notes["text"] + " Edited."), out=run, append=True
+    )
+    assert audit_again(given)["alerts_dismissed"] == 0
+    assert "005-1" in pd.read_csv(run / "audit/review.csv", dtype=str)["note_id"].tolist()
+
+
 def test_erasing_a_patient_keeps_the_other_decisions_and_hits(given):
     run = given / "run"
     named = {row[key] for row in RESULTS["decisions"] for key in ("patient_id", "right_patient_id")}

@@ -20,6 +20,7 @@ NOTES = [
         moved([row | {"note_id": row["note_id"].replace("017-1", "=1+1")} for row in chart_rows(30)], MOVES)
     )
 ]
+TEXTS = {row["note_id"]: row["text"] for row in NOTES}
 PATIENTS = [
     {"patient_id": "003", "name": "Given3 Family3", "sex": "M", "birth_date": "1968-06-01"},
     {"patient_id": "020", "name": "Given20 Family20", "sex": "F", "birth_date": "1960-06-01"},

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from longnote.commands import FOLDERS
+from longnote.commands import COMMANDS, FOLDERS
 from longnote.errors import InputError, reason_of, redacted
 from longnote.io.cache import Cache
 from longnote.io.locks import exclusive, is_being_written
@@ -18,9 +18,6 @@ from longnote.io.storage import UNIQUE_NAME, Location
 from longnote.io.store import Store, is_store_file
 from longnote.settings import Settings
 
-# The paper's job keeps a pretraining run for each of these methods, in a folder of that name.
-PRETRAINING_RUNS = ("clinical_xlnet", "clinical_bert")
-JOURNAL, JOURNAL_ENTRY = "decisions", rf"\d+-{UNIQUE_NAME}\.json"
 _WORK, _SCRATCH, _DRY_RUN = ".work", "longnote-", ".dry-run-"
 
 
@@ -61,10 +58,11 @@ class Workspace:
         return store_of(self.root, given)
 
     def wrote(self, file: Location) -> bool:
-        """Whether this is one of the results, vectors, decisions or cached trials that longnote wrote."""
+        """Whether this is one of the results, vectors or cached trials that longnote wrote."""
         if is_store_file(file) or self.cache.holds(file):
             return True
-        if re.search(rf"/index/(passages|charts)\.lance/|/{JOURNAL}/{JOURNAL_ENTRY}$", file.path):
+        patterns = [command.unpublished for command in COMMANDS if command.unpublished]
+        if any(re.search(f"/{pattern}$", file.path) for pattern in patterns):
             return True
         folder = file.parent
         while folder.is_in(self.root):

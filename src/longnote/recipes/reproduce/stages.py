@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from longnote.commands import FOLDERS
+from longnote.commands import FOLDERS, PRETRAINING_RUNS
 from longnote.corpus.memory import MemoryTable, TableInput
 from longnote.engine.settings import ClusterSettings
 from longnote.errors import InputError, without_credentials
 from longnote.io.outputs import Summary, read_summary
 from longnote.io.storage import Location
 from longnote.io.store import fingerprint
-from longnote.io.workspace import PRETRAINING_RUNS
 from longnote.recipes.reproduce.settings import ReproduceSettings
 from longnote.tasks.outcome.methods import METHODS, method_named
 from longnote.tasks.outcome.settings import OutcomeSettings

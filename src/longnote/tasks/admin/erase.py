@@ -1,24 +1,20 @@
 """`longnote erase`: remove patients from a folder, with all that was made from their notes. It needs no Ray."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-import pandas as pd
-
-from longnote.commands import COMMANDS, FOLDERS
+from longnote.commands import COMMANDS, FOLDERS, Command
 from longnote.corpus.erased import ErasedPatients, FormerPatients, MisfiledNote
+from longnote.corpus.erasure import Erasure
 from longnote.corpus.ingest.writing import write_remainder
 from longnote.corpus.parts import Corpus
 from longnote.corpus.set_aside import remove_rows
-from longnote.corpus.settings import SourceSettings
 from longnote.errors import InputError, list_labels
 from longnote.io.database import Database, open_database
-from longnote.io.outputs import Output, Summary, published_files, read_summary
+from longnote.io.outputs import Summary, published_files, read_summary
 from longnote.io.records import Records
 from longnote.io.storage import Location
 from longnote.io.store import Store
-from longnote.io.workspace import PRETRAINING_RUNS, Workspace, dry_running, writing
-from longnote.matcher.decisions import DECISIONS, DECISIONS_FILE, decisions_in, write_decisions
-from longnote.matcher.journal import Journal
+from longnote.io.workspace import Workspace, dry_running, writing
 from longnote.tasks.admin.settings import EraseSettings
 from longnote.tasks.admin.shared_stores import shared_stores
 from longnote.tasks.admin.traces import (
@@ -27,10 +23,8 @@ from longnote.tasks.admin.traces import (
     known_patients,
     load_traces,
     misfiled_notes,
-    remaining_decisions,
     set_aside_to_erase,
 )
-from longnote.training.provenance import hashed, seen_by
 
 _COUNTS = ("notes", "notes_misfiled", "notes_set_aside", "vectors")
 _LISTS = ("folders", "rewritten")
@@ -43,13 +37,13 @@ def erase(settings: EraseSettings) -> Summary:
         raise InputError(
             f"{root} holds no corpus. Give the --out of an earlier command, or delete the folder."
         )
-    nested = [root / name for name in PRETRAINING_RUNS if _has_corpus(root / name)]
+    nested = [root / name for command in COMMANDS for name in command.nests if _has_corpus(root / name)]
     if settings.undo:
         return _undo([*nested, root], settings)
 
     misfiled = _find_patients([*nested, root], settings)
     shared = shared_stores(root, settings)
-    # The root goes last: its decisions tell which notes are misfiled, should this run have to be repeated.
+    # The root goes last: its claims tell which notes are misfiled, should this run have to be repeated.
     erased = [_erase_from(folder, settings, misfiled, []) for folder in nested]
     erased.append(_erase_from(root, settings, misfiled, shared))
     return {
@@ -78,7 +72,7 @@ def _find_patients(roots: Sequence[Location], settings: EraseSettings) -> list[M
             dry_running(root.uri) as workspace,
             open_database(workspace.scratch, settings.memory_gb) as database,
         ):
-            _load(database, workspace, Journal.read(root), settings)
+            _load(database, workspace, settings)
             known |= known_patients(database)
             unknown_notes -= known_notes(database)
             misfiled += misfiled_notes(database)
@@ -96,13 +90,10 @@ def _find_patients(roots: Sequence[Location], settings: EraseSettings) -> list[M
     return misfiled
 
 
-def _load(database: Database, workspace: Workspace, journal: Journal, settings: EraseSettings) -> None:
-    audit = workspace.output("audit").folder
-    stored = DECISIONS.empty_table().to_pandas()
-    if DECISIONS_FILE in published_files(audit):
-        stored = decisions_in(database, audit, SourceSettings())
-    corpus = Corpus(workspace.output("ingest").folder)
-    load_traces(database, corpus, journal.applied_to(stored), settings)
+def _load(database: Database, workspace: Workspace, settings: EraseSettings) -> None:
+    hooks = filter(None, (command.erase_hook("claims") for command in COMMANDS))
+    claims = [claim for hook in hooks for claim in hook(workspace, database)]
+    load_traces(database, Corpus(workspace.output("ingest").folder), claims, settings)
 
 
 def _erase_from(
@@ -113,36 +104,30 @@ def _erase_from(
         erased = ErasedPatients.read(workspace.records).adding(settings.patient, misfiled)
         output = workspace.output("ingest")
         before = read_summary(output.folder) or {}
-        journal = Journal.read(root)
+        erasure = Erasure(
+            patient_ids=tuple(settings.patient),
+            charts={*settings.patient, *(note.patient_id for note in misfiled)},
+            erased=erased.only(settings.patient),
+            remainder=Corpus(output.draft),
+        )
         with open_database(workspace.scratch, settings.memory_gb) as database:
-            erased.only(settings.patient).define_macro(database)
-            _load(database, workspace, journal, settings)
+            erasure.erased.define_macro(database)
+            _load(database, workspace, settings)
             after = write_remainder(database, Corpus(output.folder), output.draft)
-            decisions = remaining_decisions(database)
             set_aside = set_aside_to_erase(database)
             notes_misfiled = count_misfiled(database)
 
-        remainder = Corpus(output.draft)
-        charts = {*settings.patient, *(note.patient_id for note in misfiled)}
-        results = list(_results_to_withdraw(workspace, charts, remainder))
-        folders = [result.folder for result in results]
+        going, rewritten = _results(workspace, erasure)
+        folders = [workspace.output(command.name).folder for command in going]
         if workspace.cache.entries():
             folders.append(workspace.cache.folder)
-        forgetting = [
-            command
-            for command in COMMANDS
-            if command.can_forget and published_files(workspace.output(command.name).folder)
-        ]
 
         if settings.confirm and settings.patient:
             erased.write(workspace.records)
-        texts = remainder.distinct("text_hash")
+        texts = erasure.remainder.distinct("text_hash")
         vectors = sum(store.keep_only(texts, settings.confirm) for store in [workspace.store(), *shared])
         if settings.confirm:
-            workspace.cache.clear()
-            for command in forgetting:
-                command.forget(workspace, remainder)
-            _withdraw(workspace, results, decisions, journal)
+            _forget(workspace, erasure, going)
             for name, positions in set_aside.items():
                 remove_rows(root, name, positions, workspace.new_scratch())
             _update_records(workspace.records, shared)
@@ -153,43 +138,35 @@ def _erase_from(
         "notes_set_aside": sum(map(len, set_aside.values())),
         "vectors": vectors,
         "folders": list(map(str, folders)),
-        "rewritten": [str(workspace.output(command.name).folder) for command in forgetting],
+        "rewritten": [str(workspace.output(command.name).folder) for command in rewritten],
     }
 
 
-def _results_to_withdraw(workspace: Workspace, charts: set[str], remainder: Corpus) -> Iterator[Output]:
-    """Every result, but for a pretrained model that saw none of these charts. That one takes days to make again."""
+def _results(workspace: Workspace, erasure: Erasure) -> tuple[list[Command], list[Command]]:
+    """The commands whose results go, and those whose results stay but are rewritten."""
+    going = []
+    rewritten = []
     for command in COMMANDS:
-        if not command.writes or command.can_forget or command.name == "ingest":
+        if not command.writes or command.name == "ingest":
             continue
-        output = workspace.output(command.name)
-        if read_summary(output.folder) is None:
-            continue
-        if command.name != "pretrain" or _has_seen(output.folder / "model", charts, remainder):
-            yield output
+        folder = workspace.output(command.name).folder
+        stays = command.erase_hook("result_stays")
+        if published_files(folder) and stays and stays(workspace, erasure):
+            if command.erase_hook("forget"):
+                rewritten.append(command)
+        elif read_summary(folder) is not None:
+            going.append(command)
+    return going, rewritten
 
 
-def _has_seen(model: Location, charts: set[str], remainder: Corpus) -> bool:
-    """Whether a model saw one of these charts or, if there are none, any chart that the corpus lacks."""
-    seen = seen_by(model)
-    if charts:
-        return bool(seen & hashed(charts))
-    return bool(seen - hashed(remainder.patient_ids()))
-
-
-def _withdraw(workspace: Workspace, results: list[Output], decisions: pd.DataFrame, journal: Journal) -> None:
-    """Delete the results. Reviewers' decisions cannot be made again, so those about other patients stay."""
-    audit = workspace.output("audit")
-    for result in results:
-        if result.folder != audit.folder:
-            result.withdraw()
-    if DECISIONS_FILE in published_files(audit.folder):
-        write_decisions(decisions, audit.folder)
-    else:
-        journal.add(decisions)
-    if published_files(audit.folder):
-        audit.withdraw(keeping=[DECISIONS_FILE])
-    journal.delete()  # only now, since its entries overrule review.csv
+def _forget(workspace: Workspace, erasure: Erasure, going: list[Command]) -> None:
+    workspace.cache.clear()
+    for command in COMMANDS:
+        forget = command.erase_hook("forget")
+        if forget:
+            forget(workspace, erasure)
+        elif command in going:
+            workspace.output(command.name).withdraw()
 
 
 def _update_records(records: Records, shared: list[Store]) -> None:

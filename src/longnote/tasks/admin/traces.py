@@ -1,14 +1,13 @@
 """Find where a folder knows a patient, and which notes under other patients are theirs."""
 
-import pandas as pd
 import pyarrow as pa
 
 from longnote.corpus.erased import MisfiledNote
+from longnote.corpus.erasure import Claim
 from longnote.corpus.ingest.history import load_history
 from longnote.corpus.parts import Corpus
 from longnote.corpus.set_aside import load_set_aside
 from longnote.io.database import Database, column, scalar
-from longnote.matcher.decisions import CONFIRMED, DECISIONS
 from longnote.tasks.admin.settings import EraseSettings
 
 _KNOWN = """
@@ -16,14 +15,14 @@ SELECT owner FROM named WHERE owner IN (
     SELECT patient_id FROM filed
     UNION ALL SELECT patient_id FROM set_aside
     UNION ALL SELECT patient_id FROM history_before
-    UNION ALL SELECT unnest([patient_id, right_patient_id]) FROM decisions)
+    UNION ALL SELECT unnest([patient_id, right_patient_id]) FROM claims)
 """
 
-_MISFILED = f"""
+_MISFILED = """
 WITH confirmed AS (
     SELECT owner, note_id, patient_id, text_hash, charttime
-    FROM decisions JOIN named ON right_patient_id = owner LEFT JOIN filed USING (note_id, patient_id)
-    WHERE decision = '{CONFIRMED}' AND patient_id <> owner
+    FROM claims JOIN named ON right_patient_id = owner LEFT JOIN filed USING (note_id, patient_id)
+    WHERE is_misfiled AND patient_id <> owner
     UNION SELECT owner, note_id, patient_id, text_hash, charttime
     FROM filed SEMI JOIN named_notes USING (note_id) JOIN named ON patient_id <> owner
 ), own AS (
@@ -37,9 +36,9 @@ WITH confirmed AS (
 ), copies AS (
     SELECT owner, note_id, unnest(earlier_patient_ids) AS patient_id, text_hash
     FROM own JOIN history_before USING (note_id, patient_id)
-    -- A corpus without a history shows a move only by the decision that led to it.
-    UNION SELECT owner, note_id, decisions.patient_id, text_hash FROM own JOIN decisions USING (note_id)
-        WHERE decision = '{CONFIRMED}' AND coalesce(right_patient_id, owner) = owner
+    -- A corpus without a history shows a move only by the claim that led to it.
+    UNION SELECT owner, note_id, claims.patient_id, text_hash FROM own JOIN claims USING (note_id)
+        WHERE is_misfiled AND coalesce(right_patient_id, owner) = owner
     UNION SELECT owner, note_id, aside.patient_id, aside.text_hash FROM own JOIN set_aside AS aside USING (note_id)
         WHERE aside.text_hash = own.text_hash OR aside.charttime = own.charttime
     -- A derived id changes with the patient, so this is a text that has left a chart and that nobody else has.
@@ -51,28 +50,15 @@ UNION SELECT *, text_hash NOT IN (SELECT text_hash FROM others) FROM copies
     WHERE patient_id <> owner AND (note_id, patient_id) NOT IN (SELECT (note_id, patient_id) FROM others)
 """
 
-# Without a named patient, all go whom the corpus lacks.
-_DECISIONS = """
-WITH gone AS (
-    SELECT owner AS patient_id FROM named
-    UNION SELECT patient_id FROM (SELECT unnest([patient_id, right_patient_id]) AS patient_id FROM decisions)
-        ANTI JOIN filed USING (patient_id) WHERE patient_id IS NOT NULL AND NOT EXISTS (FROM named)
-)
-SELECT decisions.* REPLACE (
-    if(right_patient_id IN (FROM gone), NULL, right_patient_id) AS right_patient_id,
-    if(right_patient_id IN (FROM gone), NULL, comment) AS comment)
-FROM decisions LEFT JOIN filed USING (note_id, patient_id)
-WHERE decisions.patient_id NOT IN (FROM gone) AND NOT is_erased(decisions.note_id, decisions.patient_id, text_hash)
-ORDER BY decisions.rowid
-"""
+_CLAIMS = pa.schema(zip(Claim._fields, [pa.string(), pa.string(), pa.string(), pa.bool_()], strict=True))
 
 
-def load_traces(database: Database, corpus: Corpus, decisions: pd.DataFrame, settings: EraseSettings) -> None:
+def load_traces(database: Database, corpus: Corpus, claims: list[Claim], settings: EraseSettings) -> None:
     """Create the tables that this module's queries read. They hold no note text."""
     database.from_arrow(corpus.scan(["note_id", "patient_id", "charttime", "text_hash"])).create("filed")
     load_history(database, corpus, "history_before")
     load_set_aside(database, corpus.folder.parent)
-    database.from_arrow(pa.Table.from_pandas(decisions, DECISIONS, preserve_index=False)).create("decisions")
+    database.from_arrow(pa.Table.from_pylist([claim._asdict() for claim in claims], _CLAIMS)).create("claims")
     database.from_arrow(pa.table({"owner": pa.array(settings.patient, pa.string())})).create("named")
     database.from_arrow(pa.table({"note_id": pa.array(settings.note, pa.string())})).create("named_notes")
 
@@ -96,11 +82,6 @@ def count_misfiled(database: Database) -> int:
     """How many of the corpus's notes are erased although they lie under another patient."""
     others = "FROM filed ANTI JOIN named ON patient_id = owner"
     return scalar(database, f"SELECT count(*) {others} WHERE is_erased(note_id, patient_id, text_hash)")
-
-
-def remaining_decisions(database: Database) -> pd.DataFrame:
-    """The decisions on notes that are not erased, without what they say of a patient who is."""
-    return database.sql(_DECISIONS).to_arrow_table().to_pandas()
 
 
 def set_aside_to_erase(database: Database) -> dict[str, list[int]]:

@@ -7,21 +7,21 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from longnote.matcher.decisions import CONFIRMED, DISMISSED
 from longnote.matcher.inputs.note_table import NoteTable
 from longnote.matcher.scoring.note_scores import NoteScores
 from longnote.schema import Indices
+from longnote.tasks.audit.decisions.log import CONFIRMED, DISMISSED, KEY, DecisionLog
+from longnote.tasks.audit.decisions.tables import decisions_on
+from longnote.tasks.audit.files import ALERTS_FILE
 from longnote.tasks.audit.history import History
 from longnote.tasks.audit.settings import AuditSettings
-
-ALERTS_FILE = "alerts.parquet"
 
 _CRITERIA = ("threshold", "budget", "misfile_rate")
 
 
 @dataclass(frozen=True)
 class Queue:
-    """The alerts and decisions that an audit begins with, by note number."""
+    """The alerts that an audit begins with, and the decisions that stand, by note number."""
 
     alerts: pd.DataFrame
     decisions: pd.DataFrame
@@ -30,13 +30,26 @@ class Queue:
 
     @classmethod
     def open(
-        cls, history: History, decisions: pd.DataFrame, note_table: NoteTable, settings: AuditSettings
+        cls,
+        history: History,
+        log: DecisionLog,
+        note_table: NoteTable,
+        earlier: pd.DataFrame | None,
+        settings: AuditSettings,
     ) -> Self:
-        alerts, before = history.table(ALERTS_FILE), history.summary.get("settings", {})
+        """`earlier` holds the scores of the notes that are as the last audit saw them."""
+        alerts = history.table(ALERTS_FILE)
         if alerts is None:
-            alerts = decisions[["note_id", "patient_id"]].head(0).assign(first_run=0)
-        changed = any(before.get(name) != getattr(settings, name) for name in _CRITERIA)
-        return cls(_still_filed(alerts, note_table), _still_filed(decisions, note_table), settings, changed)
+            alerts = note_table.notes[KEY].head(0).assign(first_run=0)
+        decisions = decisions_on(log, note_table.notes)
+        # A dismissed note with a new text is an alert again only if that text makes it one.
+        edited = decisions.index[decisions.pop("has_lapsed")].difference(
+            [] if earlier is None else earlier.index
+        )
+        alerts = _still_filed(alerts, note_table).drop(edited, errors="ignore")
+        before = history.summary.get("settings", {})
+        has_new_criteria = any(before.get(name) != getattr(settings, name) for name in _CRITERIA)
+        return cls(alerts, decisions, settings, has_new_criteria)
 
     @property
     def cut(self) -> float:
@@ -86,7 +99,7 @@ class Queue:
             table = table[
                 is_confirmed | (np.cumsum(~is_confirmed) <= self.settings.budget - is_confirmed.sum())
             ]
-        return table.join(self.decisions.drop(columns=["note_id", "patient_id"]))
+        return table.join(self.decisions)
 
 
 def _still_filed(table: pd.DataFrame, note_table: NoteTable) -> pd.DataFrame:

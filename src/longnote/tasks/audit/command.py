@@ -2,7 +2,7 @@
 
 import logging
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -20,18 +20,7 @@ from longnote.errors import InputError
 from longnote.io.database import open_database
 from longnote.io.outputs import Summary
 from longnote.io.workspace import Workspace, writing
-from longnote.matcher.decisions import (
-    DISMISSED,
-    KEY,
-    REVIEW,
-    SCORES_FILE,
-    add_decisions,
-    decisions_in,
-    read_decisions,
-    write_decisions,
-)
 from longnote.matcher.inputs.note_table import NoteTable
-from longnote.matcher.journal import Journal
 from longnote.matcher.matcher import Matcher
 from longnote.matcher.model import check_enough
 from longnote.matcher.registration.check import RegistrationCheck
@@ -39,16 +28,57 @@ from longnote.matcher.saving import save_matcher
 from longnote.matcher.score_table import new_notes, score_table, still_valid
 from longnote.matcher.scoring.note_scores import NoteScores
 from longnote.schema import Indices
-from longnote.tasks.audit.alerts import ALERTS_FILE, Queue
+from longnote.tasks.audit.alerts import Queue
+from longnote.tasks.audit.decisions.intake import Intake
+from longnote.tasks.audit.decisions.log import DISMISSED, DecisionLog
+from longnote.tasks.audit.decisions.tables import (
+    FILING,
+    new_entries,
+    on_known_notes,
+    read_decisions,
+    standing_table,
+)
 from longnote.tasks.audit.estimates import Estimator
 from longnote.tasks.audit.excerpts import excerpts
+from longnote.tasks.audit.files import ALERTS_FILE, DECISIONS_FILE, REVIEW_FILE, SCORES_FILE
 from longnote.tasks.audit.history import History
 from longnote.tasks.audit.reading import read_alerts
 from longnote.tasks.audit.report import findings, write_list
 from longnote.tasks.audit.review import alert_rows, review_list, similarities
 from longnote.tasks.audit.settings import AuditSettings
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Run:
+    """What one audit works on."""
+
+    settings: AuditSettings
+    workspace: Workspace
+    history: History
+    matcher: Matcher
+    staged: StagedCorpus
+    note_table: NoteTable
+    earlier: pd.DataFrame | None  # the scores of the notes that are as the last audit saw them
+
+    @property
+    def corpus(self) -> Corpus:
+        return self.staged.draft
+
+    def queue(self, log: DecisionLog) -> Queue:
+        return Queue.open(self.history, log, self.note_table, self.earlier, self.settings)
+
+
+@dataclass(frozen=True)
+class _Findings:
+    """What it found in the notes that it checked."""
+
+    checked: Checked
+    registration: RegistrationCheck | None
+    note_table: NoteTable  # with the patients who are only registered
+    alerts: pd.DataFrame
+    encoding: Summary
 
 
 def audit(settings: AuditSettings) -> Summary:
@@ -58,60 +88,26 @@ def audit(settings: AuditSettings) -> Summary:
         history = History(output.folder)
         settings = history.inherited_by(settings, workspace.scratch)
         matcher = _matcher(settings)
-        earlier = history.table(SCORES_FILE)
-        staged = _stage(settings, workspace, matcher, earlier)
-        corpus = staged.draft
-        note_table = NoteTable.of(corpus, matcher.peer_columns)
-        journal = Journal.read(workspace.root)
-        decisions = _decisions(settings, workspace, journal, pd.concat([earlier, note_table.notes[KEY]])[KEY])
-        queue = Queue.open(history, decisions, note_table, settings)
-        earlier = None if earlier is None else still_valid(note_table, earlier)
-        wanted = _notes_to_check(settings, staged, note_table, queue, earlier)
-        if matcher.model is None:
-            check_enough(np.sum(note_table.notes.groupby("owner")["text_hash"].nunique() > 1))
+        scores = history.table(SCORES_FILE)
+        staged = _stage(settings, workspace, matcher, scores)
+        note_table = NoteTable.of(staged.draft, matcher.peer_columns)
+        earlier = None if scores is None else still_valid(note_table, scores)
+        run = _Run(settings, workspace, history, matcher, staged, note_table, earlier)
 
-        with Runtime(settings.cpus) as runtime:
-            check = RegistrationCheck.run(
-                settings, workspace.scratch, corpus, note_table, wanted, earlier, runtime.map
-            )
-            checked, encoding = _check(
-                settings, workspace, runtime, matcher, corpus, note_table, wanted, check
-            )
-            model = checked.model
-            scored = checked.scored.explained_away(note_table.owner, model.mate_log_odds)
-            if check is not None:
-                note_table, scored = check.applied(note_table, scored)
-            found = queue.alerts_among(scored)
-            readings = read_alerts(corpus, note_table, model, found, runtime.map)
-        alerts = queue.updated(wanted, alert_rows(note_table, found, readings, check), history.next_run)
-        table, kept = review_list(queue.listed(alerts), note_table, corpus, settings.misfile_rate)
-        if settings.excerpts:
-            table = table.join(excerpts(note_table, corpus, table, model))
+        queue = run.queue(_with_given_decisions(run, _take_in_decisions(run), scores))
+        wanted = _notes_to_check(run, queue)
+        found = _find_alerts(run, queue, wanted)
+        summary = _write_results(run, wanted, found)
 
-        summary = {
-            **staged.counts,
-            "model": matcher.recipe.checkpoint.name,
-            "model_revision": matcher.recipe.checkpoint.revision,
-            "signatures": history.summary.get("signatures"),
-            **encoding,
-            "run": history.next_run,
-            "peer_columns": list(matcher.peer_columns),
-            "distrusted_traits": check.distrusted_traits() if check else [],
-            **_figures(queue, alerts, table, replace(checked, scored=scored), history.next_run),
-        }
-        scores = score_table(note_table, scored, settings.misfile_rate, history.next_run, earlier, check)
-        (output.draft / SCORES_FILE).write_table(scores)
-        (output.draft / ALERTS_FILE).write_table(pa.Table.from_pandas(alerts, preserve_index=False))
-        write_decisions(decisions, output.draft)
-        write_list(table, kept, summary, settings, similarities(model.typical), output.draft)
-        save_matcher(model, matcher.describe(), output.draft / "model")
+        _take_in_decisions(run)  # review.csv is about to be replaced
         history.keep_lists(output.draft)
         # Last, so that a refusal or a crash leaves the corpus and its audit as they were.
         staged.publish()
         summary = workspace.publish("audit", settings, summary)
-        journal.delete()
         history.delete_signatures(workspace.store(settings.store), keeping=summary["signatures"])
-    log.info("The list is %s, and the report %s.", output.folder / REVIEW, output.folder / "report.html")
+    logger.info(
+        "The list is %s, and the report %s.", output.folder / REVIEW_FILE, output.folder / "report.html"
+    )
     return summary
 
 
@@ -134,49 +130,64 @@ def _stage(
     return stage_selection(keeping, workspace, [] if earlier is None else earlier["note_id"])
 
 
-def _notes_to_check(
-    settings: AuditSettings,
-    staged: StagedCorpus,
-    note_table: NoteTable,
-    queue: Queue,
-    earlier: pd.DataFrame | None,
-) -> Indices:
+def _take_in_decisions(run: _Run) -> DecisionLog:
+    with open_database(run.workspace.scratch, run.settings.memory_gb) as database:
+        return Intake(run.workspace.root, database, run.settings.date_format).save()
+
+
+def _with_given_decisions(run: _Run, log: DecisionLog, scores: pd.DataFrame | None) -> DecisionLog:
+    """Append those of --decisions. They are on the notes as the last audit listed them, or else as they are now."""
+    settings = run.settings
+    if settings.decisions is None:
+        return log
+    with open_database(run.workspace.scratch, settings.memory_gb) as database:
+        given = read_decisions(database, settings.decisions, settings)
+    rows = on_known_notes(given, pd.concat([scores, run.note_table.notes[FILING]]), log)
+    return log.adding(new_entries(rows, log, "--decisions")).save()
+
+
+def _notes_to_check(run: _Run, queue: Queue) -> Indices:
     """Their numbers. All other notes keep their scores and their alerts."""
+    settings = run.settings
     if is_selection(settings):
-        return new_notes(note_table, ids_in_categories(staged.draft, settings.category), earlier)
+        return new_notes(run.note_table, ids_in_categories(run.corpus, settings.category), run.earlier)
     if settings.append and settings.fitted:
-        new = new_notes(note_table, staged.arrived, earlier)
-        return np.union1d(new, queue.to_check_again(note_table, new, earlier))
-    return np.arange(len(note_table.notes))
+        new = new_notes(run.note_table, run.staged.arrived, run.earlier)
+        return np.union1d(new, queue.to_check_again(run.note_table, new, run.earlier))
+    return np.arange(len(run.note_table.notes))
 
 
-def _decisions(
-    settings: AuditSettings, workspace: Workspace, journal: Journal, filed: pd.DataFrame
-) -> pd.DataFrame:
-    with open_database(workspace.scratch, settings.memory_gb) as database:
-        decisions = journal.applied_to(decisions_in(database, workspace.output("audit").folder, settings))
-        if settings.decisions is None:
-            return decisions
-        return add_decisions(decisions, read_decisions(database, settings.decisions, settings), filed)
+def _find_alerts(run: _Run, queue: Queue, wanted: Indices) -> _Findings:
+    note_table = run.note_table
+    if run.matcher.model is None:
+        check_enough(np.sum(note_table.notes.groupby("owner")["text_hash"].nunique() > 1))
+    with Runtime(run.settings.cpus) as runtime:
+        registration = RegistrationCheck.run(
+            run.settings, run.workspace.scratch, run.corpus, note_table, wanted, run.earlier, runtime.map
+        )
+        checked, encoding = _check(run, runtime, wanted, registration)
+        scored = checked.scored.explained_away(note_table.owner, checked.model.mate_log_odds)
+        if registration is not None:
+            note_table, scored = registration.applied(note_table, scored)
+        found = queue.alerts_among(scored)
+        readings = read_alerts(run.corpus, note_table, checked.model, found, runtime.map)
+    alerts = alert_rows(note_table, found, readings, registration)
+    return _Findings(replace(checked, scored=scored), registration, note_table, alerts, encoding)
 
 
 def _check(
-    settings: AuditSettings,
-    workspace: Workspace,
-    runtime: Runtime,
-    matcher: Matcher,
-    corpus: Corpus,
-    note_table: NoteTable,
-    wanted: Indices,
-    registration: RegistrationCheck | None,
+    run: _Run, runtime: Runtime, wanted: Indices, registration: RegistrationCheck | None
 ) -> tuple[Checked, Summary]:
+    matcher = run.matcher
     if matcher.model is not None and not len(wanted):
         return Checked(matcher.model, NoteScores.none()), {"notes_encoded": 0}
-    job = EncodingJob.prepare(corpus, matcher.recipe, settings, workspace, try_bf16=True, runtime=runtime)
-    stored, encoding = job.run(corpus)
+    job = EncodingJob.prepare(
+        run.corpus, matcher.recipe, run.settings, run.workspace, try_bf16=True, runtime=runtime
+    )
+    stored, encoding = job.run(run.corpus)
     started = time.perf_counter()
-    reader = NoteReader(corpus, stored, matcher.tokeniser)
-    check = CorpusCheck(reader, note_table, job.store, settings.search, runtime.map)
+    reader = NoteReader(run.corpus, stored, matcher.tokeniser)
+    check = CorpusCheck(reader, run.note_table, job.store, run.settings.search, runtime.map)
     suspected = registration.log_ratio if registration else np.zeros(len(wanted))
     if matcher.model is None:
         checked = check.fit_and_check(wanted, suspected)
@@ -186,9 +197,47 @@ def _check(
     return checked, encoding | {"signatures": checked.signatures}
 
 
+def _write_results(run: _Run, wanted: Indices, found: _Findings) -> Summary:
+    """Write the draft, and return its summary."""
+    settings = run.settings
+    number = run.history.next_run
+    model = found.checked.model
+    log = _take_in_decisions(run)  # reviewers have gone on while the notes were checked
+    queue = run.queue(log)
+    alerts = queue.updated(wanted, found.alerts, number)
+    listed, kept = review_list(queue.listed(alerts), found.note_table, run.corpus, settings.misfile_rate)
+    if settings.excerpts:
+        listed = listed.join(excerpts(found.note_table, run.corpus, listed, model))
+    clashes = log.clashes(after=run.history.summary.get("last_log_file", ""))
+    summary = {
+        **run.staged.counts,
+        "model": run.matcher.recipe.checkpoint.name,
+        "model_revision": run.matcher.recipe.checkpoint.revision,
+        "signatures": run.history.summary.get("signatures"),
+        **found.encoding,
+        "run": number,
+        "peer_columns": list(run.matcher.peer_columns),
+        "distrusted_traits": found.registration.distrusted_traits() if found.registration else [],
+        "last_log_file": max(log.files, default=""),
+        "decisions_clashed": [entry.note_id for entry in clashes],
+        **_figures(queue, alerts, listed, found.checked, number),
+    }
+    scores = score_table(
+        found.note_table, found.checked.scored, settings.misfile_rate, number, run.earlier, found.registration
+    )
+    draft = run.workspace.output("audit").draft
+    (draft / SCORES_FILE).write_table(scores)
+    (draft / ALERTS_FILE).write_table(pa.Table.from_pandas(alerts, preserve_index=False))
+    (draft / DECISIONS_FILE).write_table(standing_table(log))
+    write_list(listed, kept, summary, settings, similarities(model.typical), draft)
+    save_matcher(model, run.matcher.describe(), draft / "model")
+    return summary
+
+
 def _figures(queue: Queue, alerts: pd.DataFrame, listed: pd.DataFrame, checked: Checked, run: int) -> Summary:
     """The counts and estimates. The estimates are for the notes that this run checked."""
-    scored, dismissed = checked.scored, int(alerts.index.isin(queue.decided(DISMISSED)).sum())
+    scored = checked.scored
+    dismissed = int(alerts.index.isin(queue.decided(DISMISSED)).sum())
     ranked = scored.log_ratio[queue.ranked(scored)]
     estimator = Estimator(
         ranked, checked.model.swaps, queue.settings.misfile_rate, queue.cut, checked.share_searched

@@ -13,9 +13,9 @@ from longnote.io.database import open_database
 from longnote.io.outputs import Summary, read_summary
 from longnote.io.storage import Location
 from longnote.io.store import FINGERPRINT, Store, VectorSet
-from longnote.matcher.decisions import REVIEW
 from longnote.matcher.registration.table import read_patients
 from longnote.matcher.saving import load_matcher
+from longnote.tasks.audit.files import REVIEW_FILE
 from longnote.tasks.audit.settings import AuditSettings
 
 log = logging.getLogger(__name__)
@@ -73,9 +73,9 @@ class History:
         """Copy the earlier review lists into the draft, the last one with whatever a reviewer wrote in it."""
         for name in (self.folder / _EARLIER).files():
             (self.folder / _EARLIER / name).copy_to(draft / _EARLIER / name)
-        if self.summary and (self.folder / REVIEW).exists():
+        if self.summary and (self.folder / REVIEW_FILE).exists():
             name = f"review-{self.summary['run']:04d}-{self.summary['finished'][:10]}.csv"
-            (self.folder / REVIEW).copy_to(draft / _EARLIER / name)
+            (self.folder / REVIEW_FILE).copy_to(draft / _EARLIER / name)
 
     def delete_signatures(self, store: Store, keeping: str | None) -> None:
         """Those of a matcher that was replaced, or every refit would leave another set in the store."""

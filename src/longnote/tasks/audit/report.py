@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from longnote.errors import list_labels
 from longnote.io.outputs import Summary
 from longnote.io.storage import Location
 from longnote.reports.pages import render, write_report
@@ -34,6 +35,11 @@ def findings(summary: Summary, misfile_rate: float) -> tuple[list[str], list[str
         counts.append(f"{count:,} more alerts do not fit the budget, and wait for a later list.")
     if count := summary["alerts_dismissed"]:
         counts.append(f"{count:,} dismissed alerts are left out.")
+    if clashes := summary["decisions_clashed"]:
+        counts.append(
+            f"{len(clashes):,} decisions replaced one that their reviewer had not seen, on notes such as "
+            f"{list_labels(clashes, 5)}. The review page shows both."
+        )
     if traits := summary["distrusted_traits"]:
         counts.append(
             f"The {' and the '.join(traits)} in many notes disagreed with --patients, and so counted for little. "

@@ -12,6 +12,7 @@ from longnote.matcher.registration.check import RegistrationCheck
 from longnote.matcher.score_table import suspicion
 from longnote.matcher.scoring.note_scores import NoteScores
 from longnote.schema import Scores
+from longnote.tasks.audit.decisions.tables import SEEN
 from longnote.tasks.audit.explanation import explain
 from longnote.tasks.audit.reading import Reading
 
@@ -60,11 +61,10 @@ def review_list(
     table = listed.drop(columns="log_ratio").assign(
         rank=np.arange(1, len(listed) + 1),
         suspicion=suspicion(listed["log_ratio"].to_numpy(), misfile_rate).round(4),
+        seen_text=note_table.notes["text_hash"].array.take(listed.index),
     )
-    block, columns = (
-        note_table.block(listed.index.to_numpy()),
-        ["charttime", "chartdate", "category", *corpus.kept_columns],
-    )
+    block = note_table.block(listed.index.to_numpy())
+    columns = ["charttime", "chartdate", "category", *corpus.kept_columns]
     notes = block.read(corpus, columns).to_pandas() if len(block) else pd.DataFrame(columns=columns)
     kept = {name: f"kept_{name}" if find([*table, *_RESERVED], [name]) else name for name in columns[3:]}
     described = (
@@ -72,7 +72,8 @@ def review_list(
     )
     first = [*_FIRST, "note_date", "category", *kept.values(), *_DECISION]
     table = table.join(described)
-    return table[[*first, *(name for name in table if name not in first)]], list(kept.values())
+    others = [name for name in table if name not in [*first, *SEEN]]
+    return table[[*first, *others, *SEEN]], list(kept.values())
 
 
 def note_dates(notes: pd.DataFrame) -> pd.Series:

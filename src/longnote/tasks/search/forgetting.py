@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from longnote.corpus.parts import Corpus
+from longnote.corpus.erasure import Erasure
+from longnote.io.outputs import published_files
 from longnote.io.workspace import Workspace
 from longnote.schema import normalised, vector_column, vector_matrix
 from longnote.tasks.search.changes import Change, Changes
@@ -13,8 +14,15 @@ from longnote.tasks.search.tables import CHARTS, PASSAGES, IndexTables, patient_
 _CHARTS_AT_ONCE = 64
 
 
-def forget(workspace: Workspace, remainder: Corpus) -> None:
+def result_stays(workspace: Workspace, erasure: Erasure) -> bool:
+    return True
+
+
+def forget(workspace: Workspace, erasure: Erasure) -> None:
     """Keep only the rows of the notes that remain, in any version and any file."""
+    if not published_files(workspace.output("index").folder):
+        return
+    remainder = erasure.remainder
     tables = IndexTables(workspace.output("index").folder)
     header = tables.header()
     if header is None:

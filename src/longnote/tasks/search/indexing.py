@@ -13,14 +13,13 @@ from longnote.errors import InputError
 from longnote.io.outputs import Summary, read_summary
 from longnote.io.workspace import Workspace, writing
 from longnote.matcher.inputs.note_table import NoteTable
-from longnote.tasks.search.forgetting import forget
 from longnote.tasks.search.freshness import indexed_categories
 from longnote.tasks.search.header import Header
 from longnote.tasks.search.passages import Keys, RowWriter, shards_to_add
 from longnote.tasks.search.settings import IndexSettings
 from longnote.tasks.search.tables import CHARTS, PASSAGES, IndexTables
 
-__all__ = ["describe", "forget", "index"]
+__all__ = ["describe", "index"]
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,112 @@
+"""Bring the log up to date with an output folder: edits to its review.csv, and what earlier releases stored."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from longnote.commands import FOLDERS
+from longnote.corpus.settings import SourceSettings
+from longnote.errors import InputError
+from longnote.io.database import Database
+from longnote.io.outputs import published_files
+from longnote.io.storage import UNIQUE_NAME, Location
+from longnote.tasks.audit.decisions.log import KEY, DecisionLog, Entry, derived_id
+from longnote.tasks.audit.decisions.tables import FILING, new_entries, on_known_notes, read_decisions
+from longnote.tasks.audit.files import DECISIONS_FILE, REVIEW_FILE, SCORES_FILE
+
+_PAGE_FILE = re.compile(rf"\d+-{UNIQUE_NAME}\.json")  # one decision of the review page of 0.1.0
+
+
+@dataclass(frozen=True)
+class Intake:
+    """One look at a folder for decisions that its log lacks."""
+
+    root: Location
+    database: Database
+    date_format: tuple[str, ...] = ()
+
+    def read(self) -> DecisionLog:
+        """The log with those decisions added. Nothing is written."""
+        log = DecisionLog.read(self.root)
+        log = log.adding(entry for entry in self._published if log.latest(entry.key) is None)
+        log = log.adding(self._edits(log))
+        for file in self._page_files:
+            with suppress(FileNotFoundError):  # another process has just taken it in
+                log = log.adding([self._from_page_file(file, log)])
+        return log
+
+    def save(self) -> DecisionLog:
+        """Append those decisions, and return the log."""
+        log = self.read().save()
+        for file in self._page_files:
+            file.delete()
+        return log
+
+    def _result(self, name: str) -> Location | None:
+        folder = self.root / FOLDERS["audit"]
+        return folder / name if name in published_files(folder) and (folder / name).exists() else None
+
+    @cached_property
+    def _filed(self) -> pd.DataFrame:
+        """Each note as the last audit saw it."""
+        file = self._result(SCORES_FILE)
+        return file.read_table(FILING).to_pandas() if file else pd.DataFrame(columns=FILING, dtype="str")
+
+    @cached_property
+    def _published(self) -> list[Entry]:
+        """The decisions as the last audit published them. The log has them already, unless 0.1.0 wrote them."""
+        file = self._result(DECISIONS_FILE)
+        if file is None:
+            return []
+        return [
+            Entry(**row)
+            if "entry_id" in row
+            else self._migrated(row, derived_id(row["note_id"], row["patient_id"]))
+            for row in file.read_table().to_pylist()
+        ]
+
+    def _edits(self, log: DecisionLog) -> Iterator[Entry]:
+        file = self._result(REVIEW_FILE)
+        if file is None or self._result(SCORES_FILE) is None:
+            return
+        try:
+            rows = read_decisions(self.database, file.uri, SourceSettings(date_format=self.date_format))
+        except InputError as error:
+            raise InputError(
+                f"{error} Decisions are read from that file: mend it and save it as CSV UTF-8, or move it elsewhere."
+            ) from None
+        if rows.empty:
+            return
+        rows = on_known_notes(rows, self._filed, log)
+        # A list that lacks the columns of `SEEN` showed what was published with it.
+        shown = {entry.key: entry.entry_id for entry in self._published}
+        published = [shown.get(key) for key in zip(rows["note_id"], rows["patient_id"], strict=True)]
+        rows["seen_entry"] = rows["seen_entry"].where(rows["seen_text"].notna(), published)
+        rows["seen_text"] = rows["seen_text"].fillna(rows["text_hash"])
+        yield from new_entries(rows, log, REVIEW_FILE)
+
+    @cached_property
+    def _page_files(self) -> list[Location]:
+        folder = self.root / "decisions"
+        return [folder / name for name in folder.files() if _PAGE_FILE.fullmatch(name)]
+
+    def _from_page_file(self, file: Location, log: DecisionLog) -> Entry:
+        row = file.read_json()
+        row["decided_at"] = row["decided_at"] and datetime.fromisoformat(row["decided_at"])
+        row["seen_entry"] = log.latest_id((row["note_id"], row["patient_id"]))
+        return self._migrated(row, derived_id(file.name))
+
+    def _migrated(self, row: dict[str, Any], entry_id: str) -> Entry:
+        """0.1.0 did not record the text that was judged. The one that its last audit saw stands in for it."""
+        text_hash = self._text_hashes.get((row["note_id"], row["patient_id"]))
+        return Entry(**{"decided_at": None, **row}, text_hash=text_hash, entry_id=entry_id)
+
+    @cached_property
+    def _text_hashes(self) -> pd.Series:
+        return self._filed.set_index(KEY)["text_hash"]

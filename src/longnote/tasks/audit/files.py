@@ -1,0 +1,6 @@
+"""The names of the audit's results."""
+
+REVIEW_FILE = "review.csv"
+SCORES_FILE = "scores.parquet"
+ALERTS_FILE = "alerts.parquet"
+DECISIONS_FILE = "decisions.parquet"
