@@ -7,7 +7,7 @@ from longnote.settings import PathLike
 from longnote.encoders.encoder import Encoder as Encoder
 from longnote.encoders.encoder import EncodeBatch as EncodeBatch
 from longnote.tasks.embed.vectors import read_vectors as read_vectors
-from longnote.matcher.matcher import Matcher as Matcher
+from longnote.engine.matching.matcher import Matcher as Matcher
 from longnote.tasks.search.index import Index as Index
 from longnote.tasks.outcome.model import OutcomeModel as OutcomeModel
 from longnote.errors import InputError as InputError

@@ -17,7 +17,7 @@ LIBRARY = {
     "Encoder": "longnote.encoders.encoder",
     "EncodeBatch": "longnote.encoders.encoder",
     "read_vectors": "longnote.tasks.embed.vectors",
-    "Matcher": "longnote.matcher.matcher",
+    "Matcher": "longnote.engine.matching.matcher",
     "Index": "longnote.tasks.search.index",
     "OutcomeModel": "longnote.tasks.outcome.model",
     "InputError": "longnote.errors",

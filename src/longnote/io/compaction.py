@@ -26,6 +26,8 @@ _JOURNAL = ".merging"
 
 def compact(vector_set: VectorSet, shard_map: ShardMap = in_process) -> None:
     """Merge the small parts if there are many. If another run is doing so, leave it to that one."""
+    if vector_set.folder.is_in_memory:  # it is read once, and cannot be locked
+        return
     listed = vector_set.folder.sizes()
     if not _groups(listed) and not any(name.endswith(_JOURNAL) for name in listed):
         return

@@ -9,7 +9,7 @@ from longnote.engine.encoding.plan import StoredCorpus
 from longnote.matcher.inputs.filing import FiledNotes, shards
 from longnote.matcher.inputs.note_table import Block, NoteTable
 from longnote.matcher.inputs.notes import Notes
-from longnote.schema import Indices, vector_matrix
+from longnote.schema import Floats, Indices, vector_matrix
 from longnote.sharding import ShardMap
 
 _STATISTIC = "mean_of_token_mean"
@@ -17,10 +17,10 @@ _STATISTIC = "mean_of_token_mean"
 
 @dataclass(frozen=True)
 class NoteReader:
-    """A corpus whose notes are all in the store. It pickles small."""
+    """A corpus whose notes are all encoded. With their vectors in a store, it pickles small."""
 
     corpus: Corpus
-    stored: StoredCorpus
+    vectors: StoredCorpus | Floats  # in a store, or by note number
     tokeniser: str
 
     def read(self, block: Block) -> FiledNotes:
@@ -32,7 +32,10 @@ class NoteReader:
         return note_table.block(notes).filing(Notes.joined(list(shard_map(NoteReader._notes, self, blocks))))
 
     def _notes(self, block: Block) -> Notes:
-        vectors = [
-            vector_matrix(self.stored.at(*place, [_STATISTIC])[_STATISTIC]) for place in block.places()
-        ]
-        return Notes.read(block.texts(self.corpus), np.vstack(vectors), self.tokeniser)
+        return Notes.read(block.texts(self.corpus), self._vectors(block), self.tokeniser)
+
+    def _vectors(self, block: Block) -> Floats:
+        if isinstance(self.vectors, np.ndarray):
+            return self.vectors[block.numbers]
+        tables = [self.vectors.at(bucket, positions, [_STATISTIC]) for bucket, positions in block.places()]
+        return np.vstack([vector_matrix(table[_STATISTIC]) for table in tables])

@@ -14,6 +14,7 @@ from longnote.corpus.selection import ids_in_categories, is_selection, stage_sel
 from longnote.corpus.staging import StagedCorpus, stage_corpus
 from longnote.engine.encoding.job import EncodingJob
 from longnote.engine.matching.checking import Checked, CorpusCheck
+from longnote.engine.matching.matcher import Matcher
 from longnote.engine.matching.reading import NoteReader
 from longnote.engine.on_demand import Runtime
 from longnote.errors import InputError
@@ -21,7 +22,6 @@ from longnote.io.database import open_database
 from longnote.io.outputs import Summary
 from longnote.io.workspace import Workspace, writing
 from longnote.matcher.inputs.note_table import NoteTable
-from longnote.matcher.matcher import Matcher
 from longnote.matcher.model import check_enough
 from longnote.matcher.registration.check import RegistrationCheck
 from longnote.matcher.saving import save_matcher

@@ -10,6 +10,7 @@ import pyarrow as pa
 from longnote.corpus.staging import stage_corpus
 from longnote.engine.encoding.job import EncodingJob
 from longnote.engine.matching.checking import CorpusCheck
+from longnote.engine.matching.matcher import Matcher
 from longnote.engine.matching.reading import NoteReader
 from longnote.engine.on_demand import Runtime
 from longnote.errors import InputError, list_labels
@@ -19,7 +20,6 @@ from longnote.io.workspace import writing
 from longnote.matcher.inputs.filing import FiledNotes
 from longnote.matcher.inputs.note_table import NoteTable
 from longnote.matcher.inputs.notes import Notes
-from longnote.matcher.matcher import Matcher
 from longnote.matcher.model import MatcherModel, TooFewChartsError
 from longnote.matcher.settings import MatcherParameters
 from longnote.reports.tables import to_csv

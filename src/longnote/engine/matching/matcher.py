@@ -9,28 +9,32 @@ import pandas as pd
 import pyarrow as pa
 
 from longnote.corpus.ingest.writing import read_in_memory
+from longnote.corpus.parts import Corpus
 from longnote.corpus.settings import ReadingOptions
 from longnote.encoders.catalog import Device
 from longnote.encoders.encoder import Encoder
 from longnote.encoders.recipe import Recipe
+from longnote.engine.matching.checking import CorpusCheck
+from longnote.engine.matching.reading import NoteReader
 from longnote.errors import InputError, redacted
 from longnote.io.storage import Location, memory_folder
+from longnote.io.store import Store
 from longnote.keywords import naming_keywords
 from longnote.matcher.inputs.note_table import NoteTable
-from longnote.matcher.inputs.notes import Notes
 from longnote.matcher.model import MatcherModel
 from longnote.matcher.registration.check import RegistrationCheck
 from longnote.matcher.saving import load_matcher
 from longnote.matcher.score_table import score_table
-from longnote.matcher.scoring.note_scores import NoteScores, score_notes
+from longnote.matcher.scoring.note_scores import NoteScores
 from longnote.matcher.settings import (
     MISFILE_RATE,
     CheckingSettings,
-    MatcherParameters,
     MatcherSettings,
     default_model,
 )
+from longnote.schema import Scores
 from longnote.settings import PathLike
+from longnote.sharding import in_process
 from longnote.text.tokenisers import TOKENISER
 
 # Whole notes match far better than the mean of their sentences.
@@ -64,7 +68,8 @@ class Matcher:
             return cls(
                 encoder_for(model=settings.model or default, overflow=settings.overflow or "slide"), None
             )
-        model, saved = load_matcher(folder := Location.parse(settings.fitted))
+        folder = Location.parse(settings.fitted)
+        model, saved = load_matcher(folder)
         for name in sorted(settings.model_fields_set & set(_CUTTING)):
             if getattr(settings, name) not in (None, saved[name]):
                 raise InputError(
@@ -73,7 +78,8 @@ class Matcher:
         encoder = encoder_for(
             model=settings.model or saved["model"], **{name: saved[name] for name in _CUTTING}
         )
-        if (checkpoint := encoder.recipe.checkpoint).digest != saved["model_digest"]:
+        checkpoint = encoder.recipe.checkpoint
+        if checkpoint.digest != saved["model_digest"]:
             raise InputError(
                 f"The matcher in {folder} was fitted on {saved['model']}, and {checkpoint.name} now holds "
                 "other weights. Give that model as --model, or fit a new matcher by leaving out --fitted."
@@ -95,26 +101,32 @@ class Matcher:
         """
         if not 0 < misfile_rate < 0.5:
             raise InputError("misfile_rate must lie between 0 and 0.5.")
-        model = self.model
-        assert model is not None  # `load` gives no other
         settings = CheckingSettings.load(
             notes=notes, patients=patients, keep_column=self.peer_columns, **reading
         )
         with redacted(), memory_folder() as folder:
             corpus, note_ids = read_in_memory(settings, folder)
-            note_table, scored = NoteTable.of(corpus, self.peer_columns), NoteScores.none()
+            note_table = NoteTable.of(corpus, self.peer_columns)
             every = np.arange(len(note_table.notes))
             check = RegistrationCheck.run(settings, folder, corpus, note_table, every)
-            if len(every):
-                texts = (block := note_table.block(every)).texts(corpus)
-                filing = block.filing(Notes.read(texts, self.encoder.encode(texts), model.tokeniser))
-                extractor = model.with_frequencies_of(filing.notes).extractor(filing, MatcherParameters())
-                scored = score_notes(extractor, model.scorers, every)
-                scored = scored.explained_away(note_table.owner, model.mate_log_odds)
+            suspected = check.log_ratio if check else np.zeros(len(every))
+            scored = self._scores(corpus, note_table, suspected, folder) if len(every) else NoteScores.none()
         if check is not None:
             note_table, scored = check.applied(note_table, scored)
         table = score_table(note_table, scored, misfile_rate, 1, None, check).to_pandas()
         return table.iloc[np.argsort(pd.Index(note_ids).get_indexer(table["note_id"]))].reset_index(drop=True)
+
+    def _scores(
+        self, corpus: Corpus, note_table: NoteTable, suspected: Scores, folder: Location
+    ) -> NoteScores:
+        """Check every note as `audit --search exact` does, in this process."""
+        assert self.model is not None  # `load` gives no other
+        every = np.arange(len(note_table.notes))
+        vectors = np.vstack([self.encoder.encode(block.texts(corpus)) for block in note_table.blocks(every)])
+        reader = NoteReader(corpus, vectors, self.tokeniser)
+        check = CorpusCheck(reader, note_table, Store(folder / "store"), "exact", in_process)
+        scored = check.check(self.model, every, suspected).scored
+        return scored.explained_away(note_table.owner, self.model.mate_log_odds)
 
     @property
     def recipe(self) -> Recipe:
