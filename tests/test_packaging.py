@@ -52,5 +52,5 @@ def test_an_installed_longnote_runs_the_demo_elsewhere(source, tiny_model, tmp_p
     )
     assert run(python, "-c", "import longnote; print(longnote.__file__)").startswith(str(own))
     run(tmp_path / "venv/bin/longnote", "demo", "--model", tiny_model(), "--patients", "30", "--cpus", "1")
-    assert (tmp_path / "longnote-demo/identify/report.html").exists()
-    assert (tmp_path / "longnote-demo/demo/summary.json").exists()
+    assert (tmp_path / "longnote-demo/run/identify/report.html").exists()
+    assert (tmp_path / "longnote-demo/run/predict/summary.json").exists()

@@ -79,7 +79,7 @@ def test_a_users_file_is_never_replaced_by_a_result_of_its_name(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "command"),
-    [("store/store.json", "embed"), ("demo/NOTEEVENTS.csv.gz", "demo")],
+    [("store/store.json", "embed"), ("notes.csv", "demo")],
 )
 def test_a_users_file_under_a_name_that_longnote_needs_is_refused(cli, tiny_model, tmp_path, name, command):
     (mine := tmp_path / "out" / name).parent.mkdir(parents=True)

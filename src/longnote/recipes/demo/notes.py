@@ -6,12 +6,12 @@ told apart, and has the faults of a real export: copied text, duplicates, errors
 
 import csv
 import gzip
+import itertools
 import random
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from itertools import count
 from typing import Self
 
 from longnote.io.storage import Location
@@ -55,19 +55,23 @@ _ROUTINE = [
 
 
 @dataclass(frozen=True)
-class _Chart:
+class Chart:
+    age: int
+    is_female: bool
     history: str
     problems: list[tuple[str, str, str]]
 
     @classmethod
     def draw(cls, rng: random.Random) -> Self:
         problems = rng.sample(_PROBLEMS, 3)
+        age = rng.randint(19, 89)
+        person = rng.choice(["woman", "man"])
         history = (
-            f"A {rng.randint(19, 89)} year old {rng.choice(['woman', 'man'])}, a {rng.choice(_JOBS)}, "
+            f"A {age} year old {person}, a {rng.choice(_JOBS)}, "
             f"came from [**Hospital {rng.randint(1, 999)}**] with {problems[0][0]}. "
             f"Allergic to {rng.choice(_ALLERGIES)}."
         )
-        return cls(history, problems)
+        return cls(age, person == "woman", history, problems)
 
     def note(self, rng: random.Random, time: datetime) -> str:
         plan = [
@@ -88,7 +92,7 @@ class _Chart:
 
 
 @dataclass(frozen=True)
-class _Note:
+class Note:
     admission: int | None
     time: datetime
     category: str
@@ -113,49 +117,55 @@ class _Note:
         ]
 
 
-def write_noteevents(target: Location, patients: int, seed: int = 0, misfiles: int = 0) -> dict[str, str]:
-    """Write a NOTEEVENTS.csv.gz with about seven notes a patient.
+@dataclass(frozen=True)
+class Patient:
+    id: int
+    chart: Chart
+    notes: dict[int, Note]  # by note id
+    filed_under: dict[int, int]  # the patient who holds each of those notes
 
-    `misfiles` patients each lose a note to another. Returns the true patient of those notes, by note id.
-    """
-    rng, row_ids = random.Random(seed), count(1)
+
+def generate_patients(count: int, seed: int = 0, misfiles: int = 0) -> Iterator[Patient]:
+    """Patients with about seven notes each. `misfiles` of them each lose a note to another."""
+    rng = random.Random(seed)
     planting = random.Random(f"misfiles {seed}")  # apart, so that the notes are the same with or without
-    everyone = range(1, patients + 1)
-    losers, true_patients = set(planting.sample(everyone, misfiles)), {}
+    note_ids = itertools.count(1)
+    everyone = range(1, count + 1)
+    losers = set(planting.sample(everyone, misfiles))
+    for patient in everyone:
+        chart = Chart.draw(rng)
+        notes = {next(note_ids): note for note in _notes(rng, chart, _FIRST_ADMISSION + patient)}
+        filed = dict.fromkeys(notes, patient)
+        if patient in losers:
+            lost = planting.choice([i for i, note in notes.items() if note.text and not note.is_error])
+            filed[lost] = planting.choice([other for other in everyone if other != patient])
+            notes[lost] = replace(notes[lost], admission=_FIRST_ADMISSION + filed[lost])
+        yield Patient(patient, chart, notes, filed)
+
+
+def write_noteevents(target: Location, patients: int, seed: int = 0, misfiles: int = 0) -> dict[str, str]:
+    """Write a NOTEEVENTS.csv.gz. Returns the true patient of each misfiled note, by note id."""
+    true_patients = {}
     with (
         target.open_for_writing() as stream,
         gzip.open(stream, "wt", 1, encoding="utf-8", newline="") as file,
     ):
         writer = csv.writer(file)
         writer.writerow(_HEADER.split())
-        for patient in everyone:
-            notes = {next(row_ids): note for note in _notes(rng, _FIRST_ADMISSION + patient)}
-            filed = dict.fromkeys(notes, patient)
-            if patient in losers:
-                lost = planting.choice([i for i, note in notes.items() if note.text and not note.is_error])
-                filed[lost] = planting.choice([other for other in everyone if other != patient])
-                notes[lost] = replace(notes[lost], admission=_FIRST_ADMISSION + filed[lost])
-                true_patients[str(lost)] = str(patient)
-            writer.writerows(note.row(row_id, filed[row_id]) for row_id, note in notes.items())
+        for patient in generate_patients(patients, seed, misfiles):
+            for note_id, note in patient.notes.items():
+                writer.writerow(note.row(note_id, patient.filed_under[note_id]))
+                if patient.filed_under[note_id] != patient.id:
+                    true_patients[str(note_id)] = str(patient.id)
     return true_patients
 
 
-def is_generated(file: Location) -> bool:
-    """Whether `write_noteevents` wrote this file, which is on this machine."""
-    try:
-        with gzip.open(file.path) as stream:
-            return BANNER.encode() in stream.read(1000)
-    except (OSError, EOFError):
-        return False
-
-
-def _notes(rng: random.Random, admission: int) -> Iterator[_Note]:
-    chart = _Chart.draw(rng)
+def _notes(rng: random.Random, chart: Chart, admission: int) -> Iterator[Note]:
     time = datetime(rng.randint(2100, 2200), rng.randint(1, 12), rng.randint(1, 28), 7)
     physician_notes = rng.choices([1, 3, 4, 5, 6, 20], weights=[3, 25, 30, 25, 15, 2])[0]
     for category in [*["Physician "] * physician_notes, "Nursing", "Discharge summary"]:
         time += timedelta(minutes=rng.randint(300, 1500))
-        note = _Note(admission, time, category, chart.note(rng, time))
+        note = Note(admission, time, category, chart.note(rng, time))
         yield note
         faults = [
             note,

@@ -7,12 +7,12 @@ from longnote.settings import PathOrUri
 
 
 class DemoSettings(ClusterSettings):
-    """Run the commands on generated notes."""
+    """Generate the files that the manual uses, and run the commands on them."""
 
     common = ("patients", "model", "pretrain")
 
     out: PathOrUri = "longnote-demo"
-    """The folder for the generated notes and all results."""
+    """The folder for the generated files. The results go to its folder `run`."""
     patients: int = Field(80, ge=20)
     """How many patients to generate."""
     pretrain: bool = True
