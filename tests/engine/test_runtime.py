@@ -75,6 +75,7 @@ def test_a_killed_run_resumes_and_ray_stays_on_loopback_and_ends_with_the_comman
     assert processes_marked(mark) == []
     assert f"{interrupted['notes_left']} are left to encode" in resumed.stderr
     assert "tokens/s" in resumed.stderr
+    assert "logging.cc" not in resumed.stderr
     reference = Reference(tiny_model())
     sample = {row["note_id"]: reference.note(row["text"], window=64, stride=16) for row in rows[::20]}
     found = read_vectors(out)
@@ -119,7 +120,7 @@ def test_a_failed_start_and_signals_end_cleanly_and_leave_the_host_as_it_was(tin
     host = subprocess.run(command, env=environment, cwd=checkout, capture_output=True, text=True)
     assert host.returncode == 0, host.stderr
     lines = (host.stdout + host.stderr).splitlines()
-    said = [line for line in lines if "notes" not in line and "Set ray log level" not in line]
+    said = [line for line in lines if "notes" not in line]
     assert len(said) == 2, said
     assert said[0].startswith("Error: Ray did not start in time")
     assert said[1] == "Stopped by SIGTERM. Run the same command again to resume."

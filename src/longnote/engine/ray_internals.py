@@ -1,6 +1,7 @@
 """Every use of Ray's private parts. Check this file against Ray's source before allowing a new release."""
 
 import os
+import tempfile
 import threading
 import time
 import traceback
@@ -14,6 +15,7 @@ from ray._private.node import psutil  # Ray brings its own psutil
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 _SECONDS_TO_DIE = 5
+_STDERR = 2
 
 # Set while longnote will itself disconnect, which ends all its actors. Asking Ray to end them first could
 # hang, since a scheduler's SIGTERM reaches Ray's own processes too.
@@ -61,6 +63,19 @@ def as_guest() -> Iterator[None]:
             _will_disconnect.clear()
 
 
+@contextmanager
+def without_log_level_notice() -> Iterator[None]:
+    """Around `ray.init`, whose native code announces RAY_BACKEND_LOG_LEVEL on stderr before it heeds it."""
+    core_worker = ray._raylet.CoreWorker
+
+    def connect(*arguments: Any, **options: Any) -> Any:
+        with _stderr_without(b"Set ray log level"):
+            return core_worker(*arguments, **options)
+
+    with _replaced(ray._raylet, "CoreWorker", connect):
+        yield
+
+
 def end_processes(home: str) -> None:
     """Kill what is left of the Ray that was started with this private home.
 
@@ -100,6 +115,19 @@ def fit_interruptibly(trainer: Any) -> None:
             # A kill would not free its CPUs.
             ray.wait([controllers[0].abort.remote()], timeout=_SECONDS_TO_DIE)
         raise
+
+
+@contextmanager
+def _stderr_without(words: bytes) -> Iterator[None]:
+    """Hold back what is written to stderr's descriptor, and then pass on the lines that lack these words."""
+    with tempfile.TemporaryFile() as held, os.fdopen(os.dup(_STDERR), "wb") as terminal:
+        os.dup2(held.fileno(), _STDERR)
+        try:
+            yield
+        finally:
+            os.dup2(terminal.fileno(), _STDERR)
+            held.seek(0)
+            terminal.writelines(line for line in held if words not in line)
 
 
 def _processes_at(home: str) -> list[Any]:

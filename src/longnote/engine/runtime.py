@@ -86,7 +86,11 @@ def _embedded(cpus: int | None) -> Iterator[None]:
     }
     with quiet_environment() as quiet, environment(QUIET | own), ray_internals.on_loopback():
         try:
-            with environment(quiet | _KEEP_ENVIRONMENT), _explaining_a_failed_start():
+            with (
+                environment(quiet | _KEEP_ENVIRONMENT),
+                ray_internals.without_log_level_notice(),
+                _explaining_a_failed_start(),
+            ):
                 ray.init(address="local", num_cpus=cpus, include_dashboard=False, **_OPTIONS)
             yield
         finally:
