@@ -1,21 +1,16 @@
 import os
-import re
 import shutil
-from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
 import pytest
 
 import longnote
-from longnote.corpus.parts import Corpus
 from longnote.encoders import fidelity
-from longnote.engine.encoding import speed_trials
-from longnote.engine.settings import EncodingRunSettings
+from longnote.engine.encoding import precision
 from longnote.io.storage import Location
 from longnote.io.store import Store
 from tests.support.files import assert_same_vectors, letter_notes, read_vectors, snapshot, write_csv
-from tests.support.models import recipe_for
 from tests.support.reference import Reference
 
 ROWS = letter_notes(12, 3)
@@ -95,95 +90,57 @@ def test_a_dry_run_stores_no_calibration(in_int8, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def pretended_cpu(native, bf16_seconds):
-    """Patches for `fidelity`. Time passes only in an encoder, at the pace of its precision."""
-    seconds, now = {"fp32": 10, "bf16": bf16_seconds, "int8": 4}, [0]
-
-    class Paced(fidelity.NoteEncoder):
-        def __init__(self, recipe, precision="fp32", **options):
-            super().__init__(recipe, precision=precision, **options)
-            self.seconds = seconds[precision]
-
-        def __call__(self, texts):
-            now[0] += self.seconds
-            return super().__call__(texts)
-
-    clock = SimpleNamespace(perf_counter=lambda: now[0])
-    return {"NoteEncoder": Paced, "time": clock, "has_native_bf16": lambda: native}
+AVX512 = {"avx512_f": True}
+AVX512_BF16 = AVX512 | {"avx512_bf16": True}
 
 
 @pytest.mark.parametrize(
-    ("native", "bf16_seconds", "is_large", "is_new", "options", "chosen"),
+    ("cpu", "is_large", "is_new", "options", "chosen"),
     [
-        (True, 7, True, True, {}, "bf16"),
-        (False, 7, True, True, {}, "fp32"),
-        (True, 9, True, True, {}, "fp32"),
-        (True, 20, True, True, {}, "fp32"),
-        (True, 7, False, True, {}, "fp32"),
-        (True, 7, True, True, {"least_cosine": 0.9999999}, "fp32"),
-        (True, 7, True, False, {}, "fp32"),
-        (True, 7, True, True, {"precision": "fp32"}, "fp32"),
+        (AVX512_BF16, True, True, {}, "bf16"),
+        (AVX512, True, True, {}, "fp32"),
+        ({"neon": True, "bf16": True}, True, True, {}, "fp32"),
+        (AVX512_BF16, False, True, {}, "fp32"),
+        (AVX512_BF16, True, False, {}, "fp32"),
+        (AVX512_BF16, True, True, {"least_cosine": 0.9999999}, "fp32"),
+        (AVX512_BF16, True, True, {"precision": "fp32"}, "fp32"),
     ],
 )
-def test_auto_takes_bf16_only_where_it_is_native_faster_accurate_and_worth_a_trial(
-    tiny_model, tmp_path, monkeypatch, native, bf16_seconds, is_large, is_new, options, chosen
+def test_auto_takes_bf16_only_for_a_large_first_run_where_it_is_native_and_accurate(
+    tiny_model, tmp_path, monkeypatch, cpu, is_large, is_new, options, chosen
 ):
     if not is_new:
         Store(Location.parse(tmp_path / "out/store")).register("notes", {"precision": "fp32"})
     if is_large:
-        monkeypatch.setattr(speed_trials, "_FLOPS_WORTH_A_TRIAL", 1)
+        monkeypatch.setattr(precision, "_FLOPS_WORTH_BF16", 1)
+    monkeypatch.setattr("torch.cpu.get_capabilities", lambda: cpu)
     notes = write_csv(tmp_path / "n.csv", ROWS)
-    with patch.multiple(fidelity, **pretended_cpu(native, bf16_seconds)):
-        found = longnote.embed(notes, out=tmp_path / "out", model=tiny_model(), dry_run=True, **options)
+    found = longnote.embed(notes, out=tmp_path / "out", model=tiny_model(), dry_run=True, **options)
     assert found["precision"] == chosen
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("bf16_seconds", "chosen"), [(1, "bf16"), (20, "fp32")])
-def test_the_bf16_trial_runs_on_the_nodes_and_its_choice_is_kept(
-    shared_ray, tiny_model, tmp_path, monkeypatch, bf16_seconds, chosen
+@pytest.mark.parametrize(("cpu", "chosen"), [(AVX512_BF16, "bf16"), (AVX512, "fp32")])
+def test_bf16_is_checked_on_the_nodes_and_the_choice_is_kept(
+    shared_ray, tiny_model, tmp_path, monkeypatch, cpu, chosen
 ):
-    driver, trials, cpu = os.getpid(), tmp_path / "trials", pretended_cpu(True, bf16_seconds)
+    driver = os.getpid()
+    checks = tmp_path / "checks"
 
-    def trial(*arguments):
-        """The real trial on a pretended CPU. A worker's modules have none of the driver's patches."""
-        assert os.getpid() != driver, "The trial ran on the driver."
-        with trials.open("a") as file:
-            file.write("tried\n")
-        with patch.multiple(fidelity, **cpu):
-            return speed_trials._gain(*arguments)
+    def check(*arguments):
+        """The real check on a pretended CPU. A worker's modules have none of the driver's patches."""
+        assert os.getpid() != driver, "The check ran on the driver."
+        with checks.open("a") as file:
+            file.write("checked\n")
+        with patch("torch.cpu.get_capabilities", lambda: cpu):
+            return fidelity.suits_bf16(*arguments)
 
-    monkeypatch.setattr(speed_trials, "_gain", trial)
-    monkeypatch.setattr(speed_trials, "_FLOPS_WORTH_A_TRIAL", 1)
+    monkeypatch.setattr(fidelity, "suits_bf16", check)
+    monkeypatch.setattr(precision, "_FLOPS_WORTH_BF16", 1)
     notes = write_csv(tmp_path / "n.csv", ROWS)
     first, second = (
         longnote.embed(notes, out=tmp_path / "out", model=tiny_model(), workers=1) for _ in range(2)
     )
     assert (first["precision"], second["precision"], second["notes_encoded"]) == (chosen, chosen, 0)
-    assert trials.read_text() == "tried\n"
+    assert checks.read_text() == "checked\n"
     assert Store(Location.parse(tmp_path / "out/store")).automatic_precision == chosen
-
-
-@pytest.mark.parametrize(
-    ("share_left", "savings"), [(1, {"bf16": "50%", "int8": "60%"}), (0.45, {"int8": "11%"}), (0.1, {})]
-)
-def test_a_larger_run_says_what_a_lower_precision_would_save_even_with_the_stored_notes_again(
-    tiny_model, tmp_path, monkeypatch, caplog, share_left, savings
-):
-    size = longnote.ingest(write_csv(tmp_path / "n.csv", ROWS), out=tmp_path)["text_bytes"]
-    (store := Store(Location.parse(tmp_path / "store"))).keep_precision("fp32")
-    monkeypatch.setattr(speed_trials, "_FLOPS_WORTH_A_TRIAL", 1)
-    plan, corpus = (
-        SimpleNamespace(bytes_left=size * share_left, notes_reused=3),
-        Corpus(store.folder.parent / "corpus"),
-    )
-    with patch.multiple(fidelity, **pretended_cpu(True, 5)):
-        speed_trials.suggest_precision(
-            EncodingRunSettings(least_cosine=0.9),
-            store,
-            plan,
-            corpus,
-            recipe_for(tiny_model()),
-            speed_trials.in_this_process,
-        )
-    assert dict(re.findall(r"--precision (\w+) measures.*? about (\d+%)", caplog.text)) == savings

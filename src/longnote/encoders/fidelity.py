@@ -2,7 +2,6 @@
 
 import logging
 import random
-import time
 from collections.abc import Sequence
 
 import torch
@@ -12,7 +11,7 @@ from longnote.encoders.inference.smoothing import observe
 from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.notes import NoteEncoder
 from longnote.encoders.recipe import Recipe
-from longnote.errors import InputError
+from longnote.errors import InputError, redacted
 from longnote.schema import Floats
 
 log = logging.getLogger(__name__)
@@ -87,21 +86,18 @@ def has_native_bf16() -> bool:
     return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
 
 
-def gain_over_fp32(precision: str, recipe: Recipe, notes: Sequence[str], least_cosine: float) -> float:
-    """How many times as fast this CPU is in bf16 or int8, or 0 if that is not close enough to fp32."""
-    if precision == "bf16" and not has_native_bf16():
-        return 0
-    calibration = calibrate(recipe, notes, least_cosine) if precision == "int8" else None
+def suits_bf16(recipe: Recipe, notes: Sequence[str], least_cosine: float) -> bool:
+    """Whether this CPU is one of those that gain by bf16, and the model stays close to fp32 in it."""
+    if not has_native_bf16() or not torch.cpu.get_capabilities().get("avx512_f"):  # not all ARM CPUs gain
+        return False
     texts = _excerpts(notes, recipe)
-    exact, slow = _timed(NoteEncoder(recipe), texts)
-    found, fast = _timed(NoteEncoder(recipe, precision=precision, calibration=calibration), texts)
-    return slow / fast if cosines(found, exact)[0] >= least_cosine else 0
-
-
-def _timed(encoder: NoteEncoder, texts: list[str]) -> tuple[Floats, float]:
-    encoder(texts[:1])  # reads the weights in
-    started = time.perf_counter()
-    return encoder(texts).pooled(), time.perf_counter() - started
+    try:
+        with redacted():
+            exact = NoteEncoder(recipe)(texts).pooled()
+            found = NoteEncoder(recipe, precision="bf16")(texts).pooled()
+    except InputError:  # unless bf16 alone is at fault, the run itself will say what is wrong
+        return False
+    return cosines(found, exact)[0] >= least_cosine
 
 
 def _excerpts(notes: Sequence[str], recipe: Recipe) -> list[str]:

@@ -38,7 +38,7 @@ class EncodingSettings(WorkerSettings):
     overflow: Overflow | None = None
     """Slide windows over a unit that is too long, or cut it. By default, as the encoder does."""
     precision: Literal["auto", Precision] = "auto"
-    """auto is fp16 on GPUs, and on CPUs fp32, or bf16 if that measures faster. It is chosen once a store."""
+    """auto is fp16 on GPUs, and on CPUs fp32, or bf16 for a large run if they have it. It is chosen once a store."""
 
     def model_for(self, name: str, default: str) -> str:
         """The model of a named encoder or method: `model`, else its entry in `models`, else the default."""

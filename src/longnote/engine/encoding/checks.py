@@ -1,6 +1,6 @@
 """What is asked of a cluster before an encoding starts on it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from longnote.corpus.parts import Corpus
@@ -10,8 +10,7 @@ from longnote.encoders.recipe import Recipe
 from longnote.engine.cluster import check_shared, check_visible, cluster_capacity, on_every_node, wait_for
 from longnote.engine.encoding.placement import encoding_workers
 from longnote.engine.encoding.plan import Plan
-from longnote.engine.encoding.precision import check_precision, choose_precision
-from longnote.engine.encoding.speed_trials import fastest_precision, suggest_precision
+from longnote.engine.encoding.precision import check_precision, choose_precision, fastest_precision
 from longnote.engine.hardware import Workers
 from longnote.engine.settings import EncodingRunSettings
 from longnote.io.workspace import Workspace
@@ -41,21 +40,20 @@ def prepare_cluster(
     try_bf16: bool,
 ) -> tuple[str, Workers]:
     """Choose the precision and the workers, and refuse storage that some node cannot see."""
-    store, workers = workspace.store(settings.store), encoding_workers(settings, cluster_capacity())
+    store = workspace.store(settings.store)
+    workers = encoding_workers(settings, cluster_capacity())
 
-    def on_nodes(trial: Callable[..., float], *arguments: Any) -> Iterable[float]:
+    def holds_on_every_node(check: Callable[..., bool], *arguments: Any) -> bool:
         wait_for({"CPU": 1}, settings.wait_seconds)
-        return on_every_node(trial, *arguments).values()
+        return all(on_every_node(check, *arguments).values())
 
     precision = choose_precision(settings, store, workers.device)
     if try_bf16:
-        precision = fastest_precision(settings, store, workers.device, corpus, recipe, on_nodes)
-    if (plan := plan_in(precision)).texts_left:
+        precision = fastest_precision(settings, store, workers.device, corpus, recipe, holds_on_every_node)
+    if plan_in(precision).texts_left:
         workers = ready_workers(recipe.checkpoint, precision, settings)
     else:
         wait_for({"CPU": 1}, settings.wait_seconds)
     for folder in (workspace.scratch, store.folder):
         check_shared(folder)
-    if try_bf16 and workers.device == "cpu":
-        suggest_precision(settings, store, plan, corpus, recipe, on_nodes)
     return precision, workers

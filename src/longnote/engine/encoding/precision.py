@@ -1,6 +1,8 @@
 """Choose a run's precision, refuse one that the hardware cannot serve, and keep int8's calibration."""
 
 import logging
+import operator
+from collections.abc import Callable
 from typing import Literal
 
 from longnote.corpus.parts import Corpus
@@ -9,6 +11,7 @@ from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.settings import EncodingSettings
 from longnote.engine.encoding.plan import Plan
+from longnote.engine.encoding.shards import BYTES_PER_TOKEN
 from longnote.engine.hardware import Workers
 from longnote.engine.settings import EncodingRunSettings
 from longnote.errors import InputError
@@ -17,6 +20,8 @@ from longnote.io.store import Store
 from longnote.io.workspace import Workspace
 
 log = logging.getLogger(__name__)
+
+_FLOPS_WORTH_BF16 = 1e14  # twenty minutes of a core. Less work is done exactly
 
 
 def likely_device(settings: EncodingRunSettings) -> Literal["cpu", "cuda"]:
@@ -32,6 +37,30 @@ def choose_precision(settings: EncodingSettings, store: Store | None, device: st
     if settings.precision != "auto":
         return settings.precision
     return (store and store.automatic_precision) or ("fp16" if device == "cuda" else "fp32")
+
+
+def fastest_precision(
+    settings: EncodingSettings,
+    store: Store,
+    device: str,
+    corpus: Corpus,
+    recipe: Recipe,
+    holds_on_every_node: Callable[..., bool] = operator.call,
+) -> str:
+    """As `choose_precision`, but a new store's large first run on CPUs takes bf16 if that suits every node."""
+    is_open = settings.precision == "auto" and device == "cpu" and store.is_new
+    if (
+        is_open
+        and corpus.text_bytes() / BYTES_PER_TOKEN * recipe.checkpoint.flops_per_token >= _FLOPS_WORTH_BF16
+    ):
+        from longnote.encoders.fidelity import SAMPLE_NOTES, suits_bf16  # imports torch
+
+        if holds_on_every_node(suits_bf16, recipe, corpus.sample(SAMPLE_NOTES), settings.least_cosine):
+            log.info(
+                "These CPUs have bf16 instructions, so the store takes bf16. --precision fp32 overrides it."
+            )
+            return "bf16"
+    return choose_precision(settings, store, device)
 
 
 def study_precision(settings: EncodingRunSettings, workspace: Workspace, device: str) -> str:

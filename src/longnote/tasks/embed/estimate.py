@@ -18,9 +18,9 @@ from longnote.engine.encoding.precision import (
     calibration_for,
     check_precision,
     choose_precision,
+    fastest_precision,
     likely_device,
 )
-from longnote.engine.encoding.speed_trials import fastest_precision, in_this_process
 from longnote.engine.hardware import Capacity, Workers
 from longnote.engine.on_demand import SECONDS_TO_START
 from longnote.engine.ray_internals import cpus_of_machine
@@ -47,7 +47,7 @@ def estimate_embedding(
     store = workspace.store(settings.store)
     workers = _likely_workers(settings, store, recipe.checkpoint)
     with using_threads(workers.cpus_each):
-        precision = fastest_precision(settings, store, workers.device, corpus, recipe, in_this_process)
+        precision = fastest_precision(settings, store, workers.device, corpus, recipe)
     whole, left = (
         Plan.make(corpus, vector_set, workspace.new_scratch(), settings.memory_gb)
         for vector_set in (None, store.vector_set("notes", recipe.describe(precision)))
