@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from longnote.app.marks import places_of
 from longnote.text.words import find_words, words
 
 
@@ -73,6 +74,11 @@ def test_a_word_knows_its_place_and_how_it_was_written():
     written = ["All", "\ufb01ne", "Crohn's", "ALL", "IgA", "IL-6", "pre", "HER2+"]
     assert [text[word.start : word.end] for word in found] == written
     assert [word.unsigned for word in found if word.is_abbreviation] == ["all", "iga", "il6", "her2"]
+
+
+def test_the_pages_mark_a_word_in_any_spelling_but_not_with_the_other_sign():
+    text = "HER2- then HER-2+, Barré"
+    assert [text[start:end] for start, end in places_of({"her2+", "barre"}, text)] == ["HER-2+", "Barré"]
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)

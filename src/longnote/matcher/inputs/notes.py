@@ -52,11 +52,9 @@ class Notes:
 
     @classmethod
     def joined(cls, parts: Sequence["Notes"]) -> Self:
-        return cls(
-            {kind: sparse.vstack([part.terms[kind] for part in parts], format="csr") for kind in KINDS},
-            *(np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS),
-            parts[0].tokeniser,
-        )
+        terms = {kind: sparse.vstack([part.terms[kind] for part in parts], format="csr") for kind in KINDS}
+        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS}
+        return cls(terms, **arrays, tokeniser=parts[0].tokeniser)
 
     def __len__(self) -> int:
         return len(self.text_key)
