@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from longnote.matcher.evidence.features import FEATURES
+from longnote.matcher.inputs.conflicts import Traits
+from longnote.tasks.audit.context import AlertContext
 from longnote.tasks.audit.estimates import Estimator
 from longnote.tasks.audit.explanation import _against_chart
-from longnote.tasks.audit.reading import Reading
 
 
 @pytest.mark.parametrize("budget", [200, 1000, 4000])
@@ -32,8 +32,9 @@ def test_recall_is_the_lower_of_the_two_and_counts_only_swaps_that_would_be_sear
     assert estimator.at_usual_budgets(listed=2) == [estimator.at(2)]
 
 
-@pytest.mark.parametrize(("trait", "implied"), [("age", "31-year-old at that time"), ("sex", "male")])
-def test_an_age_that_is_worked_out_from_other_notes_is_not_given_as_a_quote(trait, implied):
-    features = -1.0 * (np.array(FEATURES) == trait)
-    [sentence] = _against_chart(features, Reading(-1, 59, 31, [0, 0], []))
+@pytest.mark.parametrize(
+    ("chart", "implied"), [(Traits(-1, 31), "31-year-old at that time"), (Traits(1, 60), "male")]
+)
+def test_an_age_that_is_worked_out_from_other_notes_is_not_given_as_a_quote(chart, implied):
+    [sentence] = _against_chart(AlertContext(Traits(-1, 59), chart, [0, 0], []))
     assert sentence == f"Says 59-year-old female; the chart's other notes imply {implied}."

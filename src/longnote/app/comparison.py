@@ -1,28 +1,33 @@
 """Which words of an alert's note speak for each chart, and which against its filing."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 from markupsafe import Markup
+from numpy.typing import NDArray
 
 from longnote.app.charts import Chart
 from longnote.app.marks import Places, marked, places_of
-from longnote.matcher.inputs.traits import places_of_age, places_of_sex, stated_age, stated_sex
-from longnote.tasks.audit.reading import Rarity
+from longnote.matcher.inputs.conflicts import CONFLICTS, Traits, compare_traits, registered_age
+from longnote.matcher.inputs.traits import places_of_age, places_of_sex
+from longnote.tasks.audit.context import RareTerms
 from longnote.text.words import words
 
 _UNCOMMON_SHARE = 0.02
-_YEARS_APART = 2  # from which two ages conflict
 _NOTES_READ = 256  # of a chart
 
 
-class Comparison:
+class ChartComparison:
     """An alert's note beside the chart in which it is filed, and the suggested one."""
 
-    def __init__(self, note_id: str, filed: Chart, suggested: Chart | None, rarity: Rarity) -> None:
+    def __init__(self, note_id: str, filed: Chart, suggested: Chart | None, rare_words: RareTerms) -> None:
         self.note = filed.notes.set_index("note_id").loc[note_id]
-        self.filed, self.suggested, text = filed, suggested, self.note["text"]
+        self.filed = filed
+        self.suggested = suggested
+        text = self.note["text"]
         self._others = _support(filed, note_id)
-        rare = set(rarity.rare_among(sorted(set(words(text))), _UNCOMMON_SHARE))
+        rare = set(rare_words.rare_among(sorted(set(words(text))), _UNCOMMON_SHARE))
         here = rare.intersection(words(" ".join(self._others["text"])))
         there = (
             rare.intersection(words(" ".join(_support(suggested, note_id)["text"]))) if suggested else set()
@@ -40,28 +45,30 @@ class Comparison:
         return {kind: places_of(shared, text) for kind, shared in self._shared.items()}
 
     def _conflicts(self) -> Places:
-        text, registered = self.note["text"], self.filed.registered
+        text = self.note["text"]
         theirs = _identifying(self.suggested) - _identifying(self.filed) if self.suggested else set()
         places = list(places_of(theirs, text))
-        if (sex := stated_sex(text)) * registered.get("sex", sum(map(stated_sex, self._others["text"]))) < 0:
-            places += places_of_sex(text, sex)
-        if abs(stated_age(text) - self._expected_age()) >= _YEARS_APART:
+        stated = Traits.of_note(text)
+        outcomes = compare_traits(stated, self._expected())
+        if outcomes.sex == CONFLICTS:
+            places += places_of_sex(text, stated.sex)
+        if outcomes.age == CONFLICTS:
             places += places_of_age(text)
         return places
 
-    def _expected_age(self) -> float:
-        """The filed patient's age at the note's time, by the registration or else by the other notes."""
-        registered, year = self.filed.registered, np.timedelta64(round(365.25 * 24), "h")
-        day, others = pd.Timestamp(self.note["note_date"]), self._others
-        if "birth_date" in registered and pd.notna(day):
-            return (day - registered["birth_date"]) // year
-        since = (
-            ((day - pd.to_datetime(others["note_date"], format="ISO8601")) / year).fillna(0)
-            if pd.notna(day)
-            else 0
-        )
-        ages = (others["text"].map(stated_age).astype(float) + since).dropna()
-        return registered.get("age", ages.median())
+    def _expected(self) -> Traits:
+        """The filed patient at the note's time, by the registration or else by the other notes."""
+        registered = self.filed.registered
+        day, birth_day = _days([self.note["note_date"], registered.get("birth_date")])
+        implied = Traits.of_chart(self._others["text"], _days(self._others["note_date"]), day)
+        age = registered_age(day, birth_day, registered.get("age", implied.age))
+        return Traits(registered.get("sex") or implied.sex, age)
+
+
+def _days(times: Iterable[object]) -> NDArray[np.floating]:
+    """Since 1970, and NaN for a missing time."""
+    moments = pd.to_datetime(list(times), format="ISO8601")
+    return ((moments - pd.Timestamp("1970-01-01")) / pd.Timedelta(days=1)).to_numpy()
 
 
 def _support(chart: Chart, note_id: str) -> pd.DataFrame:

@@ -9,15 +9,15 @@ import pandas as pd
 from flask import Blueprint, abort, redirect, render_template, request, url_for
 
 from longnote.app.charts import Chart
-from longnote.app.comparison import Comparison
+from longnote.app.comparison import ChartComparison
 from longnote.app.downloads import csv_download
 from longnote.app.folder import Folder, served
 from longnote.app.queue import current_alerts, current_log, filing_of
 from longnote.errors import InputError
 from longnote.matcher.saving import load_matcher
 from longnote.reports.tables import as_records
+from longnote.tasks.audit.context import RareTerms
 from longnote.tasks.audit.decisions.log import CONFIRMED, DISMISSED, KEY, OPEN, SAID, UNDO, DecisionLog, Entry
-from longnote.tasks.audit.reading import Rarity
 
 pages = Blueprint("review", __name__, url_prefix="/review")
 
@@ -71,7 +71,7 @@ def alert(problem: str | None = None) -> Any:
         "alert.html",
         alert=shown,
         history=log.history((shown["note_id"], shown["patient_id"])),
-        comparison=Comparison(shown["note_id"], filed, suggested, _rarity(folder)),
+        comparison=ChartComparison(shown["note_id"], filed, suggested, _rare_words(folder)),
         notes_shown=_NOTES_SHOWN,
         left=len(waiting),
         previous=next(iter(waiting["note_id"][waiting["rank"] < shown["rank"]].tail(1)), None),
@@ -218,8 +218,8 @@ def _wrong_patient(folder: Folder, right: str | None, filed: str) -> str | None:
     )
 
 
-def _rarity(folder: Folder) -> Rarity:
-    def read() -> Rarity:
-        return Rarity.of(load_matcher(folder.result("audit") / "model")[0], "words")
+def _rare_words(folder: Folder) -> RareTerms:
+    def read() -> RareTerms:
+        return RareTerms.of(load_matcher(folder.result("audit") / "model")[0], "words")
 
-    return folder.kept("rarity", ["audit"], read)
+    return folder.kept("rare_words", ["audit"], read)

@@ -29,6 +29,7 @@ from longnote.matcher.score_table import new_notes, score_table, still_valid
 from longnote.matcher.scoring.note_scores import NoteScores
 from longnote.schema import Indices
 from longnote.tasks.audit.alerts import Queue
+from longnote.tasks.audit.context import read_alerts
 from longnote.tasks.audit.decisions.intake import Intake
 from longnote.tasks.audit.decisions.log import DISMISSED, DecisionLog
 from longnote.tasks.audit.decisions.tables import (
@@ -42,7 +43,6 @@ from longnote.tasks.audit.estimates import Estimator
 from longnote.tasks.audit.excerpts import excerpts
 from longnote.tasks.audit.files import ALERTS_FILE, DECISIONS_FILE, REVIEW_FILE, SCORES_FILE
 from longnote.tasks.audit.history import History
-from longnote.tasks.audit.reading import read_alerts
 from longnote.tasks.audit.report import findings, write_list
 from longnote.tasks.audit.review import alert_rows, review_list, similarities
 from longnote.tasks.audit.settings import AuditSettings
@@ -170,8 +170,8 @@ def _find_alerts(run: _Run, queue: Queue, wanted: Indices) -> _Findings:
         if registration is not None:
             note_table, scored = registration.applied(note_table, scored)
         found = queue.alerts_among(scored)
-        readings = read_alerts(run.corpus, note_table, checked.model, found, runtime.map)
-    alerts = alert_rows(note_table, found, readings, registration)
+        contexts = read_alerts(run.corpus, note_table, checked.model, found, runtime.map)
+    alerts = alert_rows(note_table, found, contexts, registration)
     return _Findings(replace(checked, scored=scored), registration, note_table, alerts, encoding)
 
 

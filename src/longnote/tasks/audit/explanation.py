@@ -5,30 +5,33 @@ from collections.abc import Iterator
 import numpy as np
 
 from longnote.matcher.evidence.features import FEATURES, SIMILARITIES
-from longnote.matcher.inputs.conflicts import CONFLICTS, clear_sex
+from longnote.matcher.inputs.conflicts import CONFLICTS, clear_sex, compare_traits
 from longnote.matcher.inputs.note_table import NoteTable
 from longnote.matcher.registration.check import RegistrationCheck
 from longnote.matcher.registration.identity import BY_BIRTH_DATE, BY_RECORD
 from longnote.matcher.scoring.note_scores import NoteScores
-from longnote.tasks.audit.reading import Reading
+from longnote.tasks.audit.context import AlertContext
 
-_CONTRADICTS = -0.2
 _SEXES = {1: "male", -1: "female", 0: ""}
 
 
 def explain(
-    alerts: NoteScores, row: int, reading: Reading, note_table: NoteTable, check: RegistrationCheck | None
+    alerts: NoteScores,
+    row: int,
+    context: AlertContext,
+    note_table: NoteTable,
+    check: RegistrationCheck | None,
 ) -> str:
     own, suggested = alerts.features[row]
     place = int(np.searchsorted(check.notes, alerts.notes[row])) if check else 0
     sentences = list(_against_registration(check, place)) if check else []
     if not (check and check.outcomes[place, :2].any()):
-        sentences += _against_chart(own, reading)
+        sentences += _against_chart(context)
     is_pointed = check is not None and check.how[place] > 0 and not check.identities.is_ambiguous[place]
-    sentences += _shared_text(suggested, note_table.notes_at(alerts.nearest[row, :2]), reading)
+    sentences += _shared_text(suggested, note_table.notes_at(alerts.nearest[row, :2]), context)
     if not is_pointed:
         sentences += _suggestion(own, suggested, alerts.scores[row])
-    if count := len(reading.carriers):
+    if count := len(context.carriers):
         sentences.append(f"Its text recurs in {count} other note{'s' * (count > 1)} of this chart.")
     return " ".join(sentences)
 
@@ -52,16 +55,19 @@ def _against_registration(check: RegistrationCheck, row: int) -> Iterator[str]:
         yield "Gives a birth date that is not the registered one."
 
 
-def _against_chart(features: np.ndarray, reading: Reading) -> Iterator[str]:
-    sex, age = (features[FEATURES.index(name)] < _CONTRADICTS for name in ("sex", "age"))
+def _against_chart(context: AlertContext) -> Iterator[str]:
+    stated = context.stated
+    implied = context.implied
+    sex, age = (outcome == CONFLICTS for outcome in compare_traits(stated, implied))
     if sex or age:
-        chart = _person(reading.chart_age if age else np.nan, -reading.sex * sex)
+        note = _person(stated.age, clear_sex(stated.sex).item())
+        chart = _person(implied.age if age else np.nan, implied.sex if sex else 0)
         when = " at that time" if age else ""  # they may state another age, from years before or after
-        yield f"Says {_person(reading.age, reading.sex)}; the chart's other notes imply {chart}{when}."
+        yield f"Says {note}; the chart's other notes imply {chart}{when}."
 
 
-def _shared_text(suggested: np.ndarray, nearest: list[str], reading: Reading) -> Iterator[str]:
-    here, there = reading.rare_words
+def _shared_text(suggested: np.ndarray, nearest: list[str], context: AlertContext) -> Iterator[str]:
+    here, there = context.rare_words
     if suggested[FEATURES.index("copy")] > 0:
         yield f"Nearly repeats note {nearest[1]} of the suggested chart."
     elif there > max(here, 1):

@@ -12,9 +12,9 @@ from longnote.matcher.registration.check import RegistrationCheck
 from longnote.matcher.score_table import suspicion
 from longnote.matcher.scoring.note_scores import NoteScores
 from longnote.schema import Scores
+from longnote.tasks.audit.context import AlertContext
 from longnote.tasks.audit.decisions.tables import SEEN
 from longnote.tasks.audit.explanation import explain
-from longnote.tasks.audit.reading import Reading
 
 _FIRST = ["rank", "note_id", "patient_id", "suspicion", "suggested_patient_id", "decision", "evidence"]
 _DECISION = ["right_patient_id", "comment", "reviewer", "decided_at"]
@@ -30,13 +30,13 @@ def similarities(features: NDArray[np.floating]) -> dict[str, Scores]:
 
 
 def alert_rows(
-    note_table: NoteTable, alerts: NoteScores, readings: list[Reading], check: RegistrationCheck | None
+    note_table: NoteTable, alerts: NoteScores, contexts: list[AlertContext], check: RegistrationCheck | None
 ) -> pd.DataFrame:
     """The queue's rows for these alerts, indexed by note number."""
     carriers = [
-        " ".join(note_table.notes_at(np.array(reading.carriers, int))) or None for reading in readings
+        " ".join(note_table.notes_at(np.array(context.carriers, int))) or None for context in contexts
     ]
-    evidence = [explain(alerts, row, reading, note_table, check) for row, reading in enumerate(readings)]
+    evidence = [explain(alerts, row, context, note_table, check) for row, context in enumerate(contexts)]
     columns = {
         "note_id": note_table.notes_at(alerts.notes),
         "patient_id": note_table.patients_at(note_table.owner[alerts.notes]),

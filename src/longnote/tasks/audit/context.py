@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from longnote.corpus.parts import Corpus
+from longnote.matcher.inputs.conflicts import Traits
 from longnote.matcher.inputs.note_table import Block, NoteTable
 from longnote.matcher.inputs.terms import KINDS, count_terms
-from longnote.matcher.inputs.traits import stated_age, stated_sex
 from longnote.matcher.model import MatcherModel
 from longnote.matcher.scoring.note_scores import NoteScores
 from longnote.matcher.vectors.lexical import DocumentFrequency
@@ -19,20 +19,24 @@ from longnote.sharding import ShardMap, row_batches
 from longnote.text.words import words
 
 _ALERTS_AT_ONCE = 512
-_RUN_OF_WORDS, _RARE_PHRASES = 8, 5  # that a note must share with another to carry its text
-_RARE_SHARE, _FEW_NOTES = 0.01, 8
+# What a note must share with another to carry its text.
+_RUN_OF_WORDS = 8
+_RARE_PHRASES = 5
+_RARE_SHARE = 0.01
+_FEW_NOTES = 8
 
 
-class Reading(NamedTuple):
-    sex: float  # as the note states it
-    age: float
-    chart_age: float  # as the chart's other notes state it, at the note's time
+class AlertContext(NamedTuple):
+    """What reading an alert's note beside its two charts adds to its scores."""
+
+    stated: Traits
+    implied: Traits  # by the chart's other notes, at the note's time
     rare_words: list[int]  # shared with the nearest note of the filed chart, and of the suggested one
     carriers: list[int]
 
 
 @dataclass(frozen=True)
-class Rarity:
+class RareTerms:
     """Tells rare terms of one kind from common ones."""
 
     kind: str
@@ -66,18 +70,17 @@ def shared_words(text: str, other: str) -> list[str]:
 
 def read_alerts(
     corpus: Corpus, note_table: NoteTable, model: MatcherModel, alerts: NoteScores, shard_map: ShardMap
-) -> list[Reading]:
+) -> list[AlertContext]:
     work = []
     for rows in row_batches(len(alerts.notes), _ALERTS_AT_ONCE):
         notes = np.column_stack([alerts.notes[rows], alerts.nearest[rows, :2]])
-        work.append(
-            (note_table.block(np.append(notes, note_table.notes_of(note_table.owner[notes[:, 0]]))), notes)
-        )
-    shared = corpus, Rarity.of(model, "words"), Rarity.of(model, "phrases")
+        own_charts = note_table.notes_of(note_table.owner[notes[:, 0]])
+        work.append((note_table.block(np.append(notes, own_charts)), notes))
+    shared = corpus, RareTerms.of(model, "words"), RareTerms.of(model, "phrases")
     return [facts for found in shard_map(_read, shared, work) for facts in found]
 
 
-def _read(shared: tuple[Corpus, Rarity, Rarity], shard: tuple[Block, Indices]) -> list[Reading]:
+def _read(shared: tuple[Corpus, RareTerms, RareTerms], shard: tuple[Block, Indices]) -> list[AlertContext]:
     corpus, rare_words, rare_phrases = shared
     block, alerts = shard
     notes = block.rows.assign(text=block.texts(corpus))
@@ -86,18 +89,18 @@ def _read(shared: tuple[Corpus, Rarity, Rarity], shard: tuple[Block, Indices]) -
     for note, *nearest in alerts:
         text, day, owner = notes.loc[note, ["text", "day", "owner"]]
         chart = charts.get_group(owner).drop(note)
-        ages = (
-            chart["text"].map(stated_age).astype(float) + ((day - chart["day"]) / 365.25).fillna(0)
-        ).dropna()
-        shared_with = [
-            rare_words.rare_among(shared_words(text, notes["text"].get(other, ""))) for other in nearest
-        ]
-        counts, carriers = [len(terms) for terms in shared_with], _carriers(text, day, chart, rare_phrases)
-        found.append(Reading(stated_sex(text), stated_age(text), ages.median(), counts, carriers))
+        others = [notes["text"].get(other, "") for other in nearest]
+        context = AlertContext(
+            stated=Traits.of_note(text),
+            implied=Traits.of_chart(chart["text"], chart["day"].to_numpy(), day),
+            rare_words=[len(rare_words.rare_among(shared_words(text, other))) for other in others],
+            carriers=_carriers(text, day, chart, rare_phrases),
+        )
+        found.append(context)
     return found
 
 
-def _carriers(text: str, day: float, chart: pd.DataFrame, rare_phrases: Rarity) -> list[int]:
+def _carriers(text: str, day: float, chart: pd.DataFrame, rare_phrases: RareTerms) -> list[int]:
     """The chart's later notes that repeat a rare passage of this one. Without times, any note may be later."""
     is_earlier = chart["day"] < day
     own = _runs(text).difference(*map(_runs, chart["text"][is_earlier]))
@@ -116,7 +119,8 @@ def _runs(text: str) -> set[tuple[str, ...]]:
 
 def _joined(text: str, runs: set[tuple[str, ...]]) -> str:
     """The words of a text that lie in these runs."""
-    tokens, lower = text.split(), text.lower().split()
+    tokens = text.split()
+    lower = text.lower().split()
     starts = [start for start in range(len(lower)) if tuple(lower[start : start + _RUN_OF_WORDS]) in runs]
     return " ".join(
         tokens[i] for i in sorted({start + step for start in starts for step in range(_RUN_OF_WORDS)})
