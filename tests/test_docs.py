@@ -1,21 +1,22 @@
 """The manual's examples run, and its flags, configs, links and paths are real."""
 
+import logging
 import re
 import shlex
-from pathlib import Path
+import shutil
 
 import pytest
 import yaml
 
+import longnote
 from longnote.commands import COMMANDS
 from longnote.errors import InputError
 from tests.support.cluster import CHECKOUT
-from tests.support.files import letter_notes, write_csv
+from tests.support.examples import follow_examples, needs_ray, standing_in
 from tests.support.models import WIDTH
 
 PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *sorted(CHECKOUT.glob("docs/*.md"))]
 SETTINGS = {command.name: command.settings for command in COMMANDS}
-MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 # Of `longnote` itself, Ray, the benchmarks and the fault harness.
 OTHER_FLAGS = {"--version", "--runtime-env", "--threads", "--rounds", "--repeats"}
 OTHER_FLAGS |= {"--share", "--moved-to", "--together"}  # of benchmarks/audit.py
@@ -146,37 +147,61 @@ def test_a_wrong_config_link_or_path_is_caught():
     assert missing_paths("`io/store.py`, `io/gone.py` and tests/gone.") == ["tests/gone", "io/gone.py"]
 
 
+@pytest.fixture(scope="module")
+def demo_folder(tiny_model, tmp_path_factory):
+    """What `longnote demo` writes. From here on, a tiny model stands in for any model of the hub."""
+    folder = tmp_path_factory.mktemp("manual") / "longnote-demo"
+    with standing_in(tiny_model()):
+        longnote.demo(out=folder, pretrain=False)
+        (folder / "jobs").symlink_to(CHECKOUT / "jobs")
+        shutil.copytree(folder, folder.with_name("untouched"), symlinks=True)
+        yield folder
+
+
 @pytest.fixture
-def run_page(tiny_model, tmp_path, monkeypatch):
-    """Run a page's Python blocks in order with a tiny model, and return the names that they define."""
-    monkeypatch.chdir(tmp_path)
+def follow(demo_folder, monkeypatch, caplog, request):
+    """Follow a page's examples in the demo's folder, which is then put back as it was."""
+    monkeypatch.chdir(demo_folder)
+    caplog.set_level(logging.WARNING, "longnote")  # so that it is restored after an example changes it
 
-    def run(name, most=None):
-        names = {}
-        for block in blocks((CHECKOUT / name).read_text(), "python")[:most]:
-            exec(block.replace(MODEL, tiny_model()), names)
-        return names
+    def follow_page(text):
+        if needs_ray(text):
+            request.getfixturevalue("shared_ray")
+        return follow_examples(text)
 
-    return run
-
-
-def test_the_readme_example_runs(run_page):
-    assert run_page("README.md")["vectors"].shape == (2, WIDTH)
-
-
-def test_the_encoder_examples_of_the_api_page_run(run_page):
-    assert run_page("docs/api.md", most=2)["ids"] == ["a", "b"]
+    yield follow_page
+    monkeypatch.undo()
+    shutil.rmtree(demo_folder)
+    shutil.copytree(demo_folder.with_name("untouched"), demo_folder, symlinks=True)
 
 
-def test_the_tutorial_runs(run_page):
-    names = run_page("docs/tutorial.md")
-    assert names["vectors"].shape == (40, WIDTH)
-    assert names["summary"]["notes_encoded"] == 0  # the audit reuses embed's vectors
-    assert names["worst"].iloc[0][["note_id", "suggested_patient_id"]].tolist() == ["n0", "p0"]
-    assert Path("run/audit/report.html").exists()
+def _marked(page):
+    return pytest.param(
+        page, id=page.name, marks=[pytest.mark.cluster] if needs_ray(page.read_text()) else []
+    )
 
 
-def test_the_example_of_embed_runs(run_page):
-    write_csv("notes.csv", letter_notes(1, 1))
-    names = run_page("docs/embed.md")
-    assert names["vectors"].shape == (1, names["summary"]["patient_width"])
+@pytest.mark.parametrize("page", [_marked(page) for page in PAGES if page.name != "tutorial.md"])
+def test_the_examples_run(follow, page):
+    follow(page.read_text())
+
+
+def test_the_tutorial_gives_what_it_says(follow):
+    names = follow((CHECKOUT / "docs/tutorial.md").read_text())
+    assert names["vectors"].shape == (80, WIDTH)
+    assert names["summary"]["notes_encoded"] == 0
+    assert names["scores"].iloc[0][["patient_id", "suggested_patient_id"]].tolist() == ["2", "1"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "longnote ingest gone.csv --out other",
+        "longnote embed /data/notes.csv --window many",
+        "ray job submit -- python jobs/embed.py notes.csv --budget 5",
+        "ssh you@server longnote serve --port none",
+    ],
+)
+def test_an_example_that_fails_or_does_not_parse_is_caught(follow, command):
+    with pytest.raises(AssertionError, match="exited with 2"):
+        follow(f"```sh\n{command}\n```")
