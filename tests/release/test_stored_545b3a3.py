@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -82,6 +83,15 @@ def test_the_index_gives_the_same_hits_and_needs_no_encoding(given):
     summary = longnote.index(out=given / "run", **encoding(given))
     assert summary["notes_encoded"] == 0
     assert_same_hits()
+
+
+@pytest.mark.parametrize("command", [longnote.index, partial(longnote.similar, patient="007")])
+def test_the_index_gets_chart_vectors_without_encoding(given, command):
+    index = longnote.Index.open(given / "run", **encoding(given))
+    with pytest.raises(longnote.InputError, match="no chart vectors yet"):
+        index.patients_like("007")
+    assert command(out=given / "run", **encoding(given))["notes_encoded"] == 0
+    assert len(index.patients_like("007")) == 10
 
 
 def test_the_matcher_gives_the_same_scores_in_memory(given):

@@ -245,7 +245,7 @@ def test_erase_leaves_the_patient_in_no_version_and_no_file(out):
     }
     assert longnote.erase(patient="003", out=out, confirm=True)["rewritten"] == [str(out / "index")]
     assert before and not any(path.exists() for path in before)
-    for name in ("passages", "charts"):
+    for name in ("passages", "charts", "vectors"):
         table = lancedb.connect(out / "index").open_table(name)
         for version in table.list_versions():
             table.checkout(version["version"])
@@ -254,6 +254,18 @@ def test_erase_leaves_the_patient_in_no_version_and_no_file(out):
     assert longnote.index(out=out)["notes_added"] == 0
     longnote.erase(patient=sorted({row["patient_id"] for row in ROWS} - {"003"}), out=out, confirm=True)
     assert rows_of(out).empty
+    assert not {"vectors.lance", "topics"} & {path.name for path in (out / "index").iterdir()}
+
+
+def passages_with(vectors, folder):
+    """An indexed table of passages that differ only in their patient and their vector."""
+    made = tables.IndexTables(Location.parse(folder))
+    same = {"words": "a", "text": "a", "note_date": date(2024, 1, 1), "labels": [1]}
+    rows = {name: [value] * len(vectors) for name, value in same.items()}
+    rows |= {"patient": range(len(vectors)), "vector": vector_column(vectors)}
+    made.database.create_table(tables.PASSAGES, pa.table(rows))
+    made.index(tables.PASSAGES, "en")
+    return made.open(tables.PASSAGES)
 
 
 def test_the_vector_index_finds_the_nearest_vectors(tmp_path, monkeypatch):
@@ -263,19 +275,15 @@ def test_the_vector_index_finds_the_nearest_vectors(tmp_path, monkeypatch):
     topics = rng.normal(size=(150, 16))
     points = topics[rng.integers(150, size=3020)] + 0.2 * rng.normal(size=(3020, 16))
     queries, vectors = np.split((points / np.linalg.norm(points, axis=1, keepdims=True)).astype("f4"), [20])
-    made = tables.IndexTables(Location.parse(tmp_path))
-    rows = {"patient": range(3000), "words": ["a"] * 3000, "vector": vector_column(vectors)}
-    made.database.create_table(tables.CHARTS, pa.table(rows))
-    made.index(tables.CHARTS, "en")
-    table = made.open(tables.CHARTS)
+    table = passages_with(vectors, tmp_path)
     assert "ANNSubIndex" in table.search(queries[0], "vector").distance_type("cosine").explain_plan()
 
     # The few rows that a narrow filter leaves lie far from the query, in any partition.
     for among, least in ((np.arange(3000), 0.9), (np.arange(30), 1)):
         shares = []
         for query in queries:
-            found = Retriever(table, table).nearest(
-                table, query, [f"patient < {len(among)}"], 10, ["patient"]
+            found = Retriever(table, table).nearest_passages(
+                query, [f"patient < {len(among)}"], 10, ["patient"]
             )
             exact = np.argsort(-vectors[among] @ query)[:10]
             shares.append(np.isin(exact, found["patient"]).mean())
@@ -396,29 +404,15 @@ def test_erase_takes_a_note_that_has_since_moved_out_of_the_chart_that_held_it(o
 @pytest.mark.slow
 def test_vectors_that_are_too_alike_to_cluster_are_searched_without_an_index(tmp_path, caplog):
     caplog.set_level("INFO", "longnote")
-    made, count = tables.IndexTables(Location.parse(tmp_path)), 70_000
-    rows = {
-        "patient": range(count),
-        "words": ["a"] * count,
-        "vector": vector_column(np.ones((count, 8), "f4")),
-    }
-    made.database.create_table(tables.CHARTS, pa.table(rows))
-    made.index(tables.CHARTS, "en")
+    table = passages_with(np.ones((70_000, 8), "f4"), tmp_path)
     assert "too alike" in caplog.text
-    assert {index.name for index in made.open(tables.CHARTS).list_indices()} == {"patient", "words"}
-
-
-def test_patients_like_one_are_the_nearest_by_their_centred_mean_passage(index, built):
-    table = lancedb.connect(built / "index").open_table("passages").to_pandas()
-    means = pd.DataFrame(np.stack(table["vector"]).astype(float)).groupby(table["patient_id"]).mean()
-    centred = (unit := means.div(np.linalg.norm(means, axis=1), axis=0)) - unit.mean()
-    cosines = (
-        centred @ centred.loc["004"] / np.linalg.norm(centred, axis=1) / np.linalg.norm(centred.loc["004"])
-    )
-    assert index.patients_like("004", 3).to_dict() == pytest.approx(
-        cosines.drop("004").nlargest(3).to_dict(), abs=0.02
-    )
-    assert index.patients_like("nobody").empty
+    assert {index.name for index in table.list_indices()} == {
+        "patient",
+        "words",
+        "text",
+        "note_date",
+        "labels",
+    }
 
 
 @pytest.mark.slow

@@ -79,5 +79,5 @@ def chart() -> Any:
         notes=found.around(opened, _NOTES_A_PAGE),
         opened=opened,
         mark=mark,
-        similar=None if index is None else index.patients_like(found.patient_id),
+        similar=index.patients_like(found.patient_id) if index and index.has_chart_vectors else None,
     )

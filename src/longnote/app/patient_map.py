@@ -13,7 +13,7 @@ from longnote.app.folder import Folder, served
 from longnote.app.search import asked, requested_hits
 from longnote.errors import InputError
 from longnote.reports.tables import as_records
-from longnote.schema import Floats
+from longnote.tasks.search.neighbours import ChartVectors, nearest
 
 pages = Blueprint("map", __name__, url_prefix="/map")
 
@@ -25,34 +25,35 @@ _IDENTIFYING = ["given", "family", "name", "mrn", "birth_date"]
 @dataclass(frozen=True)
 class Projection:
     places: pd.DataFrame  # x and y, from 0 to 1, by patient id
-    vectors: Floats
+    sample: ChartVectors
 
     @classmethod
-    def of(cls, patient_ids: list[str], vectors: Floats) -> Self:
-        if not patient_ids:
+    def of(cls, sample: ChartVectors) -> Self:
+        count = len(sample.patient_ids)
+        if not count:
             raise InputError("Every chart has changed since it was indexed. Run `longnote index`.")
-        places = np.column_stack([np.arange(len(vectors))] * 2)
-        if len(vectors) > 2:
-            places = TSNE(perplexity=min(30, len(vectors) / 3), max_iter=500, random_state=0).fit_transform(
-                vectors
-            )
-        return cls(pd.DataFrame(minmax_scale(places), patient_ids, ["x", "y"]), vectors)
+        places = np.column_stack([np.arange(count)] * 2)
+        if count > 2:
+            tsne = TSNE(perplexity=min(30, count / 3), max_iter=500, random_state=0)
+            places = tsne.fit_transform(sample.vectors)
+        return cls(pd.DataFrame(minmax_scale(places), list(sample.patient_ids), ["x", "y"]), sample)
 
-    def including(self, patient_ids: list[str], vectors: Floats) -> pd.DataFrame:
-        """The places, with each of these patients who is not in the sample beside the nearest who is."""
-        nearest = self.places.to_numpy()[(vectors @ self.vectors.T).argmax(axis=1)]
-        beside = nearest + np.random.default_rng(0).normal(0, 0.004, nearest.shape)
-        return self.places.combine_first(pd.DataFrame(beside, patient_ids, ["x", "y"]))
+    def including(self, charts: ChartVectors) -> pd.DataFrame:
+        """The places, with each of these charts that is not in the sample beside the nearest that is."""
+        found = nearest(charts, [self.sample], 1)
+        beside = self.places.loc[found["neighbour_id"]].set_axis(found["patient_id"].tolist())
+        return self.places.combine_first(beside + np.random.default_rng(0).normal(0, 0.004, beside.shape))
 
 
 @pages.get("")
 def patients() -> Any:
-    index = (folder := served()).index()
+    folder = served()
+    index = folder.index()
     projection = folder.kept(
-        "projection", ["index", "ingest"], lambda: Projection.of(*index.patient_vectors())
+        "projection", ["index", "ingest"], lambda: Projection.of(index.patient_vectors())
     )
     hits = requested_hits()["patient_id"].tolist() if request.args.get("q", "").strip() else []
-    points = projection.including(*index.patient_vectors(hits))
+    points = projection.including(index.patient_vectors(hits))
     columns = _columns(folder, points.index)
     if (colour := request.args.get("colour")) not in columns:
         colour = (columns.nunique() > 1).idxmax()

@@ -81,8 +81,8 @@ class MatcherModel:
         sample = filing.sample()
         notes = filing.notes[sample]
         owner = filing.owner[sample]
-        basis = Basis.fit(notes, settings.topics)
-        vectors = basis(notes)
+        basis = Basis.fit(notes.terms["stems"], notes.vectors, settings.topics)
+        vectors = basis(notes.terms["stems"], notes.vectors)
         metrics = [
             learn_metric(vectors[others], owner[others], settings.shrinkage, settings.emphasis)
             for others in _training_sets(filing.folds[owner])
@@ -141,7 +141,7 @@ class MatcherModel:
 
     def prepared(self, notes: Notes) -> PreparedNotes:
         assert notes.tokeniser == self.tokeniser
-        vectors = self.basis(notes)
+        vectors = self.basis(notes.terms["stems"], notes.vectors)
         return PreparedNotes.of(
             notes, vectors, self.metrics, self.variances, self.frequencies, self.among_peers
         )

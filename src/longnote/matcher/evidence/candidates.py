@@ -45,17 +45,6 @@ class Signatures:
         return cls(vectors, sparse.hstack(terms, format="csr"), notes.peers, notes.day)
 
     @classmethod
-    def of_vectors(cls, vectors: Floats) -> Self:
-        """For a search by meaning alone."""
-        count = len(vectors)
-        return cls(
-            vectors,
-            sparse.csr_array((count, 0), dtype=np.float32),
-            np.full(count, NO_PEERS),
-            np.full(count, np.nan),
-        )
-
-    @classmethod
     def from_table(cls, table: pa.Table, peers: Indices, day: Scores) -> Self:
         """The inverse of `to_table`."""
         terms, weights = (table[name].combine_chunks() for name in ("terms", "weights"))
@@ -108,7 +97,7 @@ class CandidateIndex:
 
     def search(self, queries: Signatures, count: int, themselves: Indices) -> Hits:
         """The `count` best charts by each route. `themselves` gives the queries' own rows here, or -1."""
-        routes = 4 if (queries.peers != NO_PEERS).any() else 2 if queries.terms.shape[1] else 1
+        routes = 4 if (queries.peers != NO_PEERS).any() else 2
         shape = len(queries.peers), routes, count
         hits = Hits.none(*shape)
         order, charts, starts = self._by_chart
@@ -126,7 +115,7 @@ class CandidateIndex:
                 is_peer = (queries.peers[rows, None] == peers) & (peers != NO_PEERS)
                 nearness = np.nan_to_num(-abs(queries.day[rows, None] - day), nan=-np.inf)
                 by_route += [np.where(is_peer, scores, -np.inf) for scores in (terms, nearness)]
-            for route, scores in enumerate(by_route[:routes]):
+            for route, scores in enumerate(by_route):
                 scores[here, self._places[themselves[rows[here]]]] = -np.inf
                 of_charts = np.maximum.reduceat(scores, starts, axis=1)
                 best = np.argpartition(-of_charts, min(count, len(charts)) - 1, axis=1)[:, :count]

@@ -7,7 +7,6 @@ import numpy as np
 from scipy import linalg, sparse
 from sklearn.utils.extmath import randomized_svd
 
-from longnote.matcher.inputs.notes import Notes
 from longnote.schema import Floats, Indices, normalised
 from longnote.sharding import row_batches
 from longnote.text.tfidf import document_frequency, weigh
@@ -21,7 +20,7 @@ _ROWS_AT_ONCE = 8192
 
 @dataclass(frozen=True)
 class Basis:
-    """Projects a note's terms and encoder vector into one centred vector. Fitting uses no patient ids."""
+    """Projects a text's stems and encoder vector into one centred vector. Fitting uses no patient ids."""
 
     stems: Indices
     stem_weights: Floats
@@ -30,16 +29,16 @@ class Basis:
     centre: Floats
 
     @classmethod
-    def fit(cls, notes: Notes, topics: int) -> Self:
-        """Fit latent semantic analysis to the notes' stems, and principal components to their vectors."""
-        documents = document_frequency(notes.terms["stems"])
+    def fit(cls, counts: sparse.csr_array, vectors: Floats, topics: int) -> Self:
+        """Fit latent semantic analysis to texts' counts of stems, and principal components to their vectors."""
+        documents = document_frequency(counts)
         stems = np.flatnonzero(documents >= _FEWEST_DOCUMENTS)
         stems = np.sort(stems[np.argsort(-documents[stems], kind="stable")[:_MOST_STEMS]])
-        weights = np.log((len(notes) + 1) / (documents[stems] + 0.5))
-        terms = _tfidf(notes, stems, weights)
-        vectors = normalised(notes.vectors)
+        weights = np.log((len(vectors) + 1) / (documents[stems] + 0.5))
+        terms = weigh(counts[:, stems], weights)
+        vectors = normalised(vectors)
         # Fewer for a small corpus, whose every note would otherwise get a topic of its own.
-        count = min(topics, len(notes) // 4, len(stems))
+        count = min(topics, len(vectors) // 4, len(stems))
         by_topic = (
             randomized_svd(terms, count, n_iter=2, random_state=0)[2].T if count else terms[:0].T.toarray()
         )
@@ -47,17 +46,16 @@ class Basis:
         by_axis = np.linalg.eigh(centred.T @ centred)[1][:, -_WIDEST:]
         by_topic = by_topic / _spread(terms @ by_topic)
         by_axis = by_axis / _spread(vectors @ by_axis)
-        by_topic *= min(len(notes) / _NOTES_FOR_SOUND_TOPICS, 1)
+        by_topic *= min(len(vectors) / _NOTES_FOR_SOUND_TOPICS, 1)
         centre = np.hstack([terms @ by_topic, vectors @ by_axis]).mean(axis=0)
         return cls(stems, weights, np.ascontiguousarray(by_topic), np.ascontiguousarray(by_axis), centre)
 
-    def __call__(self, notes: Notes) -> Floats:
-        placed = np.empty((len(notes), len(self.centre)), np.float32)
-        for rows in row_batches(len(notes), _ROWS_AT_ONCE):
-            batch = notes[rows]
-            terms = _tfidf(batch, self.stems, self.stem_weights)
+    def __call__(self, counts: sparse.csr_array, vectors: Floats) -> Floats:
+        placed = np.empty((len(vectors), len(self.centre)), np.float32)
+        for rows in row_batches(len(vectors), _ROWS_AT_ONCE):
+            terms = weigh(counts[rows][:, self.stems], self.stem_weights)
             placed[rows] = (
-                np.hstack([terms @ self.topics, normalised(batch.vectors) @ self.axes]) - self.centre
+                np.hstack([terms @ self.topics, normalised(vectors[rows]) @ self.axes]) - self.centre
             )
         return placed
 
@@ -75,10 +73,6 @@ def learn_metric(vectors: Floats, owner: Indices, shrinkage: float, emphasis: fl
     within = (1 - shrinkage) * within + (shrinkage * np.trace(within) / len(identity) + 1e-9) * identity
     ratios, directions = linalg.eigh(vectors.T @ vectors / len(vectors), within)
     return (directions * np.maximum(ratios, 1e-6) ** emphasis)[:, ::-1].astype(np.float32, order="C")
-
-
-def _tfidf(notes: Notes, stems: Indices, weights: Floats) -> sparse.csr_array:
-    return weigh(notes.terms["stems"][:, stems], weights)
 
 
 def _spread(vectors: Floats) -> float:

@@ -14,6 +14,7 @@ from longnote.corpus.selection import ids_in_categories, is_selection, stage_sel
 from longnote.corpus.staging import StagedCorpus, stage_corpus
 from longnote.engine.encoding.job import EncodingJob
 from longnote.engine.matching.checking import Checked, CorpusCheck
+from longnote.engine.matching.duplicates import duplicates_in, write_duplicates
 from longnote.engine.matching.matcher import Matcher
 from longnote.engine.matching.reading import NoteReader
 from longnote.engine.on_demand import Runtime
@@ -78,6 +79,7 @@ class _Findings:
     registration: RegistrationCheck | None
     note_table: NoteTable  # with the patients who are only registered
     alerts: pd.DataFrame
+    duplicates: pd.DataFrame | None  # pairs of charts that may be one person
     encoding: Summary
 
 
@@ -172,7 +174,8 @@ def _find_alerts(run: _Run, queue: Queue, wanted: Indices) -> _Findings:
         found = queue.alerts_among(scored)
         contexts = read_alerts(run.corpus, note_table, checked.model, found, runtime.map)
     alerts = alert_rows(note_table, found, contexts, registration)
-    return _Findings(replace(checked, scored=scored), registration, note_table, alerts, encoding)
+    duplicates = duplicates_in(checked, run.note_table)
+    return _Findings(replace(checked, scored=scored), registration, note_table, alerts, duplicates, encoding)
 
 
 def _check(
@@ -220,6 +223,7 @@ def _write_results(run: _Run, wanted: Indices, found: _Findings) -> Summary:
         "distrusted_traits": found.registration.distrusted_traits() if found.registration else [],
         "last_log_file": max(log.files, default=""),
         "decisions_clashed": [entry.note_id for entry in clashes],
+        "duplicate_pairs": None if found.duplicates is None else len(found.duplicates),
         **_figures(queue, alerts, listed, found.checked, number),
     }
     scores = score_table(
@@ -229,6 +233,8 @@ def _write_results(run: _Run, wanted: Indices, found: _Findings) -> Summary:
     (draft / SCORES_FILE).write_table(scores)
     (draft / ALERTS_FILE).write_table(pa.Table.from_pandas(alerts, preserve_index=False))
     (draft / DECISIONS_FILE).write_table(standing_table(log))
+    if found.duplicates is not None:
+        write_duplicates(found.duplicates, draft)
     write_list(listed, kept, summary, settings, similarities(model.typical), draft)
     save_matcher(model, run.matcher.describe(), draft / "model")
     return summary

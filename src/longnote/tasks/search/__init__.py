@@ -1,1 +1,1 @@
-"""`index` and `search`: find patients by the words and the meaning of their notes."""
+"""`index`, `search` and `similar`: find patients by the words and the meaning of their notes."""

@@ -8,8 +8,10 @@ from longnote.corpus.erasure import Erasure
 from longnote.io.outputs import published_files
 from longnote.io.workspace import Workspace
 from longnote.schema import normalised, vector_column, vector_matrix
+from longnote.sharding import in_process
 from longnote.tasks.search.changes import Change, Changes
-from longnote.tasks.search.tables import CHARTS, PASSAGES, IndexTables, patient_number
+from longnote.tasks.search.tables import CHARTS, PASSAGES, VECTORS, IndexTables, patient_number
+from longnote.tasks.search.vectors import replace_vectors
 
 _CHARTS_AT_ONCE = 64
 
@@ -39,6 +41,12 @@ def forget(workspace: Workspace, erasure: Erasure) -> None:
             _add_charts(tables, changes, shortened.iloc[start : start + _CHARTS_AT_ONCE])
     for name, keys in kept.items():
         tables.keep_only(name, keys, header.language)
+    # The topics were learned from the erased words too, and every vector from the topics.
+    if len(kept[CHARTS]):
+        replace_vectors(tables, kept[CHARTS], workspace.new_scratch(), in_process)
+        tables.purge(VECTORS, header.language)
+    else:
+        tables.drop_vectors()
 
 
 def _add_charts(tables: IndexTables, changes: Changes, chart_keys: pd.Series) -> None:

@@ -19,15 +19,15 @@ from longnote.encoders.inputs.tokens import Tokenize, tokenizing
 from longnote.errors import InputError, redacted
 from longnote.io.storage import Location
 from longnote.keywords import naming_keywords
-from longnote.schema import Floats, normalised, vector_matrix
 from longnote.settings import PathLike
 from longnote.tasks.search.freshness import Freshness, corpus_digest, index_summary
 from longnote.tasks.search.header import Header
+from longnote.tasks.search.neighbours import ChartVectors, StoredVectors, nearest
 from longnote.tasks.search.query import Query
 from longnote.tasks.search.ranking import best_passages
 from longnote.tasks.search.retrieval import Retriever, note_conditions
 from longnote.tasks.search.settings import QuerySettings
-from longnote.tasks.search.tables import CHARTS, PASSAGES, IndexTables, listed, patient_number
+from longnote.tasks.search.tables import CHARTS, PASSAGES, VECTORS, IndexTables
 
 HITS = pa.schema(
     [
@@ -44,7 +44,7 @@ HITS = pa.schema(
         ("passage", pa.string()),
     ]
 )
-_SAMPLE, _NEAR = 2000, 200  # of the patients
+_SAMPLE = 2000  # of the patients
 
 
 @naming_keywords()
@@ -57,6 +57,7 @@ class Index:
 
     root: Location
     header: Header
+    tables: IndexTables
     retriever: Retriever
     encoder: Encoder
     allow_stale: bool = False
@@ -93,7 +94,7 @@ class Index:
                 "weights. Give that model as --model, or run `longnote index` again."
             )
         retriever = Retriever(tables.open(PASSAGES), tables.open(CHARTS))
-        return cls(root, header, retriever, encoder, allow_stale)
+        return cls(root, header, tables, retriever, encoder, allow_stale)
 
     def freshness(self) -> Freshness:
         """How the index stands to the corpus now. They are compared again only when one of them has changed."""
@@ -129,7 +130,7 @@ class Index:
         freshness = self.freshness()
         self._refuse_if_stale(freshness, settings)
         conditions = note_conditions(settings, freshness.kept_columns)
-        retriever = self._current_retriever()
+        retriever = self.retriever.without(freshness.outdated_notes, freshness.outdated_charts)
         with redacted():
             with self._encoding:
                 vector = self.encoder.encode([parsed.text])[0]
@@ -182,10 +183,6 @@ class Index:
                 f"The kept columns have changed since they were indexed. {advice} to filter by them."
             )
 
-    def _current_retriever(self) -> Retriever:
-        freshness = self.freshness()
-        return self.retriever.without(freshness.outdated_notes, freshness.outdated_charts)
-
     def with_model_of(self, earlier: "Index") -> Self:
         """The same index, with the model that an earlier version of it has loaded, if that still fits."""
         return replace(self, encoder=earlier.encoder) if earlier.header == self.header else self
@@ -193,37 +190,25 @@ class Index:
     def parse(self, query: str) -> Query:
         return Query(query, self.header.language)
 
+    @property
+    def has_chart_vectors(self) -> bool:
+        """False for an index of an earlier release, until `index` or `similar` has run."""
+        return self.tables.has(VECTORS)
+
     def patients_like(self, patient_id: str, count: int = 10) -> pd.Series:
-        """The cosines of the nearest other patients' mean passages, by patient id. It is empty for an unknown one."""
-        if not len(own := self._chart_vectors([patient_id])[1]):
-            return pd.Series(dtype=float)
-        others = [*self._current_retriever().current_charts, f"patient != {patient_number(patient_id)}"]
-        near = self.retriever.nearest(
-            self.retriever.charts, own[0], others, max(count, _NEAR), ["patient_id"]
-        )
-        ids, vectors = self.patient_vectors(near["patient_id"].tolist())
-        return pd.Series(vectors @ normalised(own[0] - self._centre), ids).nlargest(count)
+        """The scores that `longnote similar` gives the nearest patients, by id. It is empty for an unknown one."""
+        stored = self._stored_vectors()
+        found = nearest(stored.of_patients([patient_id]), stored, count)
+        return found.set_index("neighbour_id")["score"]
 
-    def patient_vectors(self, patient_ids: Sequence[str] | None = None) -> tuple[list[str], Floats]:
-        """The ids and centred unit vectors of these patients, or of a random sample of up to 2,000."""
-        ids, vectors = self._chart_vectors(patient_ids)
-        return ids, normalised(vectors - self._centre)
-
-    @cached_property
-    def _centre(self) -> Floats:
-        """What all charts share, which would make any two look alike."""
-        vectors = self._chart_vectors(None)[1]
-        return vectors.sum(axis=0) / max(len(vectors), 1)
-
-    def _chart_vectors(self, patient_ids: Sequence[str] | None) -> tuple[list[str], Floats]:
-        charts = self.retriever.charts
+    def patient_vectors(self, patient_ids: Sequence[str] | None = None) -> ChartVectors:
+        """The ids and chart vectors of these patients, or of a random sample of up to 2,000."""
+        stored = self._stored_vectors()
         if patient_ids is None:
-            numbers = np.sort(charts.search().select(["patient"]).limit(None).to_arrow()["patient"])[
-                :_SAMPLE
-            ].tolist()
-        else:
-            numbers = list(map(patient_number, patient_ids))
-        conditions = [*self._current_retriever().current_charts, f"patient IN ({listed(numbers) or -1})"]
-        search = charts.search().where(" AND ".join(conditions)).select(["patient_id", "vector"])
-        found = search.limit(None).to_arrow().sort_by("patient_id")
-        return found["patient_id"].to_pylist(), vector_matrix(found["vector"]).astype(np.float32)
+            return stored.of_numbers(stored.patient_numbers()[:_SAMPLE])
+        return stored.of_patients(patient_ids)
+
+    def _stored_vectors(self) -> StoredVectors:
+        if not self.has_chart_vectors:
+            raise InputError(f"The index has no chart vectors yet. Run `longnote index --out {self.root}`.")
+        return StoredVectors(self.tables, self.freshness().outdated_charts)

@@ -1,13 +1,17 @@
 """`longnote index`: add to the index what the corpus has and it lacks, and delete the rest."""
 
 import logging
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from typing import Self
 
 import numpy as np
 
+from longnote.corpus.parts import Corpus
 from longnote.corpus.selection import is_selection, stage_selection
 from longnote.corpus.staging import StagedCorpus, stage_corpus
+from longnote.encoders.recipe import Recipe
 from longnote.engine.encoding.job import EncodingJob
+from longnote.engine.encoding.plan import StoredCorpus
 from longnote.engine.on_demand import Runtime
 from longnote.errors import InputError
 from longnote.io.outputs import Summary, read_summary
@@ -17,54 +21,116 @@ from longnote.tasks.search.freshness import indexed_categories
 from longnote.tasks.search.header import Header
 from longnote.tasks.search.passages import Keys, RowWriter, shards_to_add
 from longnote.tasks.search.settings import IndexSettings
-from longnote.tasks.search.tables import CHARTS, PASSAGES, IndexTables
+from longnote.tasks.search.tables import CHARTS, PASSAGES, VECTORS, IndexTables
+from longnote.tasks.search.vectors import update_vectors
 
 __all__ = ["describe", "index"]
 
 log = logging.getLogger(__name__)
 
-_TABLES = (PASSAGES, CHARTS)  # in the order of `Keys`
-
 
 def index(settings: IndexSettings) -> Summary:
     """Encode the notes' passages, and index them by their words and their meaning."""
     with writing(settings.out, "index") as workspace:
-        output = workspace.output("index")
-        tables = IndexTables(output.folder)
-        earlier, last = tables.header(), read_summary(output.folder)
-        header, recipe = Header.choose(
-            settings, Header(**last["index"]) if last else earlier, workspace.store(settings.store)
-        )
-        staged = _stage(settings, workspace, tables)
+        run = IndexRun.prepare(settings, workspace)
+        staged = _stage(settings, workspace, run.tables)
         note_table = NoteTable.of(staged.draft)
         if note_table.notes.empty:
             raise InputError("Every note is flagged as entered in error, so there is nothing to index.")
         with Runtime(settings.cpus) as runtime:
-            job = EncodingJob.prepare(staged.draft, recipe, settings, workspace, "segments", True, runtime)
-            stored, encoding = job.run(staged.draft)
-            corpus = staged.publish()
-            output.reserve()
-            if earlier is None or not header.fits(earlier):
-                output.withdraw()
-                tables.start_anew(header, recipe.width)
-            keys, present = Keys.of(corpus, note_table), Keys(*map(tables.keys, _TABLES))
-            shards = shards_to_add(note_table, keys, present)
-            added = sum(int(np.count_nonzero(shard.keys.notes)) for shard in shards)
-            log.info(f"Indexing {added:,} notes.")
-            list(runtime.map(RowWriter.add, RowWriter(corpus, stored, recipe, tables), shards))
-        gone = Keys(*map(np.setdiff1d, present, keys))
-        for name, stale in zip(_TABLES, gone, strict=True):
-            tables.delete(name, stale)
-            tables.index(name, header.language)
+            return run.update(staged, note_table, runtime)
+
+
+@dataclass(frozen=True)
+class IndexRun:
+    """The folder's index, as a run of `index` or `similar` finds it, and how that run encodes passages."""
+
+    settings: IndexSettings
+    workspace: Workspace
+    tables: IndexTables
+    last: Summary | None  # of the last finished run
+    header: Header
+    recipe: Recipe
+
+    @classmethod
+    def prepare(cls, settings: IndexSettings, workspace: Workspace) -> Self:
+        tables = IndexTables(workspace.output("index").folder)
+        last = read_summary(tables.folder)
+        built_with = tables.header()
+        earlier = Header(**last["index"]) if last else built_with
+        header, recipe = Header.choose(settings, earlier, workspace.store(settings.store))
+        return cls(settings, workspace, tables, last, header, recipe)
+
+    def covers(self, staged: StagedCorpus) -> bool:
+        """Whether the index was finished on these very notes."""
+        if (
+            self.last is None
+            or self.tables.header() is None
+            or self.workspace.records.last_run("index") is not None
+        ):
+            return False
+        return self.last["corpus_digest"] == staged.corpus_digest
+
+    def update(self, staged: StagedCorpus, note_table: NoteTable, runtime: Runtime) -> Summary:
+        """Publish the corpus, bring the index up to date with it, and return the index's summary."""
+        tables = self.tables
+        output = self.workspace.output("index")
+        stored, encoding = self._encode(staged.draft, runtime)
+        corpus = staged.publish()
+        self.workspace.records.add("index")  # from here on the tables may not be what the summary says
+        output.reserve()
+        earlier = tables.header()
+        if earlier is None or not self.header.fits(earlier):
+            output.withdraw()
+            tables.start_anew(self.header, self.recipe.width)
+
+        keys = Keys.of(corpus, note_table)
+        present = Keys(tables.keys(PASSAGES), tables.keys(CHARTS))
+        shards = shards_to_add(note_table, keys, present)
+        added = sum(int(np.count_nonzero(shard.keys.notes)) for shard in shards)
+        log.info(f"Indexing {added:,} notes.")
+        list(runtime.map(RowWriter.add, RowWriter(corpus, stored, self.recipe, tables), shards))
+        # A vector goes before its chart does, since a reader tells from the charts which vectors are outdated.
+        update_vectors(tables, keys.charts, self.workspace.new_scratch(), runtime.map)
+        notes_gone = np.setdiff1d(present.notes, keys.notes)
+        tables.delete(PASSAGES, notes_gone)
+        tables.delete(CHARTS, np.setdiff1d(present.charts, keys.charts))
+        for name in (PASSAGES, CHARTS, VECTORS):
+            tables.index(name, self.header.language)
+
         facts = {
-            "index": asdict(header),
+            "index": asdict(self.header),
             "kept_columns": corpus.kept_columns,
-            "categories": _categories(settings, last),
+            "categories": _categories(self.settings, self.last),
             "passages": tables.open(PASSAGES).count_rows(),
             "notes_added": added,
-            "notes_removed": len(gone.notes),
+            "notes_removed": len(notes_gone),
         }
-        return workspace.publish("index", settings, staged.counts | encoding | facts)
+        return self.workspace.publish("index", self.settings, staged.counts | encoding | facts)
+
+    def add_missing_vectors(self, runtime: Runtime) -> None:
+        """For an index that `covers` the corpus. One of an earlier release has charts, but no vectors of them."""
+        update_vectors(self.tables, self.tables.keys(CHARTS), self.workspace.new_scratch(), runtime.map)
+
+    def build_in_scratch(
+        self, staged: StagedCorpus, note_table: NoteTable, runtime: Runtime
+    ) -> tuple[IndexTables, Summary]:
+        """Publish the corpus, and make chart vectors for this run alone. It also returns the encoding's figures."""
+        stored, encoding = self._encode(staged.draft, runtime)
+        corpus = staged.publish()
+        tables = IndexTables(self.workspace.new_scratch())
+        tables.start_anew(self.header, self.recipe.width)
+        keys = Keys.of(corpus, note_table)
+        shards = shards_to_add(note_table, keys, keys._replace(charts=keys.charts[:0]))  # no passages
+        list(runtime.map(RowWriter.add, RowWriter(corpus, stored, self.recipe, tables), shards))
+        update_vectors(tables, keys.charts, self.workspace.new_scratch(), runtime.map)
+        return tables, encoding
+
+    def _encode(self, corpus: Corpus, runtime: Runtime) -> tuple[StoredCorpus, Summary]:
+        job = EncodingJob.prepare(
+            corpus, self.recipe, self.settings, self.workspace, "segments", True, runtime
+        )
+        return job.run(corpus)
 
 
 def _stage(settings: IndexSettings, workspace: Workspace, tables: IndexTables) -> StagedCorpus:

@@ -57,7 +57,7 @@ def shards_to_add(note_table: NoteTable, keys: Keys, present: Keys) -> list[Shar
     is_changed = new.charts != 0
     is_changed[note_table.owner[new.notes != 0]] = True
     most = max(NOTES_A_SHARD, np.bincount(note_table.owner).max())
-    blocks = note_table.blocks(np.flatnonzero(is_changed[note_table.owner]), most)
+    blocks = note_table.blocks(np.flatnonzero(is_changed[note_table.owner]), most=most)
     return [Shard(block, Keys(new.notes[block.numbers], new.charts[block.charts])) for block in blocks]
 
 

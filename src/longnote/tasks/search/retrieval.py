@@ -13,7 +13,7 @@ from longnote.io.lance import BooleanQuery, FullTextQuery, MatchQuery, Occur, Ph
 from longnote.schema import Floats
 from longnote.tasks.search.query import Query
 from longnote.tasks.search.settings import FilterSettings
-from longnote.tasks.search.tables import are_few, label_number, listed, patient_number
+from longnote.tasks.search.tables import are_few, label_number, listed, not_keys, patient_number
 
 _COLUMNS = ["patient", "patient_id", "note_id", "start", "end", "note_date", "category", "text", "vector"]
 _FEWEST_PATIENTS, _PASSAGES_A_PATIENT = 30, 3
@@ -49,7 +49,7 @@ class Retriever:
 
     def without(self, note_keys: Sequence[int], chart_keys: Sequence[int]) -> Self:
         """The same retriever, which passes over the rows that have these keys."""
-        return replace(self, current_passages=_not_keys(note_keys), current_charts=_not_keys(chart_keys))
+        return replace(self, current_passages=not_keys(note_keys), current_charts=not_keys(chart_keys))
 
     def candidates(
         self, query: Query, vector: Floats, on_notes: list[str], patients: Sequence[str], count: int
@@ -68,13 +68,13 @@ class Retriever:
                 return pd.concat(found, ignore_index=True)
             depth *= 2
 
-    def nearest(
-        self, table: Table, vector: Floats, conditions: list[str], count: int, columns: list[str]
+    def nearest_passages(
+        self, vector: Floats, conditions: list[str], count: int, columns: list[str]
     ) -> pd.DataFrame:
-        search: Any = table.search(vector, "vector")
-        probes = math.ceil(_PROBES_OF_PARTITIONS * math.isqrt(table.count_rows())) or 1
+        search: Any = self.passages.search(vector, "vector")
+        probes = math.ceil(_PROBES_OF_PARTITIONS * math.isqrt(self.passages.count_rows())) or 1
         # The rows that a narrow filter leaves lie in any partition, so probing the nearest ones misses many.
-        if self.is_exhaustive or are_few(table, conditions):
+        if self.is_exhaustive or are_few(self.passages, conditions):
             search = search.bypass_vector_index()
         else:
             search = search.maximum_nprobes(0).minimum_nprobes(probes)
@@ -87,7 +87,7 @@ class Retriever:
         charts = pd.Series(dtype=float)
         if not query.phrases:
             conditions = [*self.current_passages, *on_notes, *on_patients]
-            found.append(self.nearest(self.passages, vector, conditions, depth, _COLUMNS))
+            found.append(self.nearest_passages(vector, conditions, depth, _COLUMNS))
             if not on_notes:  # or notes that the filters leave out would count
                 search = self.charts.search(MatchQuery(query.text, "words"))
                 best = _run(search, [*self.current_charts, *on_patients], depth, ["patient", "_score"])
@@ -125,10 +125,6 @@ class Retriever:
                 )
                 pool = pool[pool["patient"].isin(holding["patient"])]
         return pool
-
-
-def _not_keys(keys: Sequence[int]) -> list[str]:
-    return [f"key NOT IN ({listed(keys)})"] if keys else []
 
 
 def _among(patients: Iterable[int]) -> str:

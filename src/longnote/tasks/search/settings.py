@@ -1,4 +1,4 @@
-"""The settings of `index` and `search`."""
+"""The settings of `index`, `search` and `similar`."""
 
 from datetime import date
 from typing import Self
@@ -8,6 +8,7 @@ from pydantic import Field, PositiveInt, field_validator, model_validator
 from longnote.corpus.memory import TableInput
 from longnote.engine.settings import EncodingRunSettings
 from longnote.io.settings import FolderSettings
+from longnote.matcher.settings import MatcherSettings
 from longnote.settings import Id, InputPath, Settings, Several
 
 
@@ -90,4 +91,29 @@ class SearchSettings(QuerySettings, FolderSettings):
     def _one_question(self) -> Self:
         if (self.query is None) == (self.queries is None):
             raise ValueError("Give either a QUERY or --queries FILE")
+        return self
+
+
+class SimilarSettings(MatcherSettings, EncodingRunSettings):
+    """Find similar patients."""
+
+    common = ("patient", "text", "all", "neighbours", "model")
+
+    patient: Id | None = None
+    """Find the neighbours of the patient with this id."""
+    text: str | None = Field(None, exclude=True)
+    """Find the patients nearest to this text. It is not recorded."""
+    all: bool = False
+    """Find the neighbours of every patient."""
+    neighbours: PositiveInt = 10
+    """How many for each."""
+    duplicates: bool = True
+    """With --all, also list the pairs of charts that may be one person. Unless `audit` has, it takes as long as one."""
+
+    @model_validator(mode="after")
+    def _one_question(self) -> Self:
+        if (self.patient is not None) + (self.text is not None) + self.all != 1:
+            raise ValueError("Give one of --patient ID, --text TEXT and --all")
+        if self.text is not None and not self.text.strip():
+            raise ValueError("--text is blank. Describe the patient that you look for")
         return self

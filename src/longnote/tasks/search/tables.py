@@ -1,4 +1,4 @@
-"""The index's two LanceDB tables: passages, and whole charts."""
+"""The index's LanceDB tables: passages, whole charts, and the charts' vectors."""
 
 import json
 import logging
@@ -25,7 +25,9 @@ from longnote.tasks.search.query import WORD_BY_WORD, word_forms
 log = logging.getLogger(__name__)
 
 FORMAT = 1
-PASSAGES, CHARTS = "passages", "charts"
+PASSAGES = "passages"
+CHARTS = "charts"
+VECTORS = "vectors"  # made from the charts; an index of an earlier release lacks it
 
 EXHAUSTIVE_UP_TO = 50_000  # rows; so few vectors need no index
 _KEYS_AT_ONCE = 20_000
@@ -74,6 +76,11 @@ def listed(numbers: Iterable[int]) -> str:
     return ", ".join(map(str, numbers))
 
 
+def not_keys(keys: Sequence[int]) -> list[str]:
+    """The conditions that leave out the rows with these keys."""
+    return [f"key NOT IN ({listed(keys)})"] if keys else []
+
+
 @dataclass(frozen=True)
 class IndexTables:
     """It pickles small, and any number of tasks may add rows at once."""
@@ -90,15 +97,33 @@ class IndexTables:
     def open(self, name: str) -> Table:
         return self.database.open_table(name)
 
+    @property
+    def topics_folder(self) -> Location:
+        """Where the model that makes the charts' vectors is saved."""
+        return self.folder / "topics"
+
+    def has(self, name: str) -> bool:
+        return bool((self.folder / f"{name}.lance/_versions").files(".manifest"))
+
+    def select(self, name: str, columns: list[str], conditions: Sequence[str] = ()) -> Any:
+        """Lance's query for these columns of all the rows that meet the conditions."""
+        search = self.open(name).search().select(columns).limit(None)
+        return search.where(" AND ".join(conditions)) if conditions else search
+
     def header(self) -> Header | None:
         """What the tables were built with, or None if there are none."""
-        if not all((self.folder / f"{name}.lance/_versions").files(".manifest") for name in _FIELDS):
+        if not self.has(PASSAGES) or not self.has(CHARTS):
             return None
         saved = json.loads(self.open(PASSAGES).schema.metadata[b"longnote"])
         check_format(f"The index {self.folder}", saved.pop("format"), FORMAT)
         return Header(**saved)
 
+    def drop_vectors(self) -> None:
+        (self.folder / f"{VECTORS}.lance").delete()
+        self.topics_folder.delete()
+
     def drop(self) -> None:
+        self.drop_vectors()
         for name in _FIELDS:
             (self.folder / f"{name}.lance").delete()
         vars(self).pop("database", None)  # its cache knows the old tables
@@ -111,22 +136,21 @@ class IndexTables:
             self.database.create_table(name, schema=schema.with_metadata({"longnote": saved}))
 
     def keys(self, name: str) -> Indices:
-        return pd.unique(self.open(name).search().select(["key"]).limit(None).to_arrow()["key"].to_numpy())
+        return pd.unique(self.select(name, ["key"]).to_arrow()["key"].to_numpy())
 
     def notes(self) -> pd.DataFrame:
         """The key, note_id and patient_id of each note that has passages."""
         columns = ["key", "note_id", "patient_id"]
-        table = self.open(PASSAGES)
-        parts = [table.schema.empty_table().select(columns).to_pandas()]
-        for batch in table.search().select(columns).limit(None).to_batches():
+        parts = [self.open(PASSAGES).schema.empty_table().select(columns).to_pandas()]
+        for batch in self.select(PASSAGES, columns).to_batches():
             parts.append(batch.to_pandas().drop_duplicates("key"))
         return pd.concat(parts).drop_duplicates("key", ignore_index=True)
 
     def passages_of(self, notes: pd.DataFrame, columns: list[str]) -> pa.Table:
         """The passages of some of `notes()`. Naming their patients spares a scan, since only those are indexed."""
         patients = map(patient_number, notes["patient_id"].unique())
-        condition = f"patient IN ({listed(patients)}) AND key IN ({listed(notes['key'])})"
-        return self.open(PASSAGES).search().where(condition).select(columns).limit(None).to_arrow()
+        conditions = [f"patient IN ({listed(patients)})", f"key IN ({listed(notes['key'])})"]
+        return self.select(PASSAGES, columns, conditions).to_arrow()
 
     def delete(self, name: str, keys: Indices) -> None:
         for start in range(0, len(keys), _KEYS_AT_ONCE):
@@ -136,22 +160,16 @@ class IndexTables:
         table = self.open(name)
         table.add(pa.table(columns).select(table.schema.names).cast(table.schema))
 
+    def overwrite(self, name: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+        """Replace all the rows of a table in one step, or create it."""
+        rows = pa.RecordBatchReader.from_batches(schema, batches)
+        self.database.create_table(name, rows, schema=schema, mode="overwrite")
+
     def index(self, name: str, language: str, grace: timedelta = _GRACE) -> None:
         """Index the rows that are new, and delete old versions."""
         table = self.open(name)
-        present, rows = {index.name for index in table.list_indices()}, table.count_rows()
-        # Words such as "no" help to rank charts, but a passage that has no others is no match.
-        forms = word_forms(language, with_stop_words=name == CHARTS)
-        wanted: dict[str, Any] = {"words": FTS(**forms), "patient": BTree()}
-        if name == PASSAGES:
-            wanted |= {
-                "text": FTS(with_position=True, **WORD_BY_WORD),
-                "note_date": BTree(),
-                "labels": LabelList(),
-            }
-        if rows > EXHAUSTIVE_UP_TO:
-            # Its name changes, and it is trained again, whenever the rows have quadrupled.
-            wanted[f"vector.{int(math.log(rows, 4))}"] = IvfSq("cosine", math.isqrt(rows), 10, 32)
+        present = {index.name for index in table.list_indices()}
+        wanted = _indexes_of(name, language, table.count_rows())
         for index in present - set(wanted):
             table.drop_index(index)
         for index in sorted(set(wanted) - present):
@@ -175,8 +193,28 @@ class IndexTables:
             batch.filter(wanted.get_indexer(batch["key"].to_numpy()) >= 0)
             for batch in table.search().limit(None).to_batches(_ROWS_A_FILE)
         )
-        rows = pa.RecordBatchReader.from_batches(table.schema, batches)
-        self.database.create_table(name, rows, schema=table.schema, mode="overwrite")
+        self.overwrite(name, table.schema, batches)
+        self.purge(name, language)
+
+    def purge(self, name: str, language: str) -> None:
+        """Index a table that was overwritten, and delete all its earlier versions at once."""
         # Lance warns that a running query will fail, as it should.
         with warnings.catch_warnings(action="ignore"):
             self.index(name, language, timedelta(0))
+
+
+def _indexes_of(name: str, language: str, rows: int) -> dict[str, Any]:
+    """The indexes that a table should have, by their names, which start with the column's."""
+    indexes: dict[str, Any] = {"patient": BTree()}
+    if name == CHARTS:
+        # Words such as "no" help to rank charts, but a passage that has no others is no match.
+        indexes["words"] = FTS(**word_forms(language, with_stop_words=True))
+    if name == PASSAGES:
+        indexes["words"] = FTS(**word_forms(language))
+        indexes["text"] = FTS(with_position=True, **WORD_BY_WORD)
+        indexes["note_date"] = BTree()
+        indexes["labels"] = LabelList()
+    if name == PASSAGES and rows > EXHAUSTIVE_UP_TO:
+        # Its name changes, and it is trained again, whenever the rows have quadrupled.
+        indexes[f"vector.{int(math.log(rows, 4))}"] = IvfSq("cosine", math.isqrt(rows), 10, 32)
+    return indexes

@@ -1,1 +1,0 @@
-"""Find similar patients, and charts that may be one person."""
