@@ -43,7 +43,7 @@ def main(notes, labels, column, out, max_patients, **options):
 
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__.partition("\n")[0])
-    for name in ("notes", "labels", "column", "--model", "--store", "--cpus"):
+    for name in ("notes", "labels", "column", "--model", "--precision", "--store", "--cpus"):
         parser.add_argument(name)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--max-patients", type=int)

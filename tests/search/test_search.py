@@ -418,8 +418,17 @@ def test_vectors_that_are_too_alike_to_cluster_are_searched_without_an_index(tmp
 @pytest.mark.slow
 def test_tasks_build_an_index_in_an_object_store(shared_ray, bucket, out, tiny_model, monkeypatch):
     monkeypatch.setattr(passages, "NOTES_A_SHARD", 24)
+    for module in ("similar", "vectors"):
+        monkeypatch.setattr(f"longnote.tasks.search.{module}.CHARTS_A_SHARD", 6)
     remote = {"out": s3.with_keys(f"{bucket}/run"), "store": out / "store"}
     summary = longnote.index(pd.DataFrame(ROWS), model=tiny_model(), prompt="doc: ", **remote)
     assert summary["passages"] == len(rows_of(out))
+    longnote.similar(all=True, duplicates=False, **remote)
+    found = (Location.parse(remote["out"]) / "similar/neighbours.parquet").read_table().to_pandas()
+    scores = found.set_index(["patient_id", "neighbour_id"])["score"]
+    assert len(scores) == 12 * 10
+    assert scores["004"].to_dict() == pytest.approx(
+        longnote.Index.open(out).patients_like("004").to_dict(), abs=0.01
+    )
     longnote.erase(patient="005", confirm=True, **remote)
     assert patients(longnote.Index.open(remote["out"]).search('"no fractures"')) == ["003"]
