@@ -63,7 +63,7 @@ def age_on(day: ArrayLike, age: ArrayLike, stated_on: ArrayLike) -> NDArray[np.f
     return np.add(age, np.nan_to_num(np.subtract(day, stated_on)) / _DAYS_IN_A_YEAR)
 
 
-def registered_age(day: ArrayLike, birth_day: ArrayLike, age: ArrayLike) -> NDArray[np.floating]:
+def registered_age(day: ArrayLike, birth_day: ArrayLike, age: ArrayLike) -> NDArray[np.float64]:
     """The age on `day` as a note would give it: in whole years, but for infants. Without both days it is `age`."""
     years = np.subtract(day, birth_day) / _DAYS_IN_A_YEAR
     return np.where(np.isnan(years), age, np.where(years < 2, years, np.floor(years)))
