@@ -153,7 +153,8 @@ def demo_folder(tiny_model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual") / "longnote-demo"
     with standing_in(tiny_model()):
         longnote.demo(out=folder, pretrain=False)
-        (folder / "jobs").symlink_to(CHECKOUT / "jobs")
+        for name in ("jobs", "benchmarks"):
+            (folder / name).symlink_to(CHECKOUT / name)
         shutil.copytree(folder, folder.with_name("untouched"), symlinks=True)
         yield folder
 
@@ -161,12 +162,12 @@ def demo_folder(tiny_model, tmp_path_factory):
 @pytest.fixture
 def follow(demo_folder, monkeypatch, caplog, request):
     """Follow a page's examples in the demo's folder, which is then put back as it was."""
-    monkeypatch.chdir(demo_folder)
     caplog.set_level(logging.WARNING, "longnote")  # so that it is restored after an example changes it
 
     def follow_page(text):
         if needs_ray(text):
-            request.getfixturevalue("shared_ray")
+            request.getfixturevalue("shared_ray")  # first, as its workers would keep the working folder
+        monkeypatch.chdir(demo_folder)
         return follow_examples(text)
 
     yield follow_page
