@@ -105,7 +105,8 @@ class Intake:
     def _migrated(self, row: dict[str, Any], entry_id: str) -> Entry:
         """0.1.0 did not record the text that was judged. The one that its last audit saw stands in for it."""
         text_hash = self._text_hashes.get((row["note_id"], row["patient_id"]))
-        return Entry(**{"decided_at": None, **row}, text_hash=text_hash, entry_id=entry_id)
+        row.setdefault("decided_at", None)
+        return Entry(**row, text_hash=text_hash, entry_id=entry_id)
 
     @cached_property
     def _text_hashes(self) -> pd.Series:

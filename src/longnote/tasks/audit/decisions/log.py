@@ -77,7 +77,9 @@ class Entry:
         """What is left of the entry now that the note has this text."""
         if not self.has_lapsed(text_hash):
             return self
-        return replace(self, **dict.fromkeys(SAID[1:]), decision=OPEN, decided_at=None)
+        return replace(
+            self, decision=OPEN, right_patient_id=None, comment=None, reviewer=None, decided_at=None
+        )
 
     def overrules_unseen(self, previous: "Entry") -> bool:
         """Whether it changes a decision of which its reviewer did not know."""

@@ -78,8 +78,8 @@ def decisions_on(log: DecisionLog, notes: pd.DataFrame) -> pd.DataFrame:
             lapsed.append(entry.has_lapsed(text_hash))
     table = entry_table(entries.values()).to_pandas().set_axis(pd.Index(list(entries), dtype=int))
     is_blank = pd.Series([entry.is_blank for entry in entries.values()], table.index, bool)
-    # What stands now is what a list or a page shows, and so what its reviewer will have seen.
     shown = table[[*SAID, "decided_at"]].mask(is_blank, axis="index")
+    # The entry that a list or a page shows is the one that its reviewer will have seen.
     return shown.assign(seen_entry=table["entry_id"], has_lapsed=pd.Series(lapsed, table.index, bool))
 
 
