@@ -1,10 +1,11 @@
 """What all of a user's tables share: their columns' names, their missing values, their ids and their times."""
 
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import longnote
@@ -212,3 +213,46 @@ def test_labels_whose_cut_off_is_empty_or_unnamed_are_refused(csv, ingest, examp
     assert examples(unnamed, prediction_time_column="surgery")["prediction_time"][0].day == 25
     ingest(csv("patient_id,text\np,undated\n"), replace=True)
     assert len(examples(unnamed)) == 1
+
+
+@pytest.mark.parametrize("zone", ["Australia/Sydney", "-03:30"])
+@pytest.mark.parametrize("form", ["DataFrame", "Arrow", "Parquet"])
+def test_a_zone_aware_column_keeps_its_days_and_its_midnights(ingest, tmp_path, zone, form):
+    days = pd.to_datetime(["2021-03-25", "2021-07-26", None]).tz_localize(zone)
+    table = pd.DataFrame({"note_id": [0, 1, 2], "patient_id": "p", "note_date": days, "text": "a"})
+    table.to_parquet(tmp_path / "n.parquet")
+    notes = ingest({"DataFrame": table, "Arrow": pa.table(table), "Parquet": tmp_path / "n.parquet"}[form])
+    assert [notes[key]["chartdate"] for key in "012"] == [date(2021, 3, 25), date(2021, 7, 26), None]
+    last_seconds = (days + timedelta(days=1, seconds=-1)).tz_convert(None)
+    assert [notes[key]["available_time"] for key in "01"] == list(last_seconds[:2])
+
+
+@pytest.mark.parametrize(("zone", "hour"), [("UTC+02:00", 8), ("GMT", 10), ("Europe/Paris", 9), ("EST", 15)])
+def test_a_named_zone_counts_as_an_offset(csv, ingest, corpus, zone, hour):
+    notes = ingest(csv(f"patient_id,charttime,text\np,2021-01-25 10:00:00 {zone},a\n"))
+    assert available(notes) == {"a": datetime(2021, 1, 25, hour)}
+    assert corpus.is_utc
+
+
+@pytest.mark.parametrize("zone", ["BST", "IST", "AST", "CEST"])
+def test_an_abbreviated_zone_is_not_guessed(csv, ingest, corpus, zone):
+    notes = csv(f"patient_id,charttime,text\np,2021-07-25 10:00:00 {zone},a\n")
+    with pytest.raises(longnote.InputError, match=r"abbreviation.*date_format="):
+        ingest(notes)
+    read = ingest(notes, date_format=f"%Y-%m-%d %H:%M:%S {zone}")
+    assert available(read) == {"a": datetime(2021, 7, 25, 10)}
+    assert not corpus.is_utc
+
+
+def test_patterns_that_disagree_on_a_date_are_refused(csv, ingest):
+    clear = "patient_id,charttime,text\np,03/25/2021,a\np,26/03/2021,b\n"
+    patterns = ["%d/%m/%Y", "%m/%d/%Y"]
+    assert [time.month for time in available(ingest(csv(clear), date_format=patterns)).values()] == [3, 3]
+    with pytest.raises(longnote.InputError, match=r"row 3.*another date by each"):
+        ingest(csv(clear + "p,03/04/2021,c\n"), date_format=patterns)
+
+
+def test_a_placeholder_for_no_time_makes_no_note_available_early(csv, ingest):
+    rows = "p,2021-03-25 10:00,1900-01-01 00:00:00.000,a\np,1899-12-30,,b\n"
+    notes = ingest(csv("patient_id,charttime,signed_date,text\n" + rows))
+    assert available(notes) == {"a": datetime(2021, 3, 25, 10), "b": None}

@@ -23,6 +23,7 @@ from longnote.corpus.formats.files import (
 from longnote.corpus.formats.grid import Grid
 from longnote.corpus.formats.json_files import read_json
 from longnote.corpus.formats.workbook import Workbook
+from longnote.corpus.formats.zones import in_own_zones
 from longnote.corpus.memory import MemoryTable
 from longnote.corpus.names import NAMES
 from longnote.corpus.settings import SourceSettings
@@ -89,7 +90,7 @@ def table_expression(
     """
     if isinstance(path, MemoryTable):
         database.register("memory_table", path.rows)  # in the place of the last one, which has been read
-        return "memory_table"
+        return in_own_zones(database, "memory_table", path)
     match format_of(path):
         case "csv":
             return _grid_expression(database, DelimitedFile.open(path, encoding, quotes, header_names))
@@ -98,7 +99,7 @@ def table_expression(
         case "json":
             return _json_expression(database, path, notes.memory_gb if notes else DEFAULT_MEMORY_GB)
         case "parquet":
-            return _parquet_expression(database, path)
+            return in_own_zones(database, _parquet_expression(database, path), path)
     raise InputError(f"Cannot tell the format of {path}. Its name must end in {SUFFIXES}.")
 
 

@@ -23,12 +23,15 @@ LONGEST_NOTE_BYTES = 16_000_000
 # A derived id depends on the row alone, as it was written, so the same note gets the same id in every export.
 # A FHIR note's chart time may be the start of its stay, so it does not stand in for the time saved.
 _IDS_AND_TIMES = """
+-- SQL Server, Excel and MUMPS write a day of 1900 or before for no time, and that would pass every cut-off.
+CREATE MACRO unless_placeholder(value) AS [time FOR time IN [value] IF year(time) > 1900][1];
 CREATE TABLE ids AS
 WITH keyed AS (
     SELECT rowid AS position, note_id, on_clock(raw.charttime) AS charttime,
         coalesce(day_written(raw.chartdate), day_written(raw.charttime)) AS chartdate,
-        coalesce(latest(storetime), if(resource IS NULL,
-            coalesce(latest(raw.charttime), end_of_day(day_written(raw.chartdate))), NULL)) AS available_time,
+        coalesce(unless_placeholder(latest(storetime)), if(resource IS NULL, coalesce(
+            unless_placeholder(latest(raw.charttime)), unless_placeholder(end_of_day(day_written(raw.chartdate)))
+        ), NULL)) AS available_time,
         version_number(raw.version) AS version,
         if(note_id IS NULL, left(sha256(to_json([
             patient_id, encounter_id, moment(raw.charttime)::VARCHAR, moment(raw.chartdate)::VARCHAR,

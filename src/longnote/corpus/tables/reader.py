@@ -16,7 +16,13 @@ from longnote.corpus.memory import MemoryTable, TableInput
 from longnote.corpus.settings import SourceSettings
 from longnote.corpus.tables.columns import Columns, Schema, flag_of
 from longnote.corpus.tables.exports import Source, SourceTable, open_source
-from longnote.corpus.tables.times import TIME_FIELDS, define_time_macros, infer_day_order, why_not_a_date
+from longnote.corpus.tables.times import (
+    TIME_FIELDS,
+    define_time_macros,
+    fits_two_ways,
+    infer_day_order,
+    why_not_a_date,
+)
 from longnote.corpus.tables.values import ID_FIELDS, cell, define_value_macros, is_nested
 from longnote.errors import InputError
 from longnote.io.copies import local_copy
@@ -107,6 +113,7 @@ def read_table(
         for piece in pieces:
             _add_part(table, piece, settings, kept, with_reasons)
     _check_ids(table)
+    _refuse_two_readings(table, settings.date_format)
     _check_times(table, settings.date_format)
     return table
 
@@ -189,6 +196,19 @@ def _check_ids(table: Table) -> None:
             f"regexp_full_match({name}, '{_ROUNDED}')",
             "is an id that Excel or a column of floats has rounded, as in 1.23457E+11, so different ids now look "
             "the same. Export the table again from its source with the ids as text, and do not save it from Excel",
+        )
+
+
+def _refuse_two_readings(table: Table, date_formats: Sequence[str]) -> None:
+    """The first pattern would win, so one column could be read with the day first and with the month first."""
+    if len(date_formats) < 2:
+        return
+    for name in table.present(TIME_FIELDS):
+        table.refuse(
+            name,
+            fits_two_ways(name, date_formats),
+            "is another date by each --date-format. Give only the pattern of this table. If the notes have another, "
+            "read them first with ingest",
         )
 
 

@@ -40,6 +40,12 @@ CREATE OR REPLACE MACRO with_hour(day, hour) AS [
         regexp_replace(regexp_replace(day, '[ T]0?0:00(:00(\.0+)?)?$', ''), '^(\d{4})(\d\d)(\d\d)$', '\1-\2-\3')]][1];
 """
 
+_OFFSET = r"[+-]\d\d(:?\d\d)?"
+# Other abbreviations name several zones: DuckDB would take BST for Bangladesh's, and AST for Alaska's.
+_ZONE = rf"(?i:Z|{_OFFSET}|(UTC|GMT)([+-]\d\d?(:?\d\d)?)?|EST|MST|PST|CET|[A-Z]+/[\w/+-]+)"
+_ENDS_IN_A_ZONE = rf":\d\d(\.\d+)? ?{_ZONE}$"
+_ENDS_IN_A_WORD = r":\d\d(\.\d+)? *[A-Za-z]\S*$"
+
 _EXPORT_AGAIN = "Export the table again from its source, and do not save it from Excel"
 # No pattern can read these, so each has its own advice.
 _UNREADABLE = {
@@ -50,6 +56,8 @@ _UNREADABLE = {
     r"\d([.,]\d+)?[Ee]\+\d+": f"is a number that Excel has rounded. {_EXPORT_AGAIN}",
     r"-?(\d{9,11}|\d{13}|\d{15,})(\.\d+)?|-?\d{1,4}": "is a count and not a date. Export it as YYYY-MM-DD HH:MM:SS",
     r"[\d:.]*:[\d.]+( ?[AaPp][Mm])?": "is a time of day without a date. Export both in one column, or use the date's",
+    r".*:\d\d(\.\d+)? [A-Z]{2,4}T": "ends in an abbreviation, which may stand for several zones. Export it with an "
+    "offset, or read it as local time with a pattern for each one, as in --date-format '%Y-%m-%d %H:%M:%S BST'",
     r"\D*|0000.*": "is not a date. If it stands for a missing value, name it with --null",
 }
 
@@ -66,7 +74,7 @@ def define_time_macros(database: Database, date_formats: Sequence[str] = ()) -> 
         raise InputError(
             "A --date-format is not a strptime pattern. Give one such as '%d/%m/%Y %H:%M'."
         ) from None
-    ends_in_a_zone = r"regexp_matches(value, ':\d\d(\.\d+)? ?(Z|[+-]\d\d(:?\d\d)?|[A-Za-z][\w/+-]{2,})$')"
+    ends_in_a_zone = f"regexp_matches(value, '{_ENDS_IN_A_ZONE}')"
     by_pattern = [f"try_strptime(value, {literal(p)}) IS NOT NULL" for p in patterns if "%z" in p.lower()]
     database.execute(
         f"CREATE OR REPLACE MACRO has_offset(value) AS {' OR '.join([ends_in_a_zone, *by_pattern])}"
@@ -91,6 +99,12 @@ def infer_day_order(database: Database, values: str) -> bool:
         return False
     _define_moment(database, [_strptime(_DAY_FIRST if only_day_first else _MONTH_FIRST)])
     return True
+
+
+def fits_two_ways(name: str, date_formats: Sequence[str]) -> str:
+    """SQL for whether the given patterns read a column's value as different times."""
+    readings = ", ".join(f"try_strptime({name}, {literal(given)})::TIMESTAMPTZ" for given in date_formats)
+    return f"list_unique([time FOR time IN [{readings}] IF year(time) >= 1000]) > 1"
 
 
 def define_clock(database: Database, is_utc: bool, zone: str | None) -> None:
@@ -130,7 +144,8 @@ def _define_moment(database: Database, first_readings: list[str]) -> None:
     """A time with an offset becomes UTC, and any other stays as it is written."""
     readings = [
         *first_readings,
-        r"""if(regexp_matches(written, '^\d{4}[-/]'),
+        rf"""if(regexp_matches(written, '^\d{{4}}[-/]')
+                AND (NOT regexp_matches(written, '{_ENDS_IN_A_WORD}') OR regexp_matches(written, '{_ENDS_IN_A_ZONE}')),
             try_cast(regexp_replace(written, ' ([+-]\d\d:?\d\d)$', '\1') AS TIMESTAMPTZ), NULL)""",
         r"if(regexp_full_match(written, '(19|2\d)\d{6}'), try_strptime(written, '%Y%m%d'), NULL)",
         _EXCEL_DAYS,
