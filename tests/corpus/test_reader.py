@@ -256,3 +256,58 @@ def test_a_placeholder_for_no_time_makes_no_note_available_early(csv, ingest):
     rows = "p,2021-03-25 10:00,1900-01-01 00:00:00.000,a\np,1899-12-30,,b\n"
     notes = ingest(csv("patient_id,charttime,signed_date,text\n" + rows))
     assert available(notes) == {"a": datetime(2021, 3, 25, 10), "b": None}
+
+
+def test_appends_read_the_columns_that_flags_named_before(csv, ingest):
+    header = "uid,patient_id,mrn,saved,rev,text\n"
+    flags = {"note_id_column": "uid", "patient_id_column": "mrn", "storetime_column": "saved"}
+    ingest(csv(header + "a,x,p,2021-03-25 10:00,1,first\n"), version_column="rev", **flags)
+    ingest(csv(header + "a,x,p,2021-03-28 10:00,3,third\n"), append=True)
+    notes = ingest(csv(header + "a,x,p,2021-03-26 10:00,2,second\n"), append=True)
+    assert available(notes) == {"third": datetime(2021, 3, 28, 10)}
+    assert notes["a"]["patient_id"] == "p"
+    assert "b" in ingest(csv("note_id,patient_id,text\nb,q,of another source\n"), append=True)
+
+
+def test_row_numbers_that_were_left_out_stay_out_of_appends(csv, ingest):
+    notes = csv("row_id,patient_id,text\n1,p,a\n")
+    derived = ingest(notes, note_id_column="none")
+    assert ingest(notes, append=True, version_column="none") == derived
+
+
+def test_a_csv_file_that_excel_has_cut_is_read_only_when_allowed(csv, ingest):
+    cut = "patient_id,text\np,short\np," + "é" * 32_767 + "\n"
+    with pytest.raises(longnote.InputError, match=r"row 2.*32,767.*allow_incomplete"):
+        ingest(csv(cut))
+    assert len(ingest(csv(cut), allow_incomplete=True)) == 2
+    assert len(ingest(csv(cut + "p," + "a" * 40_000))) == 3
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_table_beside_text_files_is_judged_by_its_header_in_any_encoding(tmp_path, ingest, encoding):
+    folder = write(tmp_path / "in", {"p/a.txt": "a"})
+    (folder / "side.csv").write_text("patient_id,ward\np,é\n", encoding)
+    assert list(ingest(folder)) == ["p/a.txt"]
+    (folder / "side.csv").write_text("patient_id,text\nq,é\n", encoding)
+    with pytest.raises(longnote.InputError, match="encoding"):
+        ingest(folder)
+
+
+def test_an_unreadable_workbook_beside_the_notes_is_not_passed_over(csv, ingest):
+    csv("locked", "more.xlsx")
+    folder = csv("patient_id,text\np,a\n").parent
+    with pytest.raises(longnote.InputError, match=r"more\.xlsx may hold notes"):
+        ingest(folder)
+    assert len(ingest(folder, allow_incomplete=True)) == 1
+
+
+def test_labels_whose_only_limit_is_empty_are_refused(examples):
+    labels = "patient_id,visit_id,label\np,,1\n"
+    with pytest.raises(longnote.InputError, match="visit_id is empty"):
+        examples(labels)
+    assert len(examples(labels, prediction_time_column="none")) == 1
+
+
+def test_a_follow_up_time_beside_the_cut_off_date_stays_a_column(examples):
+    labels = examples("patient_id,date,time\np,2021-03-25,120\n", prediction_time_column="date")
+    assert labels[["prediction_time", "time"]].values.tolist() == [[pd.Timestamp("2021-03-25"), "120"]]

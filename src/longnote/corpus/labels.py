@@ -71,6 +71,12 @@ def read_examples(
         )
     limit = "prediction_time" if time_column else "encounter_id"
     unlimited = rows[limit].isna().sum()
+    encounter_column = table.column_of("encounter_id")
+    if encounter_column and unlimited == len(rows) and not settings.column_of("prediction_time"):
+        raise InputError(
+            f"In {where}, {encounter_column} is empty. Fill it in, or give --prediction-time-column {NO_COLUMN} to "
+            "use every note."
+        )
     if 0 < unlimited < len(rows):
         raise InputError(
             f"In {where}, {unlimited:,} rows have no {limit} and the others do. "

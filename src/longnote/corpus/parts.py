@@ -86,6 +86,15 @@ class Corpus:
                 return bool(clock == b"UTC")
         return "FHIR" in (read_summary(self.folder) or {}).get("layouts", [])
 
+    @property
+    def named_columns(self) -> dict[str, str]:
+        """The column that a flag named for each field, such as `storetime`, when its notes were read."""
+        summary = read_summary(self.folder) or {}
+        flags = summary.get("settings", {}).items()
+        named = {key.removesuffix("_column"): value for key, value in flags if key.endswith("_column")}
+        named = {field: column for field, column in named.items() if column and isinstance(column, str)}
+        return dict(summary.get("named_columns", named))
+
     def has_times(self) -> bool:
         return any(batch["available_time"].null_count < len(batch) for batch in self.scan(["available_time"]))
 

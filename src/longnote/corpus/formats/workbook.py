@@ -26,7 +26,7 @@ from longnote.settings import DEFAULT_MEMORY_GB
 
 log = logging.getLogger(__name__)
 
-_LONGEST_CELL = 32_767  # in Excel
+LONGEST_CELL = 32_767  # in Excel
 _LONGEST_REMARK = 200  # a longer cell in a table of patients may be a note
 _SHARE_OF_MEMORY = 0.6  # for the library. The rest holds what it has read
 
@@ -76,6 +76,11 @@ class Workbook(Grid):
             yield from ((number, list(row)) for number, row in sheet.records)
 
 
+def headers_of(path: Path, header_names: Collection[str], memory_gb: float) -> list[list[str]]:
+    """The header of every sheet, hidden or not."""
+    return [sheet.header for sheet in _read_sheets(path, header_names, memory_gb)]
+
+
 def _named_sheets(path: Path, sheets: list[_Sheet], names: Collection[str]) -> list[_Sheet]:
     present = {sheet.name.strip().lower() for sheet in sheets}
     wanted = {name.strip().lower() for name in names}
@@ -123,7 +128,7 @@ def _refuse_cut_cells(path: Path, sheets: list[_Sheet]) -> None:
         cut = [number for number, row in sheet.records if any(map(_is_cut, row))]
         if cut:
             raise InputError(
-                f"In {path}, Excel has cut off cells at its limit of {_LONGEST_CELL:,} characters, first in row "
+                f"In {path}, Excel has cut off cells at its limit of {LONGEST_CELL:,} characters, first in row "
                 f"{cut[0]} of the sheet {_names([sheet])}. Export the table as CSV or Parquet from its source, "
                 "or give --allow-incomplete to read what is left."
             )
@@ -131,7 +136,7 @@ def _refuse_cut_cells(path: Path, sheets: list[_Sheet]) -> None:
 
 def _is_cut(cell: str) -> bool:
     # Excel counts an emoji twice.
-    return len(cell) > _LONGEST_CELL // 2 and _LONGEST_CELL in (len(cell), len(cell.encode("utf-16-le")) // 2)
+    return len(cell) > LONGEST_CELL // 2 and LONGEST_CELL in (len(cell), len(cell.encode("utf-16-le")) // 2)
 
 
 def _names(sheets: list[_Sheet]) -> str:

@@ -2,6 +2,7 @@
 
 import logging
 
+from longnote.corpus.formats.workbook import LONGEST_CELL
 from longnote.corpus.names import key_of
 from longnote.corpus.parts import Corpus
 from longnote.corpus.settings import NO_COLUMN, SourceSettings
@@ -28,6 +29,22 @@ def check_values(table: Table, settings: SourceSettings) -> None:
     for name in names:
         reading, fault = _READINGS[name]
         table.refuse(name, f"{name} IS NOT NULL AND {reading} IS NULL", fault)
+
+
+def refuse_cut_texts(table: Table, settings: SourceSettings) -> None:
+    """A file that went through Excel has texts of just its limit, and none longer."""
+    if settings.allow_incomplete or settings.joins_lines:
+        return
+    long_texts = f"FROM raw WHERE resource IS NULL AND strlen(text) >= {LONGEST_CELL}"
+    cut_files = f"SELECT part {long_texts} GROUP BY part HAVING max(length(text)) = {LONGEST_CELL}"
+    numbers = column(table.database, cut_files)
+    if numbers:
+        table.refuse(
+            "text",
+            f"part = {min(numbers)} AND length(text) = {LONGEST_CELL}",
+            f"ends at {LONGEST_CELL:,} characters, where Excel cuts a cell off. Export the table again from its "
+            "source, or give --allow-incomplete to read what is left",
+        )
 
 
 def _refuse_loose_lines(table: Table) -> None:

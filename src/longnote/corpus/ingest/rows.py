@@ -6,11 +6,17 @@ from functools import partial
 
 from longnote.corpus.formats.fhir.notes import reconcile_resources
 from longnote.corpus.formats.markup import define_plain_text
-from longnote.corpus.ingest.checks import check_categories, check_ids, check_values, refuse_ids_as_floats
+from longnote.corpus.ingest.checks import (
+    check_categories,
+    check_ids,
+    check_values,
+    refuse_cut_texts,
+    refuse_ids_as_floats,
+)
 from longnote.corpus.ingest.repeats import joined_lines, keep_last_versions
 from longnote.corpus.names import NAMES
 from longnote.corpus.parts import Corpus
-from longnote.corpus.settings import SourceSettings
+from longnote.corpus.settings import NO_COLUMN, SourceSettings
 from longnote.corpus.tables.clock import settle_clock
 from longnote.corpus.tables.exports import NOTES_SCHEMA, Source
 from longnote.corpus.tables.reader import Table, read_table
@@ -86,17 +92,11 @@ def load_rows(
     extended = corpus if settings.append else None
     if extended:
         refuse_ids_as_floats(database, extended)
-    schema = NOTES_SCHEMA
-    if (
-        corpus
-        and not (settings.joins_lines or settings.version_column)
-        and _has_derived_ids(database, corpus)
-    ):
-        # Its notes were read without a column such as document_id, and would otherwise come a second time.
-        schema = replace(schema, names={**NAMES, "note_id": ("note_id", "row_id")})
+    schema = replace(NOTES_SCHEMA, names=_names(database, settings, corpus))
     with_reasons = partial(_with_reasons, settings=settings, is_whole=not settings.joins_lines)
     table = read_table(database, files, schema, settings, kept, with_reasons)
     check_values(table, settings)
+    refuse_cut_texts(table, settings)
     is_utc = settle_clock(table, settings.time_zone, extended.is_utc if extended else None)
     layouts = sorted({part.columns.layout.name for part in table.parts})
     rows_in_files = len(table)
@@ -114,6 +114,21 @@ def load_rows(
         earlier = extended.categories() if extended else []
         check_categories(sorted({*column(database, query), *earlier}), settings)
     return Loaded(layouts, rows_in_files, is_utc, notices)
+
+
+def _names(database: Database, settings: SourceSettings, corpus: Corpus | None) -> dict[str, tuple[str, ...]]:
+    """The names of each field. Rows are read as the corpus's were, or they would come twice or lose their times."""
+    names = dict(NAMES)
+    if corpus is None:
+        return names
+    needs_ids = settings.joins_lines or settings.version_column not in (None, NO_COLUMN)
+    named = corpus.named_columns if settings.append else {}
+    if not needs_ids and _has_derived_ids(database, corpus):
+        names["note_id"] = ("note_id",) if named.get("note_id") == NO_COLUMN else ("note_id", "row_id")
+    for name, earlier_column in named.items():
+        if earlier_column != NO_COLUMN:
+            names[name] = (earlier_column, *names.get(name, ()))
+    return names
 
 
 def _has_derived_ids(database: Database, corpus: Corpus) -> bool:

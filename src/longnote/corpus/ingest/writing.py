@@ -14,7 +14,7 @@ from longnote.corpus.memory import MemoryTable
 from longnote.corpus.names import key_of
 from longnote.corpus.parts import FORMAT, Corpus
 from longnote.corpus.settings import SourceSettings
-from longnote.corpus.tables.exports import Source, find_notes
+from longnote.corpus.tables.exports import NOTES_SCHEMA, Source, find_notes
 from longnote.errors import InputError, list_labels, without_credentials
 from longnote.io.database import Database, column, identifier, open_database
 from longnote.io.storage import Location
@@ -65,6 +65,7 @@ def write_corpus(
         "files": sum(1 if isinstance(source, Path | MemoryTable) else len(source.files) for source in files),
         "rows_in_files": loaded.rows_in_files,
         "kept_columns": kept,
+        "named_columns": _named_columns(settings, earlier),
         **asdict(changes),
         **described,
     }
@@ -109,6 +110,11 @@ def _columns_to_keep(settings: SourceSettings, earlier: Corpus | None) -> list[s
             )
         names.setdefault(key_of(name), name)
     return list(names.values())
+
+
+def _named_columns(settings: SourceSettings, earlier: Corpus | None) -> dict[str, str]:
+    named = {name: given for name in NOTES_SCHEMA.flagged if (given := settings.column_of(name))}
+    return (earlier.named_columns if earlier else {}) | named
 
 
 def _skipped_by_reason(database: Database) -> dict[str, int]:

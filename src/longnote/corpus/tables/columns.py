@@ -77,8 +77,7 @@ def match_columns(
     kept: Sequence[str] = (),
 ) -> Columns:
     """Find each field's column: the one that a flag names, or else the first of its names that is present."""
-    keys = set(map(key_of, present))
-    layout = next((layout for layout in schema.layouts if keys.issuperset(layout.signature)), Layout("table"))
+    layout = _layout_of(present, schema)
     fields: dict[str, str] = {}
     for name in schema.fields:
         found = find(present, _candidates(name, schema, layout, settings, "chartdate" in fields))
@@ -88,6 +87,7 @@ def match_columns(
     used = {*fields.values(), *chain.from_iterable(halves.values())}
 
     if schema.keeps_other_columns:
+        used -= {find(present, ["time"])} - set(fields.values())  # beside `date`, it may be the follow-up
         carried = {column.strip(): column for column in present if column not in used}
     else:
         carried = {name: column for name in kept for column in present if key_of(column) == key_of(name)}
@@ -96,6 +96,17 @@ def match_columns(
         raise InputError(_why_missing(missing, present, path))
     left_out = [column for column in present if column not in used and column not in carried.values()]
     return Columns(layout, fields, carried, halves, left_out)
+
+
+def has_required(present: list[str], schema: Schema, settings: SourceSettings) -> bool:
+    """Whether a header has the columns that every table of this kind has."""
+    layout = _layout_of(present, schema)
+    return all(find(present, _candidates(name, schema, layout, settings, False)) for name in schema.required)
+
+
+def _layout_of(present: list[str], schema: Schema) -> Layout:
+    keys = set(map(key_of, present))
+    return next((layout for layout in schema.layouts if keys.issuperset(layout.signature)), Layout("table"))
 
 
 def _candidates(
@@ -108,7 +119,7 @@ def _candidates(
         return [given]
     names = schema.names.get(name, ())
     # Beside the note's own date, a visit's date must not pass for its time.
-    others = () if name == "charttime" and has_chartdate else names[1:]
+    others = (name,) if name == "charttime" and has_chartdate else names[1:]
     return list(filter(None, [given, *names[:1], layout.names.get(name), *others]))
 
 

@@ -1,5 +1,6 @@
 """Tell what kind of export the user has, and which of its files hold the notes."""
 
+import codecs
 import re
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
@@ -17,16 +18,18 @@ from longnote.corpus.formats.files import (
     format_of,
     list_files,
     name_those_left_out,
+    open_bytes,
     suffix_of,
     tables_in_archive,
     tables_in_folder,
 )
 from longnote.corpus.formats.sources import is_empty, table_expression, tables_among
 from longnote.corpus.formats.text_folder import MARKED_UP, TextFolder
+from longnote.corpus.formats.workbook import headers_of
 from longnote.corpus.memory import MemoryTable
 from longnote.corpus.names import key_of
 from longnote.corpus.settings import SourceSettings
-from longnote.corpus.tables.columns import Columns, Layout, Schema, match_columns
+from longnote.corpus.tables.columns import Columns, Layout, Schema, has_required, match_columns
 from longnote.errors import InputError, list_labels
 from longnote.io.database import Database, column_types, identifier, register_rows, scratch_file
 
@@ -168,12 +171,27 @@ def _fhir_among(files: list[Path], settings: SourceSettings) -> list[Path]:
 
 def _holds_notes(database: Database, path: Path, settings: SourceSettings) -> bool:
     """Charts of text files often lie beside a table of labels, and a table of notes beside a manual."""
-    lenient = settings.model_copy(update={"keep_column": (), "allow_incomplete": True})
     try:
-        with explaining_faults(path), open_source(database, path, NOTES_SCHEMA, lenient) as table:
-            return table is not None
+        with explaining_faults(path):
+            headers = [] if is_empty(path) else _headers(database, path, settings)
     except InputError:
-        return False
+        # What cannot be read may be notes, unless it need not be a table at all.
+        return bool(tables_in_folder([path])) and not settings.allow_incomplete
+    return any(has_required(header, NOTES_SCHEMA, settings) for header in headers)
+
+
+def _headers(database: Database, path: Path, settings: SourceSettings) -> list[list[str]]:
+    """A file's header, or each of its sheets'. A CSV file may have another encoding than the notes."""
+    names = NOTES_SCHEMA.header_names(settings)
+    if format_of(path) == "workbook":
+        return headers_of(path, names, settings.memory_gb)
+    with open_bytes(path) as file:
+        is_utf16 = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    try:
+        table = table_expression(database, path, settings.encoding, settings.quotes, names)
+    except UnicodeError:
+        table = table_expression(database, path, "utf-16" if is_utf16 else "latin-1", settings.quotes, names)
+    return [list(column_types(database, table))]
 
 
 def _refuse_other_notes(
