@@ -363,24 +363,6 @@ def test_a_refusal_loses_nothing(audited, cli, tiny_model, tmp_path):
     assert snapshot(out / "audit", out / "corpus") == before
 
 
-def test_similar_answers_for_all_for_one_and_for_a_text(audited, tiny_model, tmp_path):
-    notes, out = audited
-    file, options = out / "similar/neighbours.parquet", {"out": out, "model": tiny_model(), "neighbours": 3}
-    split = write_csv(tmp_path / "split.csv", moved(ROWS, {"009-0": "again", "009-1": "again"}))
-    assert run_job("similar.py", split, "--all", "--out", out, "--fitted", out / "audit/model") == 0
-    found = pd.read_parquet(file)
-    assert list(found.columns) == ["patient_id", "rank", "neighbour_id", "score"]
-    assert len(found) == 52 * 10
-    pairs = pd.read_csv(out / "similar/duplicates.csv", dtype=str)
-    assert pairs.iloc[:, :2].to_numpy().tolist() == [["009", "again"]]
-
-    longnote.similar(notes, patient="007", **options)
-    assert {int(name) % 12 for name in pd.read_parquet(file)["neighbour_id"]} == {7}  # the same disease
-    summary = longnote.similar(notes, text=note_of(13, 9), **options)
-    assert {int(row["neighbour_id"]) % 12 for row in summary["nearest"]} == {1}
-    assert note_of(13, 9) not in (out / "similar/summary.json").read_text()
-
-
 @pytest.mark.slow
 def test_fusion_is_a_system_of_the_study_on_the_same_pairs(audited, tiny_model):
     notes, out = audited

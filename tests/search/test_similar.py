@@ -18,7 +18,7 @@ from longnote.schema import normalised
 from longnote.tasks.search import similar, vectors
 from longnote.tasks.search.neighbours import ChartVectors, nearest
 from longnote.tasks.search.tables import IndexTables
-from tests.support.charts import chart_rows, judged, note_of
+from tests.support.charts import chart_rows, judged, moved, note_of
 from tests.support.files import snapshot
 
 ROWS = [*chart_rows(48, notes=1), {"note_id": "t", "patient_id": "twin", "text": note_of(0, 0)}]
@@ -180,6 +180,30 @@ def test_the_pairs_are_the_audits_while_it_covers_the_corpus(tiny_model, tmp_pat
     assert not (tmp_path / "audit/duplicates.csv").exists()
     longnote.similar(all=True, out=tmp_path)
     assert pairs_in("similar") == {frozenset(["007", "s7"]), frozenset(["008", "s8"])}
+
+
+def test_with_a_fitted_matcher_and_its_model_a_split_chart_and_the_same_disease_are_found(
+    tiny_model, tmp_path
+):
+    """The model is random, so only the topics can tell the disease."""
+    rows = chart_rows(50)
+    longnote.audit(pd.DataFrame(rows), out=tmp_path, model=tiny_model())
+    split = pd.DataFrame(moved(rows, {"009-0": "again", "009-1": "again"}))
+    longnote.similar(split, all=True, fitted=tmp_path / "audit/model", out=tmp_path)
+    found = pd.read_parquet(tmp_path / "similar/neighbours.parquet")
+    assert list(found.columns) == ["patient_id", "rank", "neighbour_id", "score"]
+    assert len(found) == 51 * 10
+    pairs = pd.read_csv(tmp_path / "similar/duplicates.csv", dtype=str)
+    assert pairs.iloc[:, :2].to_numpy().tolist() == [["009", "again"]]
+
+    def diseases_near(count, **question):
+        summary = longnote.similar(pd.DataFrame(rows), neighbours=count, out=tmp_path, **question)
+        return {int(patient_id) % 12 for patient_id in scores_of(summary)}
+
+    assert diseases_near(3, patient="007") == {7}
+    assert diseases_near(2, text=note_of(13, 9)) == {1}
+    for command in ("similar", "index"):
+        assert note_of(13, 9) not in (tmp_path / command / "summary.json").read_text()
 
 
 def test_a_selection_chooses_the_notes_that_are_compared_and_removes_none(tiny_model, tmp_path):

@@ -13,7 +13,7 @@ from longnote.text.tfidf import document_frequency, weigh
 
 _MOST_STEMS = 16_384
 _FEWEST_DOCUMENTS = 4
-_NOTES_FOR_SOUND_TOPICS = 200  # with fewer, the encoder counts for more
+_NOTES_FOR_SOUND_TOPICS = 200
 _WIDEST = 384
 _ROWS_AT_ONCE = 8192
 
@@ -29,8 +29,13 @@ class Basis:
     centre: Floats
 
     @classmethod
-    def fit(cls, counts: sparse.csr_array, vectors: Floats, topics: int) -> Self:
-        """Fit latent semantic analysis to texts' counts of stems, and principal components to their vectors."""
+    def fit(
+        cls, counts: sparse.csr_array, vectors: Floats, topics: int, sound_from: int = _NOTES_FOR_SOUND_TOPICS
+    ) -> Self:
+        """Fit latent semantic analysis to texts' counts of stems, and principal components to their vectors.
+
+        With fewer texts than `sound_from`, the encoder counts for more than the topics.
+        """
         documents = document_frequency(counts)
         stems = np.flatnonzero(documents >= _FEWEST_DOCUMENTS)
         stems = np.sort(stems[np.argsort(-documents[stems], kind="stable")[:_MOST_STEMS]])
@@ -46,7 +51,7 @@ class Basis:
         by_axis = np.linalg.eigh(centred.T @ centred)[1][:, -_WIDEST:]
         by_topic = by_topic / _spread(terms @ by_topic)
         by_axis = by_axis / _spread(vectors @ by_axis)
-        by_topic *= min(len(vectors) / _NOTES_FOR_SOUND_TOPICS, 1)
+        by_topic *= min(len(vectors) / sound_from, 1)
         centre = np.hstack([terms @ by_topic, vectors @ by_axis]).mean(axis=0)
         return cls(stems, weights, np.ascontiguousarray(by_topic), np.ascontiguousarray(by_axis), centre)
 

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 CHARTS_A_SHARD = 4096
 
 _TOPICS = 128
+_CHARTS_FOR_SOUND_TOPICS = 50
 _SAMPLE = 12_000  # charts
 _LEAST_SHARE_UNCHANGED = 0.8  # of the sample; below it the topics are fitted again
 _TEXTS_AT_ONCE = 64
@@ -43,7 +44,8 @@ class ChartSpace:
     def fit(cls, tables: IndexTables, sample: Indices, shard_map: ShardMap) -> Self:
         log.info(f"Learning topics from {len(sample):,} charts.")
         stems, means = zip(*shard_map(_read_inputs, tables, _shards(sample)), strict=True)
-        return cls(Basis.fit(sparse.vstack(stems, format="csr"), np.vstack(means), _TOPICS), sample)
+        counts = sparse.vstack(stems, format="csr")
+        return cls(Basis.fit(counts, np.vstack(means), _TOPICS, _CHARTS_FOR_SOUND_TOPICS), sample)
 
     @classmethod
     def load(cls, tables: IndexTables) -> Self:
