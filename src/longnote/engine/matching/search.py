@@ -38,8 +38,10 @@ class CorpusSearch:
         """The features of these notes, which are in order, against their own charts, `swaps` and the best others."""
         blocks = [note_table.block(shard) for shard in shards(notes)]
         prepared = PreparedNotes.joined(list(shard_map(CorpusSearch._prepared, self, blocks)))
-        own, candidates = note_table.owner[notes], self._candidates(note_table, notes, prepared, shard_map)
-        folds, charts = fold_keys(note_table.patients_at(own)) % FOLDS, chart_columns(own, candidates, swaps)
+        own = note_table.owner[notes]
+        candidates = self._candidates(note_table, notes, prepared, shard_map)
+        folds = fold_keys(note_table.patients_at(own)) % FOLDS
+        charts = chart_columns(own, candidates, swaps)
         found = ChartFeatures(
             notes,
             folds,
@@ -51,11 +53,10 @@ class CorpusSearch:
         )
         blocks = note_table.blocks(note_table.notes_of(charts.ravel()))
         results = shard_map(_compare_with_block, (self, prepared, folds, charts), blocks)
-        for block, arrays in zip(blocks, results, strict=True):
+        wholes: list[np.ndarray] = [found.features, found.nearest, found.has_support, found.has_copy]
+        for block, parts in zip(blocks, results, strict=True):
             is_there = np.isin(charts, block.charts)
-            for whole, part in zip(
-                (found.features, found.nearest, found.has_support, found.has_copy), arrays, strict=True
-            ):
+            for whole, part in zip(wholes, parts, strict=True):
                 whole[is_there] = part
         return found
 
