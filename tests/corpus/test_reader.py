@@ -311,3 +311,8 @@ def test_labels_whose_only_limit_is_empty_are_refused(examples):
 def test_a_follow_up_time_beside_the_cut_off_date_stays_a_column(examples):
     labels = examples("patient_id,date,time\np,2021-03-25,120\n", prediction_time_column="date")
     assert labels[["prediction_time", "time"]].values.tolist() == [[pd.Timestamp("2021-03-25"), "120"]]
+
+
+def test_rows_of_another_category_show_the_order_of_day_and_month(csv, ingest):
+    notes = csv("patient_id,category,date,text\np,x,25/03/2021,a\np,x,never,b\np,y,03/04/2021,c\n")
+    assert available(ingest(notes, category="y")) == {"c": datetime(2021, 4, 3, 23, 59, 59)}

@@ -1,5 +1,8 @@
 """A workbook gives all of its notes, or says which it would lose."""
 
+import zipfile
+from datetime import datetime
+
 import openpyxl
 import pytest
 
@@ -64,3 +67,20 @@ def test_a_stray_cell_is_passed_over_while_memory_allows(ingest, workbook):
     for far in ("CA1048576", "XFD1048576"):
         with pytest.raises(longnote.InputError, match="stray cell"):
             ingest(workbook(Notes=NOTES, stray=far))
+
+
+def test_an_opendocument_sheet_gives_its_numbers_times_and_paragraphs(ingest, tmp_path):
+    words = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    header = "".join(map(words.format, ["patient_id", "charttime", "text"]))
+    row = (
+        '<table:table-cell office:value-type="float" office:value="7"/>'
+        '<table:table-cell office:value-type="date" office:date-value="2021-03-25T14:30:00"/>'
+    ) + words.format("a</text:p><text:p>b")
+    rows = "".join(f"<table:table-row>{cells}</table:table-row>" for cells in (header, row))
+    with zipfile.ZipFile(tmp_path / "n.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="Notes">{rows}</table:table>')
+    [note] = ingest(tmp_path / "n.ods").values()
+    assert (note["patient_id"], note["charttime"]) == ("7", datetime(2021, 3, 25, 14, 30))
+    assert note["text"] == "a\nb"

@@ -215,7 +215,7 @@ def _refuse_two_readings(table: Table, date_formats: Sequence[str]) -> None:
 def _check_times(table: Table, date_formats: Sequence[str]) -> None:
     unread = {name: f"{name} IS NOT NULL AND moment({name}) IS NULL" for name in table.present(TIME_FIELDS)}
     values = " UNION ALL ".join(
-        f"SELECT {name} AS written FROM {table.schema.table} WHERE reason IS NULL AND {condition}"
+        f"SELECT {name} AS written FROM {table.schema.table} WHERE {condition}"  # skipped rows show the order too
         for name, condition in unread.items()
     )
     if not unread or not scalar(table.database, f"SELECT count(*) FROM ({values} LIMIT 1)"):
