@@ -432,3 +432,13 @@ def test_tasks_build_an_index_in_an_object_store(shared_ray, bucket, out, tiny_m
     )
     longnote.erase(patient="005", confirm=True, **remote)
     assert patients(longnote.Index.open(remote["out"]).search('"no fractures"')) == ["003"]
+
+
+def test_a_note_is_found_on_the_day_that_was_written(tmp_path, tiny_model):
+    notes = pd.DataFrame(
+        {"patient_id": ["a"], "charttime": "2021-03-25T08:00:00+10:00", "text": "Knee pain."}
+    )
+    longnote.index(notes, out=tmp_path, model=tiny_model())
+    index = longnote.Index.open(tmp_path)
+    assert patients(index.search("knee", since="2021-03-25")) == ["a"]
+    assert index.search("knee", until="2021-03-24").empty

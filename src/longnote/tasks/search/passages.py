@@ -21,7 +21,8 @@ NOTES_A_SHARD = 4096
 
 
 def note_days(notes: pa.Table) -> pa.ChunkedArray:
-    return pc.coalesce(notes["charttime"].cast(pa.date32()), notes["chartdate"])
+    """The day as it was written, which a time in UTC may not fall on."""
+    return pc.coalesce(notes["chartdate"], notes["charttime"].cast(pa.date32()))
 
 
 class Keys(NamedTuple):
@@ -37,6 +38,10 @@ class Keys(NamedTuple):
             notes = batch.filter(pc.invert(batch["is_error"].fill_null(False)))
             values = [notes[name].cast(pa.string()).fill_null("") for name in columns]
             joined = pc.binary_join_element_wise(*values, " ".join(columns), "\x1f")
+            # Release 0.1 indexed the day of the chart time, so a row for which that differs gets a new key.
+            is_another_day = pc.not_equal(note_days(notes), notes["charttime"].cast(pa.date32()))
+            marks = pc.if_else(is_another_day.fill_null(False), "\x1e", "")
+            joined = pc.binary_join_element_wise(joined, marks, "")
             hashes.append(pd.util.hash_array(joined.to_numpy(zero_copy_only=False)).view(np.int64) >> 1)
         charts = np.zeros(len(note_table.patient_ids), np.int64)
         np.bitwise_xor.at(charts, note_table.owner, notes := np.concatenate(hashes))
