@@ -32,7 +32,7 @@ def demo(
     cpus: int | None = None,
     wait_seconds: float = 900,
 ) -> dict[str, Any]:
-    """Run the commands on generated notes."""
+    """Generate the files that the manual uses, and run the commands on them."""
 
 def ingest(
     notes: PathLike | _Table | None = None,
