@@ -252,6 +252,9 @@ def test_a_later_audit_has_the_peers_model_and_registration_table_of_the_last(ti
     assert (later["peer_columns"], later["settings"]["language"]) == (["ward"], "fr")
     assert later["model"] == first["model"]
     assert "registered female" in review(options["out"]).set_index("note_id").loc["000-0", "evidence"]
+    longnote.erase(patient="014", out=options["out"], confirm=True)
+    after_erasing = longnote.audit(out=options["out"])
+    assert after_erasing["settings"] == later["settings"]
     (tmp_path / "p.csv").unlink()
     with pytest.raises(longnote.InputError, match="patients=, or give inherit=False"):
         longnote.audit(**options)

@@ -48,6 +48,10 @@ class Records:
         """The file of `FormerPatients`."""
         return self.root / ".runs" / "former-patients.parquet"
 
+    def kept_settings(self, command: str) -> Location:
+        """The file for what a command's next run takes over from results that `erase` has deleted."""
+        return self._file(f"{command}-settings")
+
     @property
     def lists_stores(self) -> bool:
         """Whether the folder has a list of its stores. One that only longnote 0.1.0 has written does not."""

@@ -11,6 +11,7 @@ from longnote.tasks.audit.decisions.intake import Intake
 from longnote.tasks.audit.decisions.log import CONFIRMED, DecisionLog, Entry, Key
 from longnote.tasks.audit.decisions.tables import FILING, entry_table, standing_table
 from longnote.tasks.audit.files import DECISIONS_FILE
+from longnote.tasks.audit.history import History
 
 _ERASED_NOTES = """
 SELECT note_id, patient_id FROM entries LEFT JOIN filed USING (note_id, patient_id)
@@ -39,6 +40,7 @@ def forget(workspace: Workspace, erasure: Erasure) -> None:
     output = workspace.output("audit")
     published = published_files(output.folder)
     if published:
+        History(output.folder).keep_settings()
         output.withdraw(keeping=[DECISIONS_FILE])
     if DECISIONS_FILE in published:
         (output.folder / DECISIONS_FILE).delete()

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ import pandas as pd
 from longnote.errors import InputError
 from longnote.io.database import open_database
 from longnote.io.outputs import Summary, read_summary
+from longnote.io.records import Records
 from longnote.io.storage import Location
 from longnote.io.store import FINGERPRINT, Store, VectorSet
 from longnote.matcher.registration.table import read_patients
@@ -41,29 +43,35 @@ class History:
         """The settings, with the last audit's registration table, peers and language model where they name none."""
         if not settings.inherit:
             return settings
-        inherited = self._as_last_fitted(settings) if settings.fitted is None else {}
-        patients = self.summary.get("settings", {}).get("patients")
-        if settings.patients is None and patients is not None:
-            _check_readable(patients, settings, scratch)
-            log.info("Using the last audit's registration table, %s.", patients)
-            inherited["patients"] = patients
+        last = self._last_settings()
+        inherited = _fitted_alike(last, settings) if last and settings.fitted is None else {}
+        if settings.patients is None and last.get("patients") is not None:
+            _check_readable(last["patients"], settings, scratch)
+            log.info("Using the last audit's registration table, %s.", last["patients"])
+            inherited["patients"] = last["patients"]
         return settings.model_copy(update=inherited)
 
-    def _as_last_fitted(self, settings: AuditSettings) -> dict[str, Any]:
+    def keep_settings(self) -> None:
+        """Let the next audit inherit although these results are deleted. The settings name no patient."""
+        with suppress(InputError):  # a damaged matcher must not stop an erasure
+            Records(self.folder.parent).kept_settings("audit").write_json(self._last_settings())
+
+    def _last_settings(self) -> dict[str, Any]:
         if not self.summary:
-            return {}
+            kept = Records(self.folder.parent).kept_settings("audit")
+            return kept.read_json() if kept.exists() else {}
         try:
             fitted = load_matcher(self.folder / "model")[1]
         except InputError:
             raise InputError(
                 f"The last audit's matcher in {self.folder} cannot be read. Give --no-inherit to start anew."
             ) from None
-        inherited: dict[str, Any] = {}
-        if not settings.peer_column:
-            inherited["peer_column"] = tuple(fitted.get("peer_columns", ()))
-        if "language" in settings.model_fields_set and settings.language != fitted["language"]:
-            return inherited  # another language has its own default model
-        return inherited | {"language": fitted["language"], "model": settings.model or fitted["model"]}
+        return {
+            "patients": self.summary.get("settings", {}).get("patients"),
+            "peer_columns": fitted.get("peer_columns", []),
+            "language": fitted["language"],
+            "model": fitted["model"],
+        }
 
     def table(self, name: str) -> pd.DataFrame | None:
         """One of the last audit's Parquet tables, or None."""
@@ -81,6 +89,15 @@ class History:
         """Those of a matcher that was replaced, or every refit would leave another set in the store."""
         if (name := self.summary.get("signatures") or "") != keeping and re.fullmatch(FINGERPRINT, name):
             VectorSet(store.folder / "signatures" / name).delete()
+
+
+def _fitted_alike(last: dict[str, Any], settings: AuditSettings) -> dict[str, Any]:
+    inherited: dict[str, Any] = {}
+    if not settings.peer_column:
+        inherited["peer_column"] = tuple(last["peer_columns"])
+    if "language" in settings.model_fields_set and settings.language != last["language"]:
+        return inherited  # another language has its own default model
+    return inherited | {"language": last["language"], "model": settings.model or last["model"]}
 
 
 def _check_readable(patients: str, settings: AuditSettings, scratch: Location) -> None:
