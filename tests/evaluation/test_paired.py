@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -33,7 +35,9 @@ def test_a_degenerate_comparison_has_a_stated_result(first, second, p, remark):
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=8))
 def test_holm_agrees_with_statsmodels(p_values):
-    np.testing.assert_allclose(holm(p_values), multipletests(p_values, method="holm")[1])
+    with patch("gc.collect"):  # statsmodels collects in every call, which takes seconds late in a test run
+        expected = multipletests(p_values, method="holm")[1]
+    np.testing.assert_allclose(holm(p_values), expected)
 
 
 def test_the_corrected_test_holds_its_false_positive_rate_where_the_plain_one_does_not():
