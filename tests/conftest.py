@@ -3,7 +3,6 @@ import inspect
 import os
 import shutil
 import uuid
-from contextlib import nullcontext
 from functools import cache
 from typing import NamedTuple
 from unittest.mock import patch
@@ -13,6 +12,7 @@ import torch
 from hypothesis import settings
 
 from longnote.cli import main
+from longnote.engine.on_demand import has_cluster
 from longnote.engine.runtime import environment, ray_runtime
 from tests.support import s3
 from tests.support.models import save_tiny_model
@@ -58,7 +58,8 @@ def pytest_runtest_call(item):
 
 def _seeing_ray(is_asked_for):
     """Small work stays in the driver, as a user's would, unless the test or its fixture asks for the shared Ray."""
-    return nullcontext() if is_asked_for else patch("longnote.engine.on_demand.has_cluster", bool)
+    # Both ways are patched, since a fixture's own patch puts back whichever it met.
+    return patch("longnote.engine.on_demand.has_cluster", has_cluster if is_asked_for else bool)
 
 
 @pytest.fixture(scope="session")

@@ -21,7 +21,6 @@ def test_a_sweep_leaves_the_host_as_it_was_and_logs_a_shown_message_without_retu
         caplog.set_level(logging.INFO, name)
     before = state()
     with Runtime() as runtime:
-        runtime.start()
         assert not logging.getLogger("ray.tune").isEnabledFor(logging.ERROR)
         failures = attempt_trials(runtime, quote, ["confided"], [{"CPU": 1}], 1, Location.parse(tmp_path))
     assert state() == before
