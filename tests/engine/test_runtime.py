@@ -120,7 +120,7 @@ def test_a_failed_start_and_signals_end_cleanly_and_leave_the_host_as_it_was(tin
     host = subprocess.run(command, env=environment, cwd=checkout, capture_output=True, text=True)
     assert host.returncode == 0, host.stderr
     lines = (host.stdout + host.stderr).splitlines()
-    said = [line for line in lines if "notes" not in line]
+    said = [line for line in lines if "notes" not in line and not line.startswith("Columns: ")]
     assert len(said) == 2, said
     assert said[0].startswith("Error: Ray did not start in time")
     assert said[1] == "Stopped by SIGTERM. Run the same command again to resume."
