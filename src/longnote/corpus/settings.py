@@ -100,7 +100,6 @@ class ReadingOptions(TypedDict, total=False):
     category: str | Sequence[str]
     date_format: str | Sequence[str]
     time_zone: str
-    prediction_time_column: str
     text_column: str
     patient_id_column: str
     note_id_column: str
@@ -115,6 +114,12 @@ class ReadingOptions(TypedDict, total=False):
     null: str | Sequence[str]
     keep_markup: bool
     allow_incomplete: bool
+
+
+class ExampleOptions(ReadingOptions, total=False):
+    """The same for `ExampleSettings`."""
+
+    prediction_time_column: str
 
 
 class CorpusSettings(FolderSettings, SourceSettings):

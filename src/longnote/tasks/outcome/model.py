@@ -14,7 +14,7 @@ import pyarrow as pa
 from longnote.corpus.ingest.writing import read_in_memory
 from longnote.corpus.labels import KEYS
 from longnote.corpus.parts import Corpus
-from longnote.corpus.settings import ReadingOptions
+from longnote.corpus.settings import ExampleOptions
 from longnote.encoders.catalog import Device
 from longnote.encoders.local import LocalEncoder, local_device
 from longnote.encoders.models.checkpoint import Checkpoint
@@ -73,7 +73,7 @@ class OutcomeModel:
         self,
         notes: pd.DataFrame | pa.Table,
         examples: pd.DataFrame | pa.Table | None = None,
-        **reading: Unpack[ReadingOptions],
+        **reading: Unpack[ExampleOptions],
     ) -> pd.DataFrame:
         """Return the columns of predictions.parquet, with a row for each patient who has notes to use.
 
@@ -90,7 +90,7 @@ class OutcomeModel:
         examples: pd.DataFrame | pa.Table | None = None,
         *,
         sentences: int = SENTENCES,
-        **reading: Unpack[ReadingOptions],
+        **reading: Unpack[ExampleOptions],
     ) -> pd.DataFrame:
         """Return the columns of explanations.parquet: the `sentences` that raise each prediction most, and lower it.
 
@@ -153,7 +153,7 @@ class OutcomeModel:
 
     @contextmanager
     def _examples(
-        self, notes: Any, examples: Any, reading: ReadingOptions
+        self, notes: Any, examples: Any, reading: ExampleOptions
     ) -> Iterator[tuple[Examples, Location]]:
         settings = PredictSettings.load(notes=notes, examples=examples, **reading)
         with redacted(), memory_folder() as folder:
