@@ -183,7 +183,7 @@ def test_mistakes_are_named(out, cli, tiny_model):
     for arguments, message in [
         (["search"], "Give either a QUERY"),
         (["search", "?"], "holds no word"),
-        (["search", "a", "--where", "bed=4"], "no kept column 'bed'. It has: ward"),
+        (["search", "a", "--where", "bed=4"], "no kept column 'bed'. They have: ward"),
         (["search", "a", "--since", "15/01/2024"], "valid date"),
         (["search", "a", "--model", tiny_model(seed=1)], "other weights"),
         (["search", "--queries", blank], "row 2"),

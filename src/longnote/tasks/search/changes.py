@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from longnote.corpus.filters import note_days
 from longnote.corpus.parts import Corpus
 from longnote.corpus.selection import ids_in_categories
 from longnote.matcher.inputs.note_table import NoteTable
 from longnote.schema import Indices
-from longnote.tasks.search.passages import NOTES_A_SHARD, Keys, note_days
+from longnote.tasks.search.passages import NOTES_A_SHARD, Keys
 from longnote.tasks.search.tables import IndexTables
 
 

@@ -3,24 +3,18 @@
 import logging
 import textwrap
 
-import pandas as pd
 import pyarrow as pa
 
-from longnote.corpus.settings import SourceSettings
-from longnote.corpus.tables.columns import Schema
-from longnote.corpus.tables.reader import read_table
-from longnote.errors import InputError, list_labels
-from longnote.io.database import open_database
+from longnote.corpus.queries import read_queries
+from longnote.errors import list_labels
 from longnote.io.outputs import Summary
-from longnote.io.workspace import Workspace, writing
+from longnote.io.workspace import writing
 from longnote.progress import progress
 from longnote.reports.tables import as_records
 from longnote.tasks.search.index import HITS, Index
 from longnote.tasks.search.settings import QuerySettings, SearchSettings
 
 log = logging.getLogger(__name__)
-
-_QUERIES = Schema("given_queries", fields=("query_id", "query"), required=("query_id", "query"))
 
 
 def search(settings: SearchSettings) -> Summary:
@@ -31,8 +25,10 @@ def search(settings: SearchSettings) -> Summary:
         hits = index.search(settings.query, **options)
         absent = index.parse(settings.query).absent_from(hits["passage"].tolist())
         return {"hits": as_records(hits), "absent_words": absent}
+    assert settings.queries is not None
     with writing(settings.out, "search") as workspace:
-        queries, output = _read_queries(settings, workspace), workspace.output("search")
+        queries = read_queries(settings.queries, settings.encoding, workspace.scratch)
+        output = workspace.output("search")
         schema = HITS if settings.excerpts else HITS.remove(HITS.get_field_index("passage"))
         wordless = []
         with (
@@ -59,27 +55,6 @@ def search(settings: SearchSettings) -> Summary:
         summary = workspace.publish("search", settings, facts)
     log.info("The hits are in %s.", output.folder / "hits.parquet")
     return summary
-
-
-def _read_queries(settings: SearchSettings, workspace: Workspace) -> pd.Series:
-    """Each query's text, by its id."""
-    assert settings.queries is not None
-    with open_database(workspace.scratch) as database:
-        table = read_table(
-            database, settings.queries, _QUERIES, SourceSettings.load(encoding=settings.encoding)
-        )
-        database.execute("DELETE FROM given_queries WHERE query_id IS NULL AND query IS NULL")
-        table.refuse("query_id", "query_id IS NULL", "is no id. Give each query one")
-        table.refuse(
-            "query", r"NOT regexp_matches(coalesce(query, ''), '[\pL\pN]')", "has no word. Correct it"
-        )
-        rows = table.to_pandas()
-    if rows.empty:
-        raise InputError(f"{settings.queries} holds no query. Give it a row for each.")
-    queries = rows.drop_duplicates().set_index("query_id")["query"]
-    if len(repeated := queries.index[queries.index.duplicated()]):
-        raise InputError(f"Different queries have the id {list_labels(repeated[:1])}. Give each its own.")
-    return queries
 
 
 def describe(summary: Summary) -> str:

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from longnote.corpus.filters import note_days
 from longnote.corpus.parts import Corpus
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.segments import Segmenter
@@ -18,11 +19,6 @@ from longnote.tasks.search.tables import CHARTS, PASSAGES, IndexTables, label_nu
 
 _DESCRIBING = ["note_id", "patient_id", "charttime", "chartdate", "category"]
 NOTES_A_SHARD = 4096
-
-
-def note_days(notes: pa.Table) -> pa.ChunkedArray:
-    """The day as it was written, which a time in UTC may not fall on."""
-    return pc.coalesce(notes["chartdate"], notes["charttime"].cast(pa.date32()))
 
 
 class Keys(NamedTuple):

@@ -7,12 +7,10 @@ from typing import Any, Self
 
 import pandas as pd
 
-from longnote.corpus.names import find
-from longnote.errors import InputError, list_labels
+from longnote.corpus.filters import FilterSettings
 from longnote.io.lance import BooleanQuery, FullTextQuery, MatchQuery, Occur, PhraseQuery, Table
 from longnote.schema import Floats
 from longnote.tasks.search.query import Query
-from longnote.tasks.search.settings import FilterSettings
 from longnote.tasks.search.tables import are_few, label_number, listed, not_keys, patient_number
 
 _COLUMNS = ["patient", "patient_id", "note_id", "start", "end", "note_date", "category", "text", "vector"]
@@ -22,19 +20,10 @@ _PROBES_OF_PARTITIONS = 0.05
 
 def note_conditions(filters: FilterSettings, kept_columns: Sequence[str]) -> list[str]:
     """SQL for the filters that choose among a patient's notes. Several values of one column are alternatives."""
-    values = {"category": list(filters.category)}
-    for name, _, value in (condition.partition("=") for condition in filters.where):
-        if (column := find(["category", *kept_columns], [name])) is None:
-            raise InputError(
-                f"The index has no kept column '{list_labels([name])}'. It has: {list_labels(kept_columns) or 'none'}. "
-                "Add one by giving the notes to `longnote index` with --keep-column."
-            )
-        values.setdefault(column, []).append(value)
     bounds = {">=": filters.since, "<=": filters.until}
     return [f"note_date {sign} date '{day.isoformat()}'" for sign, day in bounds.items() if day] + [
         f"array_has_any(labels, [{listed(label_number(column, value) for value in wanted)}])"
-        for column, wanted in values.items()
-        if wanted
+        for column, wanted in filters.wanted_labels(kept_columns).items()
     ]
 
 

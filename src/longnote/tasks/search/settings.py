@@ -1,15 +1,15 @@
 """The settings of `index`, `search` and `similar`."""
 
-from datetime import date
 from typing import Self
 
-from pydantic import Field, PositiveInt, field_validator, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
+from longnote.corpus.filters import FilterSettings
 from longnote.corpus.memory import TableInput
 from longnote.engine.settings import EncodingRunSettings
 from longnote.io.settings import FolderSettings
 from longnote.matcher.settings import MatcherSettings
-from longnote.settings import Id, InputPath, Settings, Several
+from longnote.settings import Id, InputPath
 
 
 class IndexSettings(EncodingRunSettings):
@@ -37,28 +37,6 @@ class IndexSettings(EncodingRunSettings):
                 "Passages are sliding windows over the whole note. Leave out --unit and --overflow"
             )
         return self
-
-
-class FilterSettings(Settings):
-    panel = "Filters"
-
-    since: date | None = None
-    """Only notes of this day or later, such as 2024-01-31."""
-    until: date | None = None
-    """Only notes of this day or earlier."""
-    category: Several[str] = ()
-    """Only notes of this category. Repeatable; case and outer blanks are ignored."""
-    where: Several[str] = ()
-    """Only notes with this value in a kept column, such as ward=ICU. Repeatable."""
-    patient: Several[Id] = ()
-    """Only this patient's notes. Repeatable."""
-
-    @field_validator("where")
-    @classmethod
-    def _name_a_column(cls, conditions: tuple[str, ...]) -> tuple[str, ...]:
-        if not all("=" in condition for condition in conditions):
-            raise ValueError("write it as COLUMN=VALUE")
-        return conditions
 
 
 class QuerySettings(FilterSettings):

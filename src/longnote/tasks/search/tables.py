@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from longnote.corpus.filters import label_key
 from longnote.corpus.splits import stable_hash
 from longnote.errors import check_format
 from longnote.io.lance import FTS, BTree, DBConnection, IvfSq, LabelList, Table, open_lance
@@ -62,7 +63,7 @@ def patient_number(patient_id: str) -> int:
 
 def label_number(column: str, value: str) -> int:
     """Stands for a value of `category` or of a kept column, whatever its case."""
-    return stable_hash(column, value.strip().casefold())
+    return stable_hash(column, label_key(value))
 
 
 def are_few(table: Table, conditions: Sequence[str]) -> bool:

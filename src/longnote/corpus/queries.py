@@ -1,0 +1,31 @@
+"""Read the table of --queries, for `search` and `find`."""
+
+import pandas as pd
+
+from longnote.corpus.memory import TableInput
+from longnote.corpus.settings import SourceSettings
+from longnote.corpus.tables.columns import Schema
+from longnote.corpus.tables.reader import read_table
+from longnote.errors import InputError, list_labels
+from longnote.io.database import open_database
+from longnote.io.storage import Location
+
+_QUERIES = Schema("given_queries", fields=("query_id", "query"), required=("query_id", "query"))
+
+
+def read_queries(where: TableInput, encoding: str, scratch: Location) -> pd.Series:
+    """Each query's text, by its id."""
+    with open_database(scratch) as database:
+        table = read_table(database, where, _QUERIES, SourceSettings.load(encoding=encoding))
+        database.execute("DELETE FROM given_queries WHERE query_id IS NULL AND query IS NULL")
+        table.refuse("query_id", "query_id IS NULL", "is no id. Give each query one")
+        table.refuse(
+            "query", r"NOT regexp_matches(coalesce(query, ''), '[\pL\pN]')", "has no word. Correct it"
+        )
+        rows = table.to_pandas()
+    if rows.empty:
+        raise InputError(f"{where} holds no query. Give it a row for each.")
+    queries = rows.drop_duplicates().set_index("query_id")["query"]
+    if len(repeated := queries.index[queries.index.duplicated()]):
+        raise InputError(f"Different queries have the id {list_labels(repeated[:1])}. Give each its own.")
+    return queries
