@@ -158,8 +158,14 @@ class IndexTables:
             self.open(name).delete(f"key IN ({listed(keys[start : start + _KEYS_AT_ONCE])})")
 
     def add(self, name: str, columns: dict[str, Sequence[Any] | pa.Array]) -> None:
+        """Add the rows whose keys are new, since Ray runs a task again if its node dies after the write."""
         table = self.open(name)
-        table.add(pa.table(columns).select(table.schema.names).cast(table.schema))
+        rows = pa.table(columns).select(table.schema.names).cast(table.schema)
+        keys = rows["key"].to_numpy()
+        # Lance's `merge_insert` would shuffle the rows, and join them with the whole table.
+        present = self.select(name, ["key"], [f"key IN ({listed(np.unique(keys))})"]).to_arrow()
+        if (is_new := ~np.isin(keys, present["key"].to_numpy())).any():
+            table.add(rows.filter(is_new))
 
     def overwrite(self, name: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
         """Replace all the rows of a table in one step, or create it."""
