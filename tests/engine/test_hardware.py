@@ -48,6 +48,12 @@ def test_stated_worker_groups_size_a_sweep_before_any_gpu_is_up(monkeypatch):
     assert WorkerGroup.choose(ClusterSettings(), capacity, 1) == expected
 
 
+@pytest.mark.parametrize("nodes", [[HEAD], [HEAD, GPU_NODE]])
+def test_training_on_every_gpu_asks_for_those_that_can_be_started(nodes):
+    capacity = Capacity.with_node_types(nodes, [(HEAD, 1), (GPU_NODE, 4)])
+    assert WorkerGroup.choose(ClusterSettings(), capacity, None, every_gpu=True).count == 8
+
+
 @pytest.mark.parametrize("stated", ["8", "[{cpus: 12", "[{cpus: 12, gpu: 1, max_workers: 5}]"])
 def test_misspelt_worker_groups_are_refused(monkeypatch, stated):
     monkeypatch.setenv(WORKER_GROUPS, stated)

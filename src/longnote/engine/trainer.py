@@ -54,7 +54,7 @@ class WorkerGroup:
     ) -> Self:
         """Size a training's workers: by default one, with as many threads as the cluster can spare."""
         on_gpus = uses_gpus(settings, capacity)
-        count = count or (max(capacity.now("GPU"), 1) if on_gpus and every_gpu else 1)
+        count = count or (max(capacity.at_most("GPU"), 1) if on_gpus and every_gpu else 1)
         threads = threads or max(
             n for n in range(1, _MOST_THREADS + 1) if n == 1 or capacity.now("CPU", n) >= count
         )

@@ -145,7 +145,7 @@ class IdentifySettings(StudySettings, StudyRunSettings):
     xgboost_workers: PositiveInt = 2
     """Workers for each XGBoost trial, when an engine distributes it."""
     train_workers: PositiveInt | None = None
-    """Workers that train HAN and HTN. By default one, or every running GPU if the backbone is trained."""
+    """Workers that train HAN and HTN. By default one, or one for each GPU if the backbone is trained."""
 
     def distributes(self, classifier: str) -> bool:
         """Whether this classifier trains across workers, and not inside its trial."""

@@ -62,7 +62,7 @@ class PretrainSettings(
     model: InputPath | None = None
     """An XLNet or a masked language model to start from, by id or folder. By default, xlnet/xlnet-base-cased."""
     train_workers: PositiveInt | None = None
-    """Workers that train. By default every running GPU, or one worker on CPUs."""
+    """Workers that train. By default every GPU that the cluster has or can start, or one worker on CPUs."""
 
     @model_validator(mode="after")
     def _has_one_start(self) -> Self:
