@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import longnote
-from longnote.corpus.labels import read_examples, refuse_unused_dates
+from longnote.corpus.examples.table import read_examples, refuse_unused_dates
 from longnote.corpus.parts import Corpus
 from longnote.corpus.settings import ExampleSettings
 from longnote.io.database import open_database

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 
 import longnote
+from longnote.corpus.examples.table import read_examples
 from longnote.corpus.ingest import repeats
-from longnote.corpus.labels import read_examples
 from longnote.corpus.settings import SourceSettings
 from longnote.io.database import open_database
 from longnote.io.storage import Location

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 import longnote
-from longnote.corpus.labels import read_examples, read_splits
+from longnote.corpus.examples.table import read_examples
+from longnote.corpus.labels import read_splits
 from longnote.corpus.parts import Corpus
 from longnote.corpus.settings import SourceSettings
 from longnote.corpus.splits import Holdout

@@ -23,7 +23,8 @@ _ROWS_PER_GROUP = 512
 _CLOCK = b"longnote.clock"
 
 # Notes with a date alone come last on their day.
-CHART_ORDER = f"coalesce(charttime, chartdate + {TO_END_OF_DAY}, available_time) NULLS LAST, note_id"
+NOTE_TIME = f"coalesce(charttime, chartdate + {TO_END_OF_DAY}, available_time)"
+CHART_ORDER = f"{NOTE_TIME} NULLS LAST, note_id"
 
 
 def part_name(bucket: int) -> str:

@@ -1,10 +1,10 @@
 """How the user's notes table is read."""
 
 from collections.abc import Sequence
-from typing import Literal, TypedDict
+from typing import Literal, Self, TypedDict
 from zoneinfo import available_timezones
 
-from pydantic import Field, field_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from longnote.corpus.memory import TableInput
 from longnote.io.settings import FolderSettings, MemorySettings
@@ -92,6 +92,23 @@ class ExampleSettings(SourceSettings):
 
     prediction_time_column: str | None = None
     """The column of the labels or examples after which no note counts. With `none`, every note does."""
+
+
+class CutOffSettings(ExampleSettings):
+    """For commands that can answer as of a time, in place of from whole charts."""
+
+    panel = "As of a time"
+
+    examples: TableInput | None = None
+    """A table of `patient_id`, and optionally `encounter_id` and `prediction_time`. Each row gets its own result."""
+    lookback_days: PositiveInt | None = None
+    """With --examples, use only the notes of this many days before each row's prediction time."""
+
+    @model_validator(mode="after")
+    def _needs_examples(self) -> Self:
+        if self.examples is None and (self.lookback_days or self.prediction_time_column):
+            raise ValueError("--lookback-days and --prediction-time-column need --examples")
+        return self
 
 
 class ReadingOptions(TypedDict, total=False):

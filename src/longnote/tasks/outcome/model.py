@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from longnote.corpus.examples.table import KEYS
 from longnote.corpus.ingest.writing import read_in_memory
-from longnote.corpus.labels import KEYS
 from longnote.corpus.parts import Corpus
 from longnote.corpus.settings import ExampleOptions
 from longnote.encoders.catalog import Device

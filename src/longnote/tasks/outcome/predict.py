@@ -4,7 +4,8 @@ import logging
 
 import pandas as pd
 
-from longnote.corpus.labels import KEYS
+from longnote.corpus.examples.matching import example_counts
+from longnote.corpus.examples.table import KEYS
 from longnote.corpus.staging import stage_corpus
 from longnote.engine.cluster import cluster_capacity
 from longnote.engine.encoding.precision import likely_device
@@ -18,7 +19,7 @@ from longnote.io.workspace import Workspace, writing
 from longnote.reports.tables import to_csv
 from longnote.tasks.outcome.examples.encoding import encode_inputs
 from longnote.tasks.outcome.examples.inputs import Inputs
-from longnote.tasks.outcome.examples.selection import Examples, example_counts, with_keys
+from longnote.tasks.outcome.examples.selection import Examples, with_keys
 from longnote.tasks.outcome.examples.to_score import KNOWN_LABEL
 from longnote.tasks.outcome.kinds import Binary
 from longnote.tasks.outcome.meds import fits_meds, meds_predictions

@@ -10,25 +10,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from longnote.corpus.flow import Flow
-from longnote.corpus.labels import KEYS
+from longnote.corpus.examples.matching import examples_with_notes, match_notes, write_used_notes
+from longnote.corpus.examples.table import KEYS
 from longnote.corpus.parts import Corpus
-from longnote.corpus.tables.values import in_categories, without_point_zero
-from longnote.errors import InputError, list_labels
+from longnote.errors import InputError
 from longnote.io.database import Database, column, scalar
 from longnote.io.storage import Location
 from longnote.schema import NOTES, Indices
 from longnote.tasks.outcome.examples.documents import Documents
 from longnote.training.documents import join_notes
-
-# Each rule narrows the notes of the one before. A comparison with an unknown time is never true.
-_RULES = {
-    "No note of the patient": "notes.patient_id = examples.patient_id",
-    "No note of the encounter": "(examples.encounter_id IS NULL OR notes.encounter_id = examples.encounter_id)",
-    "No note known to be available by the prediction time": (
-        "(prediction_time IS NULL OR available_time <= prediction_time)"
-    ),
-}
 
 
 @dataclass(frozen=True)
@@ -85,41 +75,19 @@ def select_examples(
     Also returns the flow table, which counts the rows and patients that are left without notes,
     or without a label in any of the `outcomes`.
     """
-    usable = f"is_error IS NOT true AND {in_categories(categories)}"
     keys = pa.Table.from_pandas(table[KEYS.names], KEYS, preserve_index=False)
     is_unlabelled = table[list(outcomes)].isna().all(axis=1) & bool(outcomes)
     keys = keys.append_column("is_unlabelled", pa.array(is_unlabelled))
     database.from_arrow(keys.append_column("example", pa.array(np.arange(len(table))))).create("examples")
-    # Release 0.1 stored the encounter 9001.0 as written.
-    columns = f"* REPLACE ({without_point_zero('encounter_id')} AS encounter_id)"
-    database.from_arrow(corpus.scan()).filter(usable).project(columns).create("notes")
-    if categories and not scalar(database, "SELECT count(*) FROM notes"):
-        raise InputError(
-            f"The model reads notes of the category {list_labels(categories)}, and these have "
-            f"{list_labels(corpus.categories()) or 'no category'}. Name their equivalents with --category."
-        )
-    _refuse_respelt_ids(database)
-    flow = Flow(
-        database, "examples", {"examples": "count(*)", "patients": "count(DISTINCT patient_id)"}, "Rows"
-    )
-    conditions = []
-    for rule, condition in _RULES.items():
-        conditions.append(condition)
-        joined = f"examples JOIN notes ON {' AND '.join(conditions)}"
-        flow.remove(rule, f"example NOT IN (SELECT example FROM {joined})")
-        if not flow.steps[-1]["examples"]:
-            raise InputError(_why_none(database, table, len(conditions)))
+    flow = match_notes(database, corpus, categories)
     if scalar(database, "SELECT bool_or(is_unlabelled) FROM examples"):
         flow.remove("No label", "is_unlabelled")
         if not flow.steps[-1]["examples"]:
             raise InputError(
                 "No row that has a label has notes to use. Check that the labels are of these notes."
             )
-    database.execute(f"""
-        CREATE TABLE uses AS SELECT example, note_id FROM {joined};
-        CREATE VIEW used AS FROM notes SEMI JOIN uses USING (note_id)
-    """)
-    notes = Corpus.write(database, "used", folder)
+    database.execute(f"CREATE TABLE uses AS SELECT example, note_id FROM {examples_with_notes()}")
+    notes = write_used_notes(database, corpus, folder)
     order = notes.scan(["note_id", "text_hash"]).read_all()
     database.from_arrow(order.append_column("number", pa.array(np.arange(len(order))))).create("numbered")
     database.execute("""
@@ -153,51 +121,6 @@ def write_texts(database: Database, texts: Iterable[tuple[str, str, str]], folde
     corpus = Corpus.write(database, "texts", folder)
     database.execute("DROP TABLE texts")
     return corpus
-
-
-def example_counts(flow: list[dict[str, Any]]) -> dict[str, int]:
-    """From the flow table, how many examples and patients are left, and how many have no notes to use."""
-    rows, with_notes, left = flow[0], flow[len(_RULES)], flow[-1]
-    names = ("examples", "patients")
-    without_notes = {f"{name}_without_notes": rows[name] - with_notes[name] for name in names}
-    return {name: left[name] for name in names} | without_notes
-
-
-def _refuse_respelt_ids(database: Database) -> None:
-    """A spreadsheet drops the zeros of 007 and leaves 107 alone, so only some of the rows would lose their notes."""
-    pair = database.execute("""
-        WITH without_notes AS (SELECT patient_id FROM examples EXCEPT SELECT patient_id FROM notes),
-            without_rows AS (SELECT patient_id FROM notes EXCEPT SELECT patient_id FROM examples)
-        SELECT without_notes.patient_id, without_rows.patient_id FROM without_notes JOIN without_rows
-        ON ltrim(lower(without_notes.patient_id), '0') = ltrim(lower(without_rows.patient_id), '0')
-        ORDER BY ALL LIMIT 1
-    """).fetchone()
-    if pair:
-        raise InputError(
-            f"A row finds no note by its patient_id. The rows have ids such as {list_labels(pair[:1])}, "
-            f"and the notes have {list_labels(pair[1:])}. Write them alike."
-        )
-
-
-def _why_none(database: Database, table: pd.DataFrame, rules_applied: int) -> str:
-    if rules_applied == len(_RULES):
-        undated = scalar(database, "SELECT count(*) FROM notes WHERE available_time IS NULL")
-        return (
-            f"No note is known to be available by its row's prediction_time; {undated:,} notes have no time. "
-            "Check the times, name their column with --charttime-column, or give --prediction-time-column none."
-        )
-    key = KEYS.names[rules_applied - 1]
-    own = table[key].dropna().unique()[:3]
-    theirs = column(
-        database, f"SELECT DISTINCT {key} FROM notes WHERE {key} IS NOT NULL ORDER BY ALL LIMIT 3"
-    )
-    advice = "Ids must be written alike: 007 is not 7."
-    if not theirs:
-        advice = "Name the notes' column with --encounter-id-column, or give --encounter-id-column none."
-    return (
-        f"No row matches a note by its {key}. The rows have ids such as {list_labels(own)}, "
-        f"and the notes have {list_labels(theirs) or 'none'}. {advice}"
-    )
 
 
 def with_keys(table: pd.DataFrame) -> pa.Table:

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from longnote.corpus.labels import KEYS, read_examples, refuse_unused_dates
+from longnote.corpus.examples.table import KEYS, read_examples, refuse_unused_dates
 from longnote.corpus.names import find
 from longnote.corpus.parts import Corpus
 from longnote.errors import InputError, list_labels

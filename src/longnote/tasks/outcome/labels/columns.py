@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from longnote.corpus.labels import KEYS, as_binary
+from longnote.corpus.examples.table import KEYS
+from longnote.corpus.labels import as_binary
 from longnote.corpus.names import find, key_of
 from longnote.errors import InputError, list_labels
 from longnote.tasks.outcome.labels.column_names import suggests_an_outcome, times_of

@@ -5,7 +5,7 @@ from typing import Self
 
 import pandas as pd
 
-from longnote.corpus.labels import KEYS
+from longnote.corpus.examples.table import KEYS
 from longnote.errors import InputError, list_labels
 from longnote.tasks.outcome.kinds import Binary, Multiclass, Numeric, Outcome, OutcomeKind, Survival
 from longnote.tasks.outcome.labels.columns import MOST_GROUPS, LabelColumns, choose_columns, is_mostly_binary

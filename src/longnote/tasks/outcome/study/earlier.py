@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from longnote.corpus.labels import KEYS
+from longnote.corpus.examples.table import KEYS
 from longnote.errors import InputError
 from longnote.io.outputs import Output, published_files
 from longnote.tasks.outcome.examples.selection import with_keys

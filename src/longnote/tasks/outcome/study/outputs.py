@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from longnote.corpus.labels import KEYS
+from longnote.corpus.examples.table import KEYS
 from longnote.io.storage import Location
 from longnote.reports.pages import write_report
 from longnote.schema import Indices

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from longnote.corpus.labels import read_examples, refuse_unused_dates
+from longnote.corpus.examples.matching import example_counts
+from longnote.corpus.examples.table import read_examples, refuse_unused_dates
 from longnote.corpus.parts import Corpus
 from longnote.corpus.splits import Holdout, load_holdout
 from longnote.corpus.staging import StagedCorpus
@@ -17,7 +18,7 @@ from longnote.errors import list_labels
 from longnote.io.database import open_database
 from longnote.io.outputs import Summary
 from longnote.io.workspace import Workspace
-from longnote.tasks.outcome.examples.selection import Examples, example_counts, select_examples
+from longnote.tasks.outcome.examples.selection import Examples, select_examples
 from longnote.tasks.outcome.labels.table import Labels
 from longnote.tasks.outcome.methods import method_named
 from longnote.tasks.outcome.settings import OutcomeSettings

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from longnote.corpus.labels import KEYS
+from longnote.corpus.examples.table import KEYS
 from longnote.evaluation.bootstrap import PatientBootstrap
 from longnote.evaluation.estimates import Estimate
 from longnote.evaluation.paired import holm
