@@ -65,6 +65,7 @@ COMMANDS = (
     Command("identify", "tasks.identify.command", writes="identify"),
     Command("cohort", "tasks.ventilation.command", writes="cohort"),
     Command("pretrain", "tasks.pretrain.command", writes="pretrain", can_forget=True),
+    Command("adapt", "tasks.adapt.command", writes="adapt", can_forget=True),
     Command("outcome", "tasks.outcome.command", writes="outcome"),
     Command("predict", "tasks.outcome.predict", writes="predict"),
     Command("reproduce", "recipes.reproduce.command", nests=PRETRAINING_RUNS),

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterable
 from typing import Any
 
+from longnote.corpus.erasure import Erasure
 from longnote.encoders.models.checkpoint import RECORD, Checkpoint
 from longnote.encoders.models.quiet import quiet_transformers
 from longnote.errors import InputError
@@ -49,6 +50,14 @@ def seen_by(folder: Location) -> set[str]:
     return set(_FILES.read_card(folder)["patients_seen"]) if _FILES.is_in(folder) else set()
 
 
+def outlasts(folder: Location, erasure: Erasure) -> bool:
+    """Whether the model in this folder saw none of the patients who go."""
+    seen = seen_by(folder)
+    if erasure.charts:
+        return seen.isdisjoint(hashed(erasure.charts))
+    return seen <= hashed(erasure.remainder.patient_ids())
+
+
 @quiet_transformers()
 def save_encoder(
     model: Any, tokenizer: Any, seen: set[str], folder: Location, clean_text: bool | None = None
@@ -61,7 +70,13 @@ def save_encoder(
         model.save_pretrained(draft)
         tokenizer.save_pretrained(draft)
         Location.parse(draft).copy_folder_to(folder)
-    token_types = "token_type_ids" in tokenizer.model_input_names
+    record_patients(folder, seen, "token_type_ids" in tokenizer.model_input_names, clean_text)
+
+
+def record_patients(
+    folder: Location, seen: set[str], token_types: bool, clean_text: bool | None = None
+) -> None:
+    """Write the record of a model that lies in this folder."""
     _FILES.save(folder, {"patients_seen": sorted(seen), "token_types": token_types, "clean_text": clean_text})
 
 

@@ -1,0 +1,1 @@
+"""Adapting an embedding model to the notes."""

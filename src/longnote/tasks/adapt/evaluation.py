@@ -1,0 +1,101 @@
+"""The question that measures vectors without labels: is a note's own chart the nearest among all the charts?"""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from longnote.encoders.encoder import Encoder
+from longnote.errors import InputError
+from longnote.evaluation.bootstrap import PatientBootstrap, interval
+from longnote.io.outputs import Summary
+from longnote.schema import Floats, Indices, normalised
+from longnote.text.tfidf import Tfidf
+
+# They bound what measuring costs.
+_MOST_NOTES = 5
+_MOST_CHARACTERS = 4000
+_TIE = 1e-6
+_SENTENCE_END = re.compile(r"(?<=[.!?]\s)|(?<=[\n\u3002])")
+
+
+@dataclass(frozen=True)
+class OwnChart:
+    """Notes, each of which is compared with the rest of its own chart and with every other chart."""
+
+    texts: list[str]
+    owners: Indices  # from 0
+
+    @classmethod
+    def of(cls, charts: Iterable[tuple[str, list[str]]]) -> Self:
+        """Take some notes of each chart, without the text that was copied forward. A lone note is cut in two."""
+        distinct = [notes for _, chart in charts if len(notes := _distinct_notes(chart)) > 1]
+        if len(distinct) < 2:
+            raise InputError("The held-out patients have too little text to measure a model on. Add notes.")
+        owners = np.repeat(np.arange(len(distinct)), [len(notes) for notes in distinct])
+        return cls([text for notes in distinct for text in notes], owners)
+
+    @property
+    def patients(self) -> int:
+        return int(self.owners.max()) + 1
+
+    def ranks_by_model(self, model: str, device: str = "auto") -> Indices:
+        """`ranks` under any embedding model, by id or folder."""
+        encoder = Encoder(model, encoder="native").set_params(device=device)
+        return self.ranks(normalised(encoder.encode(self.texts)))
+
+    def ranks_by_tfidf(self) -> Indices:
+        """`ranks` under TF-IDF, which is fitted on these very notes."""
+        return self.ranks(Tfidf.fit(self.texts)[1])
+
+    def ranks(self, vectors: Floats | sparse.csr_array) -> Indices:
+        """For each note's unit vector, the place of its own chart, from 1. A tie counts against it.
+
+        A chart's vector is the mean of its notes', and a note is left out of its own.
+        """
+        notes = np.arange(len(self.owners))
+        filing = sparse.csr_array((np.ones(len(notes)), (self.owners, notes)))
+        products = vectors @ vectors.T
+        products = products.toarray() if sparse.issparse(products) else np.nan_to_num(products)
+        with_charts = (filing @ products).T
+        squares = (filing @ with_charts).diagonal()
+        itself = products.diagonal()
+        with_own = with_charts[notes, self.owners]
+        own = (with_own - itself) / np.sqrt(np.maximum(squares[self.owners] - 2 * with_own + itself, _TIE))
+        cosines = with_charts / np.sqrt(np.maximum(squares, _TIE))
+        cosines[notes, self.owners] = own
+        return (cosines >= own[:, None] - _TIE).sum(axis=1)
+
+    def figures(self, ranks: Mapping[str, Indices], compared: str) -> dict[str, Summary]:
+        """Each system's figures, and how far the one `compared` is ahead of it. Intervals resample patients."""
+        weights = PatientBootstrap(self.owners).counts[:, self.owners].astype(np.float32)
+        weights /= weights.sum(axis=1, keepdims=True)
+        return {
+            name: {
+                "first": float(np.mean(places == 1)),
+                "first_interval": list(interval(weights @ (places == 1))),
+                "in_first_ten": float(np.mean(places <= 10)),
+                "mrr": float(np.mean(1 / places)),
+                "lead_interval": list(interval(weights @ (ranks[compared] == 1) - weights @ (places == 1))),
+            }
+            for name, places in ranks.items()
+        }
+
+
+def _distinct_notes(chart: list[str]) -> list[str]:
+    """The chart's notes, spread over its length, each without the sentences of those taken before it."""
+    seen: set[str] = set()
+    notes: list[list[str]] = []
+    for text in chart[:: max(len(chart) // _MOST_NOTES, 1)][:_MOST_NOTES]:
+        sentences = [sentence for sentence in _SENTENCE_END.split(text) if sentence.strip() not in seen]
+        seen.update(filter(None, map(str.strip, sentences)))
+        if "".join(sentences).strip():
+            notes.append(sentences)
+    if len(notes) == 1:
+        parts = notes[0] if len(notes[0]) > 1 else re.findall(r"\S+\s*", notes[0][0])
+        notes = [parts[: len(parts) // 2], parts[len(parts) // 2 :]]
+    texts = ["".join(sentences).strip()[:_MOST_CHARACTERS] for sentences in notes]
+    return list(filter(None, texts))

@@ -1,0 +1,35 @@
+"""What `adapt` asks of a way to adapt a model."""
+
+from abc import ABC, abstractmethod
+
+from longnote.encoders.models.checkpoint import Checkpoint
+from longnote.io.outputs import Summary
+from longnote.io.storage import Location
+from longnote.io.workspace import Workspace
+from longnote.tasks.adapt.charts import Charts
+
+
+class Method(ABC):
+    """Trains a model. The command chooses the patients, measures the model, records whom it saw, and publishes it."""
+
+    name: str
+    start: Checkpoint | None = None  # the model that it adapts, whose record of patients is carried over
+    refits = (
+        False  # whether it is cheap enough to train again once it is measured, with the held-out patients
+    )
+
+    @abstractmethod
+    def describe(self) -> Summary:
+        """All that decides the model, apart from the notes and `start`."""
+
+    @abstractmethod
+    def train(self, charts: Charts, workspace: Workspace, folder: Location) -> Summary:
+        """Write a sentence-transformers model to `folder`, and return facts for the summary."""
+
+    def untrained(self, workspace: Workspace) -> str:
+        """The model before `train`, by id or folder. It is asked for afterwards."""
+        assert self.start is not None
+        return self.start.location.uri if self.start.location else self.start.name
+
+    def tidy(self) -> None:  # noqa: B027 - a method need keep nothing
+        """Delete what was kept for resuming, once the model is published."""
