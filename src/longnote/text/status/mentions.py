@@ -1,0 +1,47 @@
+"""Settle each mention's status from its sentence and its section."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
+from functools import lru_cache, partial
+from operator import attrgetter
+
+from longnote.settings import PathLike
+from longnote.text.status.cues import Status, load_cues
+from longnote.text.status.scope import reaching
+from longnote.text.status.sections import Sections
+from longnote.text.status.sentences import sentence_around
+
+# "No family history of cancer" denies nothing of the patient, and "no signs suggesting it" is no hedge.
+_PRECEDENCE = (Status.FAMILY, Status.HYPOTHETICAL, Status.NEGATED, Status.UNCERTAIN)
+_REACH = 60  # words and marks on either side
+_START = attrgetter("start")
+_END = attrgetter("end")
+
+
+def statuses(
+    text: str, spans: Iterable[tuple[int, int]], language: str, cue_file: PathLike | None = None
+) -> list[Status]:
+    """The status of each mention text[start:end]. Words within a mention are no cues for it."""
+    cues = load_cues(language, cue_file)
+    cut = lru_cache(maxsize=64)(partial(cues.in_sentences.cut, text))
+    sections = Sections(text, cues)
+
+    def status_of(start: int, end: int) -> Status:
+        pieces = cut(*sentence_around(text, start, end))
+        first = bisect_right(pieces, start, key=_END)
+        stop = bisect_left(pieces, end, key=_START)
+        before = pieces[max(0, first - _REACH) : first]
+        if first < stop and pieces[first].start < start:  # the "no" of "no change" does deny "change"
+            before += cut(pieces[first].start, start)
+        left = [piece.kinds for piece in reversed(before)]
+        found = reaching(left, [piece.kinds for piece in pieces[stop : stop + _REACH]])
+        if first < stop and pieces[first].start == start and "negated before" in pieces[first].kinds:
+            found.discard(Status.NEGATED)  # "no fever, no distress" states "no distress"
+        for kind in sections.kinds_above(start):
+            if kind == "request heading":
+                found.add(Status.HYPOTHETICAL if Status.UNCERTAIN in found else Status.UNCERTAIN)
+            elif not any("subject" in kinds for kinds in left) or kind != "family heading":
+                found.add(Status(kind.split()[0]))
+        return next((status for status in _PRECEDENCE if status in found), Status.AFFIRMED)
+
+    return [status_of(start, end) for start, end in spans]

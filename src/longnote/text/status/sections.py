@@ -1,0 +1,77 @@
+"""The heading that a mention stands under, such as "Family history:" or "Return if:"."""
+
+import re
+
+from longnote.text.status.cues import Cues
+from longnote.text.status.sentences import breaks_line
+
+_REACH = 1200  # characters from a heading to its section's last mention
+_LONGEST_LABEL = 160
+
+_CANDIDATE = re.compile(r":(?!\d)|\n(?<![.,;:]\n)")
+_LABEL_START = re.compile(r"[\n\r.:;!?]")
+_CAPITALS = re.compile(r"\b[A-Z][A-Z /]+\Z")
+_LINE_BREAK = re.compile(r"[\n\r]")
+_BLANK_LINE = re.compile(r"\n[ \t\r]*\n")
+_ITEM = re.compile(r"\s*(?:[-*+\u2022\u2013\u00b7]|\d{1,2}[.)]\s)")
+_LONGEST_ITEM = 5  # words, of one without a bullet
+
+
+class Sections:
+    """The headings of one text. Each is read once, and only if a mention is near it."""
+
+    def __init__(self, text: str, cues: Cues) -> None:
+        self._text = text
+        self._cues = cues
+        self._kinds_at: dict[int, frozenset[str] | None] = {}
+
+    def kinds_above(self, start: int) -> frozenset[str]:
+        """The kinds of the heading, or of the cue that leads into a list, whose section holds this place."""
+        candidates = [
+            found.start() for found in _CANDIDATE.finditer(self._text, max(0, start - _REACH), start)
+        ]
+        for place in reversed(candidates):
+            if place not in self._kinds_at:
+                self._kinds_at[place] = self._read_label(place)
+            kinds = self._kinds_at[place]
+            if kinds is not None:
+                return kinds if kinds and self._holds(place + 1, start, kinds) else frozenset()
+        return frozenset()
+
+    def _read_label(self, place: int) -> frozenset[str] | None:
+        """The kinds of the label that ends here, or None if it is no heading."""
+        label = _LABEL_START.split(self._text[max(0, place - _LONGEST_LABEL) : place].rstrip("\r"))[-1]
+        capitals = _CAPITALS.search(label[-40:])
+        for name in (label, capitals[0]) if capitals else (label,):
+            pieces = [
+                piece for piece in self._cues.headings.cut(name, 0, len(name)) if "-" not in piece.kinds
+            ]
+            if len(pieces) == 1 and pieces[0].kinds:
+                return pieces[0].kinds - {"other heading"}
+        if self._text[place] != ":":
+            return frozenset() if label.startswith("#") else None
+        kinds = [piece.kinds for piece in self._cues.in_sentences.cut(label, 0, len(label))]
+        if _ITEM.match(label) or any("family before" in each for each in kinds[:2]):
+            return None  # a line within a section
+        if any("hypothetical before" in each for each in kinds):
+            return frozenset({"hypothetical before"})
+        said = [each for each in kinds if "filler" not in each]
+        return frozenset(kind for each in said[-1:] for kind in each if kind.endswith(" before"))
+
+    def _holds(self, first: int, start: int, kinds: frozenset[str]) -> bool:
+        between = self._text[first:start]
+        body = between.lstrip()
+        is_inline = self._text[first - 1] == ":" and not _LINE_BREAK.search(
+            between[: len(between) - len(body)]
+        )
+        if _BLANK_LINE.search(body):
+            return False
+        first = start - len(body)
+        breaks = [found.end() for found in _LINE_BREAK.finditer(self._text, first, start)]
+        line = next((place for place in reversed(breaks) if breaks_line(self._text, place - 1)), None)
+        is_item = _ITEM.match(self._text, first if line is None else line)
+        if not any(kind.endswith(" heading") for kind in kinds):
+            written = _LINE_BREAK.split(self._text[line or first : start + 80])[0]
+            is_short = len(written.split()) <= _LONGEST_ITEM and "." not in body + written
+            return not is_inline and bool(is_item or (is_short and not _ITEM.match(self._text, first)))
+        return line is None or not is_inline or bool(is_item)
