@@ -2,6 +2,7 @@
 
 import string
 
+import tokenizers
 import torch
 import transformers as hf
 
@@ -74,6 +75,23 @@ def save_tiny_model(folder, family="bert", positions=512, seed=0):
     torch.manual_seed(seed)
     hf.AutoModel.from_config(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+def save_static_model(folder, texts, width=WIDTH, seed=0):
+    """As sentence-transformers saves one: the words of these texts, and a token for all others."""
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.base.modules import Normalize
+    from sentence_transformers.sentence_transformer.modules import StaticEmbedding
+
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(unk_token="[UNK]"))
+    tokenizer.normalizer = tokenizers.normalizers.Lowercase()
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    trainer = tokenizers.trainers.WordLevelTrainer(special_tokens=["[UNK]"], show_progress=False)
+    tokenizer.train_from_iterator(texts, trainer)
+    torch.manual_seed(seed)
+    modules = [StaticEmbedding(tokenizer, embedding_dim=width), Normalize()]
+    SentenceTransformer(modules=modules, device="cpu").save(str(folder), create_model_card=False)
     return str(folder)
 
 

@@ -22,10 +22,15 @@ class Embedding:
     recipe: Recipe
 
     @classmethod
-    def of(cls, settings: VectorSettings, store: Store | None = None) -> Self:
-        preset = ENCODERS[settings.encoder]
-        checkpoint = Checkpoint.resolve(settings.model_for(settings.encoder, preset.default_model), store)
-        return cls(settings, Recipe.of(preset, checkpoint, settings))
+    def of(
+        cls, settings: VectorSettings, store: Store | None = None, checkpoint: Checkpoint | None = None
+    ) -> Self:
+        """Settle the model and the encoder. Give the `checkpoint` if the model is resolved already."""
+        default = ENCODERS[settings.encoder].default_model
+        checkpoint = checkpoint or Checkpoint.resolve(settings.model_for(settings.encoder, default), store)
+        if checkpoint.is_static:
+            settings = settings.with_encoder("native").for_static_model()
+        return cls(settings, Recipe.of(ENCODERS[settings.encoder], checkpoint, settings))
 
     @property
     def statistics(self) -> list[str]:

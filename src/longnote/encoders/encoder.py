@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from longnote.encoders.catalog import Device, EncoderName, Overflow, Precision, Unit
 from longnote.encoders.embedding import Embedding, mention_own_recipe
 from longnote.encoders.local import LocalEncoder
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.pooling import Pooling, Totals
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.settings import EncodingSettings, VectorSettings
@@ -37,7 +38,7 @@ class Encoder(TransformerMixin, BaseEstimator):
 
     model: PathLike | None = None
     _: KW_ONLY
-    encoder: EncoderName = "bert_te_sliding"
+    encoder: EncoderName | None = None
     pooling: Pooling | None = None  # mean_max, or avg under native
     prompt: str | None = None
     language: str = "en"
@@ -52,10 +53,11 @@ class Encoder(TransformerMixin, BaseEstimator):
     cache_mb: int = 512
 
     @classmethod
-    def from_settings(cls, settings: EncodingSettings, **changes: Any) -> Self:
-        """The encoder that a command's settings describe."""
-        encoder = cls(**settings.model_dump(include={field.name for field in fields(Encoder)}) | changes)
-        encoder._embedding = encoder._resolve()  # so that a wrong model is refused before any note is read
+    def from_settings(cls, settings: EncodingSettings, checkpoint: Checkpoint, **changes: Any) -> Self:
+        """The encoder that a command's settings describe, for a model that is resolved already."""
+        given = settings.model_dump(include={field.name for field in fields(Encoder)})
+        encoder = cls(**given | changes)
+        encoder._embedding = encoder._resolve(checkpoint)
         return encoder
 
     def encode(self, texts: Iterable[str]) -> Floats:
@@ -124,12 +126,12 @@ class Encoder(TransformerMixin, BaseEstimator):
     @cached_property
     def _embedding(self) -> Embedding:
         embedding = self._resolve()
-        mention_own_recipe(self.encoder, embedding.recipe, logging.WARNING)
+        mention_own_recipe(embedding.settings.encoder, embedding.recipe, logging.WARNING)
         return embedding
 
-    def _resolve(self) -> Embedding:
+    def _resolve(self, checkpoint: Checkpoint | None = None) -> Embedding:
         given = {field.name: getattr(self, field.name) for field in fields(Encoder) if field.name != "device"}
-        return Embedding.of(VectorSettings.load(**given))
+        return Embedding.of(VectorSettings.load(**given), checkpoint=checkpoint)
 
     @cached_property
     def _local(self) -> LocalEncoder:

@@ -44,6 +44,9 @@ class LocalEncoder:
     def __init__(
         self, recipe: Recipe, settings: EncodingSettings, device: str, calibration: Calibration | None = None
     ) -> None:
+        if recipe.checkpoint.is_static:
+            settings = settings.for_static_model()
+            device = "cpu"
         self.recipe, self.settings, self.calibration = recipe, settings, calibration
         self.device = local_device(device, settings.precision)
         automatic = "fp16" if self.device == "cuda" else "fp32"

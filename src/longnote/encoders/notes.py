@@ -16,6 +16,7 @@ from longnote.encoders.inference.forward import DTYPES, SegmentEncoder, States, 
 from longnote.encoders.models.head import NativeHead
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.segments import SegmentedNotes, Segmenter
+from longnote.encoders.static import StaticEncoder
 from longnote.schema import SEGMENT_VIEWS, Floats, statistics_of, vector_column
 
 
@@ -71,6 +72,10 @@ class NoteEncoder:
         if device == "cuda":
             prepare_gpu()
         self.segmenter = Segmenter(recipe)
+        if recipe.native and recipe.checkpoint.is_static:
+            self.encoder: SegmentEncoder = StaticEncoder(recipe.checkpoint.load_model().table, recipe.native)
+            self.cache = SegmentCache(self.encoder, 0)  # a look-up would cost as much as it saves
+            return
         if model is None:
             model = recipe.checkpoint.load_model(DTYPES["fp32" if precision == "int8" else precision]).to(
                 device

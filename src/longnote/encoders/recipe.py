@@ -36,6 +36,11 @@ class Recipe:
                 f"The model '{checkpoint.name}' is a decoder, whose first token sees none of the text, so its CLS "
                 "state says nothing of a note. Use --encoder native, or an encoder such as BERT."
             )
+        if encoder.readout != "native" and checkpoint.is_static:
+            raise InputError(
+                f"The model '{checkpoint.name}' is static, so it has no token states to read or to train. "
+                "Use --encoder native, or another --model."
+            )
         window, stride = settings.window, settings.stride
         limit, native = checkpoint.token_limit, None
         if encoder.readout == "native":

@@ -114,8 +114,12 @@ class Segmenter:
             tokens = [
                 [token if token < checkpoint.vocabulary else unknown for token in ids] for ids in tokens
             ]
-        # None may be empty.
-        return tokens if checkpoint.special_tokens else [ids or [unknown] for ids in tokens]
+        # A network needs one token at least.
+        return (
+            tokens
+            if checkpoint.special_tokens or checkpoint.is_static
+            else [ids or [unknown] for ids in tokens]
+        )
 
     def _units(self, text: str) -> list[str]:
         if self.recipe.unit == "note":

@@ -1,6 +1,6 @@
 """How notes are cut, and what runs the model."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -44,6 +44,11 @@ class EncodingSettings(WorkerSettings):
         """The model of a named encoder or method: `model`, else its entry in `models`, else the default."""
         return self.model or next((model for key, model in self.models.items() if key == name), default)
 
+    def for_static_model(self) -> Self:
+        """These settings, in fp32 and on CPUs. Adding up rows gains nothing from a GPU or a lower precision."""
+        on_cpus = {"device": "cpu"} if hasattr(self, "device") else {}
+        return self.model_copy(update={"precision": "fp32"} | on_cpus)
+
 
 class VectorSettings(EncodingSettings):
     """All that decides a note's vector."""
@@ -56,6 +61,13 @@ class VectorSettings(EncodingSettings):
     """Applied to tokens, segments and notes. Under native it is avg unless given, and applies to windows and notes."""
     prompt: str | None = None
     """Under native, the text before each window, such as 'passage: ' for e5. By default, the model's own."""
+
+    def with_encoder(self, encoder: EncoderName) -> Self:
+        """These settings with this encoder and its usual pooling, unless an encoder was given."""
+        if "encoder" in self.model_fields_set:
+            return self
+        is_avg = encoder == "native" and "pooling" not in self.model_fields_set
+        return self.model_copy(update={"encoder": encoder, "pooling": "avg" if is_avg else self.pooling})
 
     @model_validator(mode="before")
     @classmethod

@@ -11,6 +11,8 @@ Tokenize = Callable[[list[str]], list[list[int]]]
 
 _MOST_CHARACTERS = 4_000_000  # of words kept: some 100 MB of memory
 _WORDS_AT_ONCE = 1024
+_BY_CHARACTER = {"BertNormalizer", "Lowercase", "NFC", "NFD", "NFKC", "NFKD", "StripAccents"}
+_AT_BLANKS = {"BertPreTokenizer", "Whitespace", "WhitespaceSplit"}
 _IDS_ALONE = dict.fromkeys(
     ["add_special_tokens", "return_attention_mask", "return_token_type_ids", "verbose"], False
 )
@@ -26,12 +28,22 @@ def _whole(tokenizer: Any, texts: list[str]) -> list[list[int]]:
 
 
 def _is_wordwise(tokenizer: Any) -> bool:
-    """BERT's rules never look across a blank, unless a token was added that holds one."""
+    """Whether no rule looks across a blank, as is so of BERT's, unless a token was added that holds one."""
     backend = getattr(tokenizer, "backend_tokenizer", None)
-    steps = [type(getattr(backend, step, None)).__name__ for step in ("normalizer", "pre_tokenizer", "model")]
-    return steps == ["BertNormalizer", "BertPreTokenizer", "WordPiece"] and all(
-        token.split() == [token] for token in tokenizer.get_added_vocab()
+    splitting = _steps(getattr(backend, "pre_tokenizer", None))
+    return (
+        set(_steps(getattr(backend, "normalizer", None))) <= _BY_CHARACTER
+        and not _AT_BLANKS.isdisjoint(splitting[:1])
+        and "Metaspace" not in splitting  # which may treat a text's first word apart
+        and all(token.split() == [token] for token in tokenizer.get_added_vocab())
     )
+
+
+def _steps(stage: Any) -> list[str]:
+    """The kinds of a normaliser's or pre-tokeniser's steps, in order."""
+    if type(stage).__name__ == "Sequence":
+        return [kind for step in stage for kind in _steps(step)]
+    return [] if stage is None else [type(stage).__name__]
 
 
 class _ByWord:

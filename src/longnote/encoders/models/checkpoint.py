@@ -32,6 +32,7 @@ _SETUP_FILES = [
 _WEIGHT_FILES = ["model*.safetensors*", "pytorch_model*.bin*"]  # by preference
 MODULES = "modules.json"
 _RECIPE_FILES = [MODULES, "sentence_bert_config.json", "config_sentence_transformers.json", "[0-9]_*/*"]
+_STATIC = "0_StaticEmbedding"  # where older releases of sentence-transformers put a static model
 _FACTS = 1  # raise it when `inspect_model` finds something new
 
 
@@ -42,7 +43,7 @@ class Checkpoint:
     name: str  # a hub id, an absolute path, or a URI without its credentials
     revision: str | None  # the hub's commit
     digest: str  # of the weights, configuration and tokenizer
-    family: str  # such as bert or xlnet
+    family: str  # such as bert, xlnet or static
     width: int
     vocabulary: int  # the rows of its table of embeddings
     token_limit: int | None
@@ -72,12 +73,14 @@ class Checkpoint:
             revision = folder.name
         digest, source = _digest(folder, name), remote or Location.parse(folder)
         if (facts := store.facts_of(_facts_key(digest)) if store else None) is None:
-            from longnote.encoders.models.loading import inspect_model  # imports torch
+            from longnote.encoders.models import loading, static  # import torch
 
             if revision is not None:
                 with suppress(InputError):  # the model itself may be cached where the hub is out of reach
                     _snapshot(name, revision, [MODULES, "config.json"])  # the hub warns if no file matches
-            facts = inspect_model(folder, name) | {"has_own_recipe": (source / MODULES).exists()}
+            own = folder / _subfolder(folder)
+            inspect = static.inspect_static if static.holds_table(own) else loading.inspect_model
+            facts = {"has_own_recipe": (source / MODULES).exists()} | inspect(own, name)
         # An XLNet that longnote 0.1.0 trained never saw token types, and keeps the way it was trained.
         token_types = facts["family"] == "xlnet" and (
             not (source / RECORD).exists() or (source / RECORD).read_json().get("token_types", False)
@@ -96,6 +99,11 @@ class Checkpoint:
         return self.location or Location.parse(_snapshot(self.name, self.revision, _RECIPE_FILES))
 
     @property
+    def is_static(self) -> bool:
+        """Whether it is a table of token vectors, with no network over them."""
+        return self.family == "static"
+
+    @property
     def location(self) -> Location | None:
         """The model's folder, which every worker must be able to see. None for a model of the hub."""
         return self.remote or (Location.parse(self.name) if self.revision is None else None)
@@ -111,19 +119,30 @@ class Checkpoint:
         return Path(self.name)
 
     def load_tokenizer(self) -> Any:
-        from longnote.encoders.models.loading import load_tokenizer  # imports torch
+        from longnote.encoders.models import loading, static  # import torch
 
-        return load_tokenizer(self.folder(), self.token_types)
+        folder = self.folder()
+        if self.is_static:
+            return static.load_static_tokenizer(folder / _subfolder(folder))
+        return loading.load_tokenizer(folder, self.token_types)
 
     def load_model(self, dtype: Any = None) -> Any:
         """Load the model in evaluation mode, and refuse a folder whose content has changed."""
-        from longnote.encoders.models.loading import load_model  # imports torch
+        from longnote.encoders.models import loading, static  # import torch
 
-        if self.revision is None and _digest(self.folder(), self.name) != self.digest:
+        folder = self.folder()
+        if self.revision is None and _digest(folder, self.name) != self.digest:
             raise InputError(
                 f"The model folder {self.name} differs between nodes, or changed during the run. Run again."
             )
-        return load_model(self.folder(), dtype)
+        if self.is_static:
+            return static.StaticModel.load(folder, _subfolder(folder))
+        return loading.load_model(folder, dtype)
+
+
+def _subfolder(folder: Path) -> str:
+    """Where in a model's folder its weights and tokenizer are."""
+    return _STATIC if (folder / _STATIC).is_dir() else ""
 
 
 def _facts_key(digest: str) -> dict[str, Any]:
@@ -132,8 +151,8 @@ def _facts_key(digest: str) -> dict[str, Any]:
 
 def _download(name: str, revision: str | None = None) -> Path:
     for weights in _WEIGHT_FILES:
-        folder = _snapshot(name, revision, [*_SETUP_FILES, weights, RECORD])
-        if any(folder.glob(weights)):
+        folder = _snapshot(name, revision, [*_SETUP_FILES, weights, f"{_STATIC}/*", RECORD])
+        if any((folder / _subfolder(folder)).glob(weights)):
             break
         revision = folder.name
     return folder
@@ -161,12 +180,12 @@ def _copies() -> Path:
 
 def _fetch(remote: Location) -> Path:
     """Copy a model to this node's cache, under its digest, so that a changed one is never taken for it."""
-    names = [name for name in remote.files() if "/" not in name]
+    names = [name for name in remote.files() if name.rpartition("/")[0] in ("", _STATIC)]
     weights = [pattern for pattern in _WEIGHT_FILES if any(fnmatchcase(name, pattern) for name in names)]
     with tempfile.TemporaryDirectory(prefix=".", dir=_copies()) as scratch:
         draft = Path(scratch, "model")
         for name in names:
-            if any(fnmatchcase(name, pattern) for pattern in [*_SETUP_FILES, *weights[:1]]):
+            if any(fnmatchcase(name, pattern) for pattern in [*_SETUP_FILES, *weights[:1], f"{_STATIC}/*"]):
                 download(remote / name, draft / name)
         copy = _copies() / _digest(draft, str(remote))
         with suppress(OSError):  # another worker of this node was first
@@ -175,6 +194,7 @@ def _fetch(remote: Location) -> Path:
 
 
 def _digest(folder: Path, name: str) -> str:
+    folder = folder / _subfolder(folder)
     weights = next((pattern for pattern in _WEIGHT_FILES if any(folder.glob(pattern))), None)
     if weights is None:
         raise InputError(f"The model '{name}' has no weights. Give a folder written by save_pretrained.")

@@ -21,7 +21,7 @@ class NativeHead:
 
     def __init__(self, recipe: NativeRecipe, tokenizer: Any, device: torch.device) -> None:
         self.recipe, self.shape = recipe, (1, recipe.width)
-        self.steps = [_dense(step, recipe, device) if step else functional.normalize for step in recipe.steps]
+        self.finish = after_pooling(recipe, device)
         self.skipped = 0
         if recipe.prompt and not recipe.pools_prompt:
             ids = tokenizer(recipe.prompt.lower() if recipe.is_lower_case else recipe.prompt)["input_ids"]
@@ -47,10 +47,19 @@ class NativeHead:
                 *bags, mode="sum", per_sample_weights=on_device(weights.astype(np.float32))
             )
 
-        vectors = torch.cat([pooled(mode) for mode in self.recipe.poolings], dim=1)
-        for step in self.steps:
+        return self.finish(torch.cat([pooled(mode) for mode in self.recipe.poolings], dim=1))
+
+
+def after_pooling(recipe: NativeRecipe, device: torch.device) -> Callable[[Tensor], Tensor]:
+    """The recipe's last steps, from pooled vectors to (segments, 1, width)."""
+    steps = [_dense(step, recipe, device) if step else functional.normalize for step in recipe.steps]
+
+    def finish(vectors: Tensor) -> Tensor:
+        for step in steps:
             vectors = step(vectors)
-        return vectors[:, None, : self.recipe.width]
+        return vectors[:, None, : recipe.width]
+
+    return finish
 
 
 def _dense(layer: Dense, recipe: NativeRecipe, device: torch.device) -> Callable[[Tensor], Tensor]:

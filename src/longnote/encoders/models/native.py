@@ -51,7 +51,7 @@ class NativeRecipe:
     def of(cls, checkpoint: Checkpoint, prompt: str | None = None) -> Self:
         """Read a model's recipe. `prompt` takes the place of its own prompt for documents."""
         folder = checkpoint.recipe_folder()
-        if not (folder / MODULES).exists():
+        if not (folder / MODULES).exists() and not checkpoint.is_static:
             pooling = "lasttoken" if checkpoint.is_decoder else "mean"
             log.warning(
                 "%s has no recipe of its own, so it is pooled by %s, as sentence-transformers would pool it.",
@@ -95,9 +95,13 @@ class NativeRecipe:
                     "Choose another --model or --encoder."
                 )
 
+        if not (folder / MODULES).exists():  # an early model2vec
+            normalising = (None,) if optional("config.json").get("normalize") else ()
+            return cls(("mean",), checkpoint.width, normalising, prompt or "", files=files)
         modules = json.loads(content(MODULES))
         kinds = [module["type"].rpartition(".")[2] for module in modules]
-        is_usual = kinds[:2] == ["Transformer", "Pooling"] and set(kinds[2:]) <= {"Dense", "Normalize"}
+        first = ["StaticEmbedding"] if checkpoint.is_static else ["Transformer", "Pooling"]
+        is_usual = kinds[: len(first)] == first and set(kinds[len(first) :]) <= {"Dense", "Normalize"}
         is_custom = not all(module["type"].startswith("sentence_transformers.") for module in modules)
         refuse_unless(
             is_usual and not is_custom, f"the modules {list_labels(module['type'] for module in modules)}"
@@ -105,12 +109,12 @@ class NativeRecipe:
         text, model = optional("sentence_bert_config.json"), optional("config_sentence_transformers.json")
         refuse_unless("message" not in text.get("modality_config", {}), "a chat template")
 
-        pooling = json.loads(content(f"{modules[1]['path']}/config.json"))
+        pooling = {} if checkpoint.is_static else json.loads(content(f"{modules[1]['path']}/config.json"))
         modes = pooling.get("pooling_mode") or [mode for key, mode in _POOLINGS.items() if pooling.get(key)]
         poolings = (modes,) if isinstance(modes, str) else tuple(modes) or ("mean",)
         refuse_unless(set(poolings) <= set(_POOLINGS.values()), f"the pooling {list_labels(poolings)}")
         width, steps = len(poolings) * checkpoint.width, list[Dense | None]()
-        for kind, module in zip(kinds[2:], modules[2:], strict=True):
+        for kind, module in zip(kinds[len(first) :], modules[len(first) :], strict=True):
             if kind == "Normalize":
                 steps.append(None)
                 continue

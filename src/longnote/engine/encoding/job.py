@@ -70,11 +70,11 @@ class EncodingJob:
 
         A study does not `try_bf16`, as its trials are named by their precision before any is run.
         """
-        store, runtime, checkpoint = (
-            workspace.store(settings.store),
-            runtime or Runtime(is_started=True),
-            recipe.checkpoint,
-        )
+        store = workspace.store(settings.store)
+        runtime = runtime or Runtime(is_started=True)
+        checkpoint = recipe.checkpoint
+        if checkpoint.is_static:
+            settings = settings.for_static_model()
 
         @cache
         def plan_in(precision: str) -> Plan:

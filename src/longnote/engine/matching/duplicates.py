@@ -53,7 +53,7 @@ def check_for_duplicates(
     """
     note_table = NoteTable.of(corpus, matcher.peer_columns)
     job = EncodingJob.prepare(corpus, matcher.recipe, settings, workspace, try_bf16=True, runtime=runtime)
-    reader = NoteReader(corpus, job.run(corpus)[0], matcher.tokeniser)
+    reader = NoteReader(corpus, job.run(corpus)[0], matcher.tokeniser, matcher.recipe.views[0])
     check = CorpusCheck(reader, note_table, Store(workspace.new_scratch()), "exact", runtime.map)
     every = np.arange(len(note_table.notes))
     suspected = np.full(len(every), np.finfo(float).tiny)  # so that a chart's only note is searched for too

@@ -1,7 +1,6 @@
 """The matcher: an encoder, and a model that says how well a note fits a chart."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -13,6 +12,7 @@ from longnote.corpus.parts import Corpus
 from longnote.corpus.settings import ReadingOptions
 from longnote.encoders.catalog import Device
 from longnote.encoders.encoder import Encoder
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.recipe import Recipe
 from longnote.engine.matching.checking import CorpusCheck
 from longnote.engine.matching.reading import NoteReader
@@ -37,8 +37,6 @@ from longnote.settings import PathLike
 from longnote.sharding import in_process
 from longnote.text.tokenisers import TOKENISER
 
-# Whole notes match far better than the mean of their sentences.
-_ENCODER = {"encoder": "bert_te", "pooling": "avg"}
 _CUTTING = ("unit", "overflow", "window", "stride", "language")
 
 
@@ -62,7 +60,15 @@ class Matcher:
     @classmethod
     def from_settings(cls, settings: MatcherSettings, device: Device = "cpu") -> Self:
         """The saved matcher that --fitted names, or else one that is still to be fitted."""
-        encoder_for = partial(Encoder.from_settings, settings, device=device, precision="auto", **_ENCODER)
+
+        def encoder_for(model: str, **cutting: Any) -> Encoder:
+            checkpoint = Checkpoint.resolve(model)
+            # Whole notes match far better than the mean of their sentences.
+            whole = {"encoder": "native" if checkpoint.is_static else "bert_te", "pooling": "avg"}
+            return Encoder.from_settings(
+                settings, checkpoint, model=model, device=device, precision="auto", **whole, **cutting
+            )
+
         if settings.fitted is None:
             default = default_model(settings.language)
             return cls(

@@ -12,8 +12,6 @@ from longnote.matcher.inputs.notes import Notes
 from longnote.schema import Floats, Indices, vector_matrix
 from longnote.sharding import ShardMap
 
-_STATISTIC = "mean_of_token_mean"
-
 
 @dataclass(frozen=True)
 class NoteReader:
@@ -22,6 +20,7 @@ class NoteReader:
     corpus: Corpus
     vectors: StoredCorpus | Floats  # in a store, or by note number
     tokeniser: str
+    view: str = "token_mean"  # of the store's segments. Its mean is a note's vector
 
     def read(self, block: Block) -> FiledNotes:
         return block.filing(self._notes(block))
@@ -37,5 +36,6 @@ class NoteReader:
     def _vectors(self, block: Block) -> Floats:
         if isinstance(self.vectors, np.ndarray):
             return self.vectors[block.numbers]
-        tables = [self.vectors.at(bucket, positions, [_STATISTIC]) for bucket, positions in block.places()]
-        return np.vstack([vector_matrix(table[_STATISTIC]) for table in tables])
+        statistic = f"mean_of_{self.view}"
+        tables = [self.vectors.at(bucket, positions, [statistic]) for bucket, positions in block.places()]
+        return np.vstack([vector_matrix(table[statistic]) for table in tables])

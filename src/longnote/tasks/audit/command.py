@@ -189,7 +189,7 @@ def _check(
     )
     stored, encoding = job.run(run.corpus)
     started = time.perf_counter()
-    reader = NoteReader(run.corpus, stored, matcher.tokeniser)
+    reader = NoteReader(run.corpus, stored, matcher.tokeniser, matcher.recipe.views[0])
     check = CorpusCheck(reader, run.note_table, job.store, run.settings.search, runtime.map)
     suspected = registration.log_ratio if registration else np.zeros(len(wanted))
     if matcher.model is None:

@@ -41,6 +41,7 @@ def doctor(settings: DoctorSettings) -> Summary:
             store = store_of(Location.parse(settings.out), settings.store)
         with checking("model"):
             recipe = Embedding.of(settings).recipe
+            settings = settings.for_static_model() if recipe.checkpoint.is_static else settings
         with checking("cluster"), Runtime(settings.cpus) as runtime:
             runtime.start()
             run = EncodingRunSettings.load(

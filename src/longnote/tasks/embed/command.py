@@ -3,6 +3,7 @@
 import logging
 import time
 from datetime import timedelta
+from typing import cast
 
 from rich.filesize import decimal
 
@@ -24,6 +25,7 @@ def embed(settings: EmbedSettings) -> Summary:
     """Write note and patient vectors, encoding only what the store lacks."""
     started = time.perf_counter()
     embedding = Embedding.of(settings, store_of(Location.parse(settings.out), settings.store))
+    settings = cast(EmbedSettings, embedding.settings)
     mention_own_recipe(settings.encoder, embedding.recipe)
     if settings.dry_run:
         from longnote.tasks.embed.estimate import estimate_embedding  # imports torch

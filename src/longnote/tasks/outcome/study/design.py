@@ -52,10 +52,18 @@ def resolve_models(settings: OutcomeSettings, pretrained: Location) -> dict[str,
                 "same --out first, or give one as --model or under `models`."
             )
         checkpoints[method] = resolve(name)
-        recipe = recipe_of(method, resolve(name), settings)  # refuses a window that the model cannot take
-        if "vectors" in declared.reads:
-            mention_own_recipe(settings.encoder, recipe)
     return checkpoints
+
+
+def with_encoder_of(checkpoints: dict[str, Checkpoint], settings: OutcomeSettings) -> OutcomeSettings:
+    """The settings, with the one encoder that static models have. Refuses those that a model cannot take."""
+    if checkpoints and all(checkpoint.is_static for checkpoint in checkpoints.values()):
+        settings = settings.with_encoder("native").for_static_model()
+    for method, checkpoint in checkpoints.items():
+        recipe = recipe_of(method, checkpoint, settings)
+        if "vectors" in method_named(method).reads:
+            mention_own_recipe(settings.encoder, recipe)
+    return settings
 
 
 def with_cleaning_of(checkpoints: dict[str, Checkpoint], settings: OutcomeSettings) -> OutcomeSettings:

@@ -23,7 +23,12 @@ from longnote.tasks.outcome.labels.table import Labels
 from longnote.tasks.outcome.methods import method_named
 from longnote.tasks.outcome.settings import OutcomeSettings
 from longnote.tasks.outcome.splits import FEWEST_TO_TELL, draw_splits, folds_if_needed
-from longnote.tasks.outcome.study.design import OutcomeDesign, resolve_models, with_cleaning_of
+from longnote.tasks.outcome.study.design import (
+    OutcomeDesign,
+    resolve_models,
+    with_cleaning_of,
+    with_encoder_of,
+)
 from longnote.tasks.outcome.study.earlier import refuse_another_study
 from longnote.tasks.outcome.study.grid import check_methods
 from longnote.tasks.outcome.study.outputs import split_sizes
@@ -63,7 +68,7 @@ def design_study(
         holdout = load_holdout(database, settings, settings)
     _log_examples(examples, labels, example_counts(flow)["examples_without_notes"], settings)
     checkpoints = resolve_models(settings, workspace.output("pretrain").folder)
-    settings = with_cleaning_of(checkpoints, settings)
+    settings = with_cleaning_of(checkpoints, with_encoder_of(checkpoints, settings))
     settings = _with_folds_if_needed(examples.rows, labels, holdout, checkpoints, settings)
     splits = draw_splits(examples.rows, labels.outcomes, holdout, settings.seeds, settings.folds)
     precision = study_precision(settings, workspace, likely_device(settings))
