@@ -17,10 +17,10 @@ from typing import NamedTuple
 
 import regex
 
-_UNSPACED = (
+UNSPACED = (
     r"[[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\u30fc\uff70]&&[\p{L}\p{Nl}]]"
 )
-_LETTER = rf"[[\p{{L}}\p{{Nl}}]--{_UNSPACED}]"
+_LETTER = rf"[[\p{{L}}\p{{Nl}}]--{UNSPACED}]"
 _INVISIBLE = r"[\u00ad\u200c\u200d\u2060]"  # a soft hyphen, and the joiners
 _INNER = rf"[{_LETTER}\p{{M}}\p{{N}}{_INVISIBLE}]"
 _HYPHEN = r"[\-\u2010\u2011]"
@@ -29,7 +29,7 @@ _PLUS = r"[+\u207a\uff0b]"
 
 _WORD = regex.compile(
     rf"""
-    (?P<unspaced> (?:{_UNSPACED}\p{{M}}*+)++ )
+    (?P<unspaced> (?:{UNSPACED}\p{{M}}*+)++ )
     | (?P<body>
         \d++ (?:[.,]\d++)*+ | (?<![\w.)\]]) \.\d++ | \p{{No}}++         # 12, 1.4, .5, ½
         | (?<=\d) [xX] (?=\d)                                           # of 2x3
@@ -41,7 +41,7 @@ _WORD = regex.compile(
         ['\u2019] [sS] (?!{_INNER})
         | [(\uff08] (?P<bracketed> {_PLUS}++ | {_MINUS} ) [)\uff09]
         | (?P<plus> {_PLUS}++ ) (?! \d | /?{_MINUS} )
-        | (?P<minus> {_MINUS} ) (?! {_INNER} | {_UNSPACED} | {_MINUS} | [(\[<>] | \.\d | /{_PLUS} )
+        | (?P<minus> {_MINUS} ) (?! {_INNER} | {UNSPACED} | {_MINUS} | [(\[<>] | \.\d | /{_PLUS} )
     )?
     """,
     regex.VERBOSE | regex.V1,
