@@ -25,7 +25,7 @@ class Status(StrEnum):
 _LANGUAGES = Path(__file__).with_name("languages")
 STATUS_LANGUAGES = tuple(sorted(path.stem for path in _LANGUAGES.glob("*.txt")))
 
-_PLACES = ("before", "next", "after", "answer", "heading")
+_PLACES = ("before", "near", "next", "suffix", "after", "answer", "heading")
 _CUED = [status for status in Status if status != Status.AFFIRMED]
 _OTHERS = (
     "request heading",
@@ -33,9 +33,11 @@ _OTHERS = (
     "false",
     "end",
     "link",
+    "preposition",
     "and",
     "or",
     "verb",
+    "participle",
     "subject",
     "opener",
     "filler",
@@ -52,7 +54,7 @@ class Cues:
         self.headings = Phrases()
 
     def add(self, entries: list[tuple[str, list[str]]]) -> None:
-        """Add a file's phrases. What it says of a phrase replaces what an earlier file said."""
+        """Add the phrases of one file."""
         kinds_of: dict[tuple[bool, tuple[str, ...]], set[str]] = {}
         for kind, words in entries:
             for form in (words, [fold(word) or word for word in words]):  # accents are often left out

@@ -11,8 +11,9 @@ from longnote.text.status.scope import reaching
 from longnote.text.status.sections import Sections
 from longnote.text.status.sentences import sentence_around
 
-# "No family history of cancer" denies nothing of the patient, and "no signs suggesting it" is no hedge.
-_PRECEDENCE = (Status.FAMILY, Status.HYPOTHETICAL, Status.NEGATED, Status.UNCERTAIN)
+# "If no fever" denies nothing, "no family history of gout" gives it to no relative.
+_PRECEDENCE = (Status.HYPOTHETICAL, Status.NEGATED, Status.FAMILY, Status.UNCERTAIN)
+_DENIALS = {"negated before", "negated near"}
 _REACH = 60  # words and marks on either side
 _START = attrgetter("start")
 _END = attrgetter("end")
@@ -35,7 +36,7 @@ def statuses(
             before += cut(pieces[first].start, start)
         left = [piece.kinds for piece in reversed(before)]
         found = reaching(left, [piece.kinds for piece in pieces[stop : stop + _REACH]])
-        if first < stop and pieces[first].start == start and "negated before" in pieces[first].kinds:
+        if first < stop and pieces[first].start == start and pieces[first].kinds & _DENIALS:
             found.discard(Status.NEGATED)  # "no fever, no distress" states "no distress"
         for kind in sections.kinds_above(start):
             if kind == "request heading":

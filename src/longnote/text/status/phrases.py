@@ -9,7 +9,7 @@ _UNSPACED = r"\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _LETTERS = rf"[^\W_{_UNSPACED}]++"
 _WORD = rf"\d++(?:[.,:/]\d++)++|{_LETTERS}(?:[\u0300-\u036f]++(?:{_LETTERS})?)*+"
 # Dots, quotes, and hyphens that join words say nothing.
-_MARK = rf"[{_UNSPACED},;:?()\[\]/+=&|\u2013\u2014\u3001\uff0c\uff1a]|(?<!\w)-|-(?!\w)"
+_MARK = rf"[{_UNSPACED},;:?()\[\]/+=&|\u2013\u2014\u2610\u3001\uff0c\uff1a]|(?<!\w)-|-(?!\w)"
 _TOKEN = re.compile(f"{_WORD}|{_MARK}")
 _TOKEN_OF_A_CUE = re.compile(rf"(?:{_WORD})\*?|{_MARK}")
 _SAME_MARKS = {"\u2013": "-", "\u2014": "-", "\u3001": ",", "\uff0c": ",", "\uff1a": ":", "=": ":", "|": ":"}
@@ -43,6 +43,7 @@ class Phrases:
     beginnings: tuple[str, ...] = ()
 
     def put(self, phrase: tuple[str, ...], kinds: frozenset[str]) -> None:
+        """Give a phrase these kinds. "uncertain after" replaces "negated after", and leaves "negated before"."""
         node = self
         for word in phrase:
             children = node.by_beginning if word.endswith("*") else node.by_word
@@ -51,7 +52,8 @@ class Phrases:
                 children[key] = Phrases()
                 node.beginnings = tuple(node.by_beginning)
             node = children[key]
-        node.kinds = kinds
+        places = {kind.split()[-1] for kind in kinds} | {"false"}
+        node.kinds = kinds | {kind for kind in node.kinds if kind.split()[-1] not in places}
 
     def cut(self, text: str, start: int, end: int) -> list[Piece]:
         """The pieces of text[start:end]. Of phrases that overlap the first wins, and then the longest."""
@@ -61,9 +63,11 @@ class Phrases:
         first = 0
         while first < len(words):
             stop, kinds = self._longest(words, first)
-            if not kinds:
+            if "false" in kinds:
+                kinds = _NO_KINDS
+            if stop <= first + 1:
                 stop = first + 1
-                kinds = _KINDS_OF_MARK.get(words[first], _NO_KINDS)
+                kinds |= _KINDS_OF_MARK.get(words[first], _NO_KINDS)
             pieces.append(Piece(tokens[first].start(), tokens[stop - 1].end(), kinds))
             first = stop
         return pieces
@@ -77,7 +81,10 @@ class Phrases:
         if word.startswith(self.beginnings):
             children += [child for key, child in self.by_beginning.items() if word.startswith(key)]
         for child in children:
-            found = child._longest(words, at + 1)
-            if found[0] > best[0]:
-                best = found
+            stop, kinds = child._longest(words, at + 1)
+            # The answer "no evidence" leaves its "no" a cue in "no evidence of".
+            if stop == best[0] or (stop > best[0] and all(kind.endswith("answer") for kind in kinds)):
+                best = (stop, kinds | best[1])
+            elif stop > best[0]:
+                best = (stop, kinds)
         return best

@@ -7,6 +7,7 @@ from longnote.text.status.sentences import breaks_line
 
 _REACH = 1200  # characters from a heading to its section's last mention
 _LONGEST_LABEL = 160
+_LONGEST_TITLE = 60
 
 _CANDIDATE = re.compile(r":(?!\d)|\n(?<![.,;:]\n)")
 _LABEL_START = re.compile(r"[\n\r.:;!?]")
@@ -41,14 +42,17 @@ class Sections:
     def _read_label(self, place: int) -> frozenset[str] | None:
         """The kinds of the label that ends here, or None if it is no heading."""
         label = _LABEL_START.split(self._text[max(0, place - _LONGEST_LABEL) : place].rstrip("\r"))[-1]
-        capitals = _CAPITALS.search(label[-40:])
+        is_line = self._text[place] == "\n"
+        if is_line and not self._is_title(label, place):
+            return None
+        capitals = None if is_line else _CAPITALS.search(label[-40:])
         for name in (label, capitals[0]) if capitals else (label,):
             pieces = [
                 piece for piece in self._cues.headings.cut(name, 0, len(name)) if "-" not in piece.kinds
             ]
             if len(pieces) == 1 and pieces[0].kinds:
                 return pieces[0].kinds - {"other heading"}
-        if self._text[place] != ":":
+        if is_line:
             return frozenset() if label.startswith("#") else None
         kinds = [piece.kinds for piece in self._cues.in_sentences.cut(label, 0, len(label))]
         if _ITEM.match(label) or any("family before" in each for each in kinds[:2]):
@@ -56,11 +60,16 @@ class Sections:
         if any("hypothetical before" in each for each in kinds):
             return frozenset({"hypothetical before"})
         said = [each for each in kinds if "filler" not in each]
-        return frozenset(kind for each in said[-1:] for kind in each if kind.endswith(" before"))
+        return frozenset(kind for each in said[-1:] for kind in each if kind.endswith((" before", " near")))
+
+    def _is_title(self, label: str, place: int) -> bool:
+        """Whether a label without a colon has its line to itself, unlike a word at which a line was wrapped."""
+        line = _LINE_BREAK.split(self._text[max(0, place - _LONGEST_LABEL) : place].rstrip())[-1]
+        return len(line) <= _LONGEST_TITLE and line.strip() == label.strip() and not line.islower()
 
     def _holds(self, first: int, start: int, kinds: frozenset[str]) -> bool:
         between = self._text[first:start]
-        body = between.lstrip()
+        body = between.lstrip("*").lstrip()
         is_inline = self._text[first - 1] == ":" and not _LINE_BREAK.search(
             between[: len(between) - len(body)]
         )
