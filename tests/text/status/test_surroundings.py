@@ -45,7 +45,19 @@ def test_the_width_of_the_lines_changes_no_status(newline):
 
 def test_a_status_does_not_depend_on_the_other_mentions():
     rng = random.Random(0)
-    parts = [*"no gout or and if mother resolved ( ) , : . ? - [ ] é 高".split(" "), "\n", "\r", "Family history:"]
+    parts = [
+        "no",
+        "gout",
+        "or",
+        "and",
+        "if",
+        "mother",
+        "resolved",
+        *"(),:.?-[]é高",
+        "\n",
+        "\r",
+        "Family history:",
+    ]
     for _ in range(150):
         text = rng.choice([" ", ""]).join(rng.choices(parts, k=30))
         spans = [sorted(rng.sample(range(len(text) + 1), 2)) for _ in range(8)]
