@@ -86,11 +86,11 @@ def test_a_span_holds_the_tokens_of_its_window(tiny_model, family, tokens):
 def test_a_passage_has_the_vector_of_its_text_with_the_prompt(built, tiny_model):
     table = lancedb.connect(built / "index").open_table("passages").to_pandas().query("note_id == '003-1'")
     text = next(row["text"] for row in ROWS if row["note_id"] == "003-1")
-    first = longnote.Encoder(tiny_model(), encoder="native", prompt="doc: ", window=128, overflow="cut")
-    expected = first.encode([text])[0]
+    encoder = longnote.Encoder(tiny_model(), encoder="native", prompt="doc: ")
+    expected = encoder.encode([text[row.start : row.end] for row in table.itertuples()])
     assert len(table) > 1
     np.testing.assert_allclose(
-        table.sort_values("start")["vector"].iloc[0], expected / np.linalg.norm(expected), atol=2e-3
+        np.stack(table["vector"]), expected / np.linalg.norm(expected, axis=1, keepdims=True), atol=2e-3
     )
 
 

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Self
 
 from longnote.encoders.catalog import ENCODERS
+from longnote.encoders.inputs.passages import PASSAGE_TOKENS
 from longnote.encoders.models.checkpoint import Checkpoint
-from longnote.encoders.pooling import REDUCTIONS, note_statistics
+from longnote.encoders.pooling import REDUCTIONS, note_statistics, segment_views
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.settings import VectorSettings
+from longnote.errors import InputError
 from longnote.io.store import Store
 
 log = logging.getLogger(__name__)
@@ -36,6 +38,20 @@ class Embedding:
     def statistics(self) -> list[str]:
         """The names of the stored statistics that, side by side, are a note's vector."""
         return note_statistics(ENCODERS[self.settings.encoder].readout, self.settings.pooling)
+
+    @property
+    def views(self) -> list[str]:
+        """The names of the stored views that, side by side, are a segment's vector."""
+        return segment_views(ENCODERS[self.settings.encoder].readout, self.settings.pooling)
+
+    def passage_recipe(self, tokens: int | None = None) -> Recipe:
+        """How the same model encodes passages of at most this many tokens."""
+        window = tokens or min(PASSAGE_TOKENS, self.recipe.window)
+        limit = self.recipe.checkpoint.token_limit
+        if limit is not None and window > limit:
+            raise InputError(f"The model takes {limit} tokens at most. Lower --passage-tokens.")
+        settings = self.settings.model_copy(update={"window": window, "stride": None})
+        return Recipe.of(ENCODERS[settings.encoder], self.recipe.checkpoint, settings).in_passages()
 
     @property
     def note_width(self) -> int:

@@ -31,6 +31,11 @@ def side_by_side(table: pa.Table, columns: Sequence[str]) -> Floats:
     return np.hstack([vector_matrix(table[name]) for name in columns])
 
 
+def pool(vectors: Floats, pooling: Pooling) -> Floats:
+    """The mean of some vectors, their maximum, or both side by side."""
+    return np.hstack([getattr(vectors, reduction)(axis=0) for reduction in REDUCTIONS[pooling]])
+
+
 @dataclass(frozen=True)
 class Totals:
     """Sum, max and count of groups of vectors. Totals merge, so a chart of any size pools in pieces."""

@@ -1,10 +1,11 @@
 """An encoder fitted to a model: everything that decides a vector, apart from precision."""
 
 import logging
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 from longnote.encoders.catalog import EncoderPreset, Overflow, Unit
+from longnote.encoders.inputs.passages import PASSAGE_RULES
 from longnote.encoders.inputs.sentences import SPLITTER
 from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.models.native import NativeRecipe
@@ -20,7 +21,7 @@ class Recipe:
     """An exact model, and how notes are cut into segments for it."""
 
     checkpoint: Checkpoint
-    unit: Unit
+    unit: Unit | Literal["passage"]
     overflow: Overflow
     window: int  # with the special tokens
     stride: int  # in tokens of text
@@ -73,6 +74,10 @@ class Recipe:
             native,
         )
 
+    def in_passages(self) -> Self:
+        """This recipe for passages of at most a window, which end at sentences and do not overlap."""
+        return replace(self, unit="passage", overflow="cut")
+
     @property
     def views(self) -> tuple[str, ...]:
         """The names of the vectors that each segment gets."""
@@ -94,9 +99,10 @@ class Recipe:
             "precision": precision,
             "window": self.window,
             "stride": self.stride if self.overflow == "slide" else None,
-            "splitter": f"{SPLITTER}, {self.language}" if self.unit == "sentence" else None,
+            "splitter": f"{SPLITTER}, {self.language}" if self.unit != "note" else None,
             "global_attention": self.global_attention,
             # Only where they apply, so that what was stored before they existed keeps its fingerprint.
             **({"native": self.native.describe()} if self.native else {}),
+            **({"passages": PASSAGE_RULES} if self.unit == "passage" else {}),
             **({"token_types": True} if self.checkpoint.token_types else {}),
         }

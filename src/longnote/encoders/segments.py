@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from longnote.encoders.inputs.batching import Segment
+from longnote.encoders.inputs.passages import Span, passage_spans
 from longnote.encoders.inputs.sentences import split_sentences
 from longnote.encoders.inputs.tokens import tokenizing
 from longnote.encoders.recipe import Recipe
@@ -86,14 +87,37 @@ class Segmenter:
             },
         )
 
-    def spans(self, text: str) -> list[tuple[int, int]]:
-        """Where each window over a whole note starts and ends, in characters, widened to whole words."""
-        native, skipped = self.recipe.native, len(self.prompt_ids)
+    def spans(self, text: str) -> list[Span]:
+        """Where each of a note's passages, or each window over the whole note, starts and ends in characters."""
+        return self._passages(text) if self.recipe.unit == "passage" else self._windows(text)
+
+    def _passages(self, text: str) -> list[Span]:
+        if self._most_tokens([text]) <= self.room:
+            return [(0, len(text))]
+        starts = self._token_places(text)[:, 0]
+        room = self.room
+        while True:
+            spans = passage_spans(text, starts, room, self.recipe.language)
+            # A passage may have more tokens on its own than it had within the note.
+            excess = self._most_tokens([text[start:end] for start, end in spans]) - self.room
+            if excess <= 0 or room == 1:
+                return spans
+            room = max(room - excess, 1)
+
+    def _most_tokens(self, texts: list[str]) -> int:
+        return max(map(len, self._tokens([self.prompt + text for text in texts]))) - len(self.prompt_ids)
+
+    def _token_places(self, text: str) -> Indices:
+        """Where each token starts and ends, (tokens, 2)."""
+        native = self.recipe.native
         prompted = (self.prompt + text).lower() if native and native.is_lower_case else self.prompt + text
         found = self.tokenizer(prompted, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
-        places = np.clip(
-            np.reshape(found["offset_mapping"], (-1, 2))[skipped:] - len(self.prompt), 0, len(text)
-        )
+        places = np.reshape(found["offset_mapping"], (-1, 2))[len(self.prompt_ids) :]
+        return np.clip(places - len(self.prompt), 0, len(text))
+
+    def _windows(self, text: str) -> list[Span]:
+        """They are widened to whole words."""
+        places = self._token_places(text)
         spans = []
         for first in window_starts(len(places), self.room, min(self.recipe.stride, self.room)):
             start = int(places[first, 0]) if first else 0
@@ -124,6 +148,8 @@ class Segmenter:
     def _units(self, text: str) -> list[str]:
         if self.recipe.unit == "note":
             return [text]
+        if self.recipe.unit == "passage":
+            return [text[start:end] for start, end in self._passages(text)]
         return split_sentences(text, self.recipe.language) or [""]  # every note gets a vector
 
 

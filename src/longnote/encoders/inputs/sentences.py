@@ -8,7 +8,7 @@ import sentencex
 # Part of every fingerprint. Raise the last number when a change here moves a boundary.
 SPLITTER = f"sentencex {version('sentencex')}, rules 1"
 
-_BLANK_LINE = re.compile(r"\n[^\S\n]*\n")
+BLANK_LINE = r"\n[^\S\n]*\n"
 _FRENCH_TITLE = re.compile(r"\b(M|MM|Mr|Mme|Mlle|Dr|Pr)\.$")  # sentencex ends a sentence after these
 
 
@@ -17,7 +17,7 @@ def split_sentences(text: str, language: str = "en") -> list[str]:
 
     A blank line always ends a sentence. A single line break is a space, as notes are hard-wrapped.
     """
-    paragraphs = _BLANK_LINE.split(text.replace("\r\n", "\n").replace("\r", "\n"))
+    paragraphs = re.split(BLANK_LINE, text.replace("\r\n", "\n").replace("\r", "\n"))
     return [sentence for paragraph in paragraphs for sentence in _split_paragraph(paragraph, language)]
 
 

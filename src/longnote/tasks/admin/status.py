@@ -69,7 +69,7 @@ def _vector_set(root: Location, command: str, run: dict[str, Any], summary: Summ
     recorded = run.get("vector_set") or run.get("shelf")  # its name in the records of 0.1.0
     if recorded:
         return VectorSet(root.parse_nearby(recorded))
-    if "recipe" not in summary:
+    if "recipe" not in summary or "examples" in summary:  # examples need only some of the notes
         return None
     named = summary["settings"]["store"]
     store = Store(root.parse_nearby(named) if named else root / "store")

@@ -9,13 +9,13 @@ from rich.filesize import decimal
 
 from longnote.corpus.staging import stage_corpus
 from longnote.encoders.embedding import Embedding, mention_own_recipe
-from longnote.engine.encoding.job import EncodingJob
 from longnote.engine.on_demand import Runtime
 from longnote.io.outputs import Summary
 from longnote.io.storage import Location
 from longnote.io.workspace import dry_running, store_of, writing
 from longnote.reports.terminal import text_pairs
-from longnote.tasks.embed.export import Export
+from longnote.tasks.embed.examples import BucketedExamples
+from longnote.tasks.embed.run import EmbedRun
 from longnote.tasks.embed.settings import EmbedSettings
 
 log = logging.getLogger(__name__)
@@ -27,49 +27,43 @@ def embed(settings: EmbedSettings) -> Summary:
     embedding = Embedding.of(settings, store_of(Location.parse(settings.out), settings.store))
     settings = cast(EmbedSettings, embedding.settings)
     mention_own_recipe(settings.encoder, embedding.recipe)
+    passages = embedding.passage_recipe(settings.passage_tokens) if settings.passages else None
     if settings.dry_run:
         from longnote.tasks.embed.estimate import estimate_embedding  # imports torch
 
         with dry_running(settings.out) as workspace:
-            return estimate_embedding(stage_corpus(settings, workspace), embedding, settings, workspace)
+            staged = stage_corpus(settings, workspace)
+            return estimate_embedding(staged, embedding, passages, settings, workspace)
 
     with writing(settings.out, "embed") as workspace:
-        staged, output = stage_corpus(settings, workspace), workspace.output("embed")
+        staged = stage_corpus(settings, workspace)
+        examples = BucketedExamples.read(staged.draft, settings, workspace)
+        output = workspace.output("embed")
         with Runtime(settings.cpus) as runtime:
-            job = EncodingJob.prepare(
-                staged.draft, embedding.recipe, settings, workspace, try_bf16=True, runtime=runtime
-            )
-            published, corpus = staged.publish(), staged.summary
-            workspace.records.add("embed", vector_set=str(job.vector_set.folder))
-            skipped = output.draft / "skipped.parquet"
-            stored, encoding = job.run(published, skipped, settings.skip_crashing_notes)
-            export_started = time.perf_counter()
-            export = Export(
-                stored, embedding.statistics, settings.pooling, output.draft, settings.export_notes
-            )
-            counts = export.run(runtime.map)
-            seconds = {"ray_start": runtime.seconds_to_start, "ingest": corpus["seconds"]["total"]}
-            seconds["export"] = time.perf_counter() - export_started
-        facts = {
-            "notes_skipped": corpus["notes_skipped"] + encoding["notes_crashing"],
-            "notes": corpus["notes"] - encoding["notes_crashing"],
-            "patients": counts["patients"],
-            **encoding,
-            **counts,
-            "note_width": embedding.note_width,
-            "patient_width": embedding.patient_width,
-            "seconds": {**seconds, **encoding["seconds"], "total": time.perf_counter() - started},
-        }
+            run = EmbedRun(settings, embedding, workspace, runtime, output.draft)
+            job = run.prepare(examples.notes if examples else staged.draft, embedding.recipe, "notes")
+            corpus = staged.publish()
+            workspace.records.add("embed", vector_set=None if examples else str(job.vector_set.folder))
+            facts = run.write_notes(job, corpus, examples)
+            if passages:
+                facts |= run.write_passages(passages, corpus)
+            facts["seconds"]["ray_start"] = runtime.seconds_to_start
+        facts["notes_unused"] = staged.summary["notes"] - facts["notes"] - facts["notes_crashing"]
+        facts["notes_skipped"] = staged.summary["notes_skipped"] + facts["notes_crashing"]
+        facts["seconds"]["ingest"] = staged.summary["seconds"]["total"]
+        facts["seconds"]["total"] = time.perf_counter() - started
         summary = workspace.publish("embed", settings, staged.counts | facts)
-    _report(summary, str(output.folder))
+    _report(summary, settings, str(output.folder))
     return summary
 
 
-def _report(summary: Summary, folder: str) -> None:
+def _report(summary: Summary, settings: EmbedSettings, folder: str) -> None:
     if lost := summary["tokens_truncated"]:
         log.info(f"{lost:,} of {summary['tokens']:,} tokens were cut off; a sliding encoder keeps them all.")
-    notes = f"{summary['notes']:,} note vectors and " if summary["settings"]["export_notes"] else ""
-    log.info(f"Wrote {notes}{summary['patients']:,} patient vectors to {folder}.")
+    if without := summary.get("examples_without_notes"):
+        log.info(f"{without:,} of {summary['examples']:,} examples have no notes to use, and so no vector.")
+    written = [f"{summary[level]:,} {level[:-1]} vectors" for level in settings.levels]
+    log.info(f"Wrote {' and '.join(written)} to {folder}.")
 
 
 def describe(summary: Summary) -> str:
@@ -78,17 +72,18 @@ def describe(summary: Summary) -> str:
         return ""
     disk = {name: decimal(size) for name, size in summary["disk_bytes"].items()}
     about = "about " if summary["is_sampled"] else ""
-    return text_pairs(
-        {
-            "Notes": f"{summary['notes']:,} of {summary['patients']:,} patients; {summary['notes_skipped']:,} skipped",
-            "Tokens": f"{about}{summary['tokens']:,}; {summary['tokens_truncated']:,} would be cut off",
-            "Repeated": f"{about}{summary['share_repeated']:.1%} of tokens, which are encoded once",
-            "Work left": f"{summary['notes_left']:,} notes, {about}{summary['tokens_left']:,} tokens, "
-            f"in {summary['precision']}; {summary['notes_reused']:,} notes are in the store",
-            "Disk needed": "{total}: corpus {corpus}, store {store}, export {export}".format(**disk),
-            "Time needed": _time_needed(summary),
-        }
-    )
+    lines = {
+        "Notes": f"{summary['notes']:,} of {summary['patients']:,} patients; {summary['notes_skipped']:,} skipped",
+        "Tokens": f"{about}{summary['tokens']:,}; {summary['tokens_truncated']:,} would be cut off",
+        "Repeated": f"{about}{summary['share_repeated']:.1%} of tokens, which are encoded once",
+        "Work left": f"{summary['notes_left']:,} notes, {about}{summary['tokens_left']:,} tokens, "
+        f"in {summary['precision']}; {summary['notes_reused']:,} notes are in the store",
+    }
+    if "passage_tokens_left" in summary:
+        lines["Passages"] = f"{about}{summary['passage_tokens_left']:,} more tokens"
+    lines["Disk needed"] = "{total}: corpus {corpus}, store {store}, export {export}".format(**disk)
+    lines["Time needed"] = _time_needed(summary)
+    return text_pairs(lines)
 
 
 def _time_needed(summary: Summary) -> str:

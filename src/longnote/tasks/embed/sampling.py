@@ -24,6 +24,7 @@ from longnote.io.store import VectorSet
 
 SAMPLE_BYTES = 20_000_000
 
+_COUNTED = ("tokens", "tokens_truncated", "segments")
 _SECONDS_OF_MODEL = 6
 _SHARDS_FOR_THE_MODEL, _SHARDS_TO_WRITE = 16, 4
 
@@ -63,7 +64,7 @@ class Sample:
             new = [segment for segment in notes.distinct if hash(segment) not in known]
             known.update(map(hash, new[: cache_capacity(shape, cache_bytes) - len(known)]))
             lengths = np.array([len(segment) for segment in notes.distinct]) + checkpoint.special_tokens
-            counts.update({name: int(notes.counts[name].sum()) for name in ("tokens", "tokens_truncated")})
+            counts.update({name: int(notes.counts[name].sum()) for name in _COUNTED})
             counts["in_segments"] += int(lengths[notes.sequence].sum())
             counts["distinct"] += sum(map(len, new)) + len(new) * checkpoint.special_tokens
             if new and len(segments) < _SHARDS_FOR_THE_MODEL:

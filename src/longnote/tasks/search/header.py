@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from longnote.encoders.embedding import Embedding
+from longnote.encoders.inputs.passages import PASSAGE_TOKENS
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.settings import VectorSettings
 from longnote.io.store import Store
 from longnote.matcher.settings import default_model
 from longnote.tasks.search.settings import IndexSettings
 
-_WINDOW = 128
 # These were trained with prompts that their files do not list.
 _E5 = re.compile(r"\be5-(small|base|large)(?!-instruct)", re.IGNORECASE)
 
@@ -21,7 +21,7 @@ class Header:
     model: str
     model_digest: str
     window: int
-    stride: int
+    stride: int | None  # None if passages end at sentences, and are not sliding windows
     prompt: str
     query_prompt: str
     language: str
@@ -39,19 +39,19 @@ class Header:
         assert published.native is not None
         is_e5 = bool(_E5.search(model.rstrip("/").rpartition("/")[2]))
         usual: dict[str, Any] = {
-            "window": min(_WINDOW, published.window),
+            "window": min(PASSAGE_TOKENS, published.window),
             "prompt": published.native.prompt or "passage: " * is_e5,
             "query_prompt": published.native.query_prompt or "query: " * is_e5,
         }
         if earlier and earlier.model_digest == published.checkpoint.digest:
             usual = {name: getattr(earlier, name) for name in usual}
             usual |= {} if "window" in given else {"stride": earlier.stride}
-        chosen = usual | given
-        room = chosen["window"] - published.checkpoint.special_tokens
-        chosen.setdefault("stride", max(min(chosen["window"] * 3 // 4, room), 1))
+        chosen: dict[str, Any] = {"stride": None} | usual | given
         recipe = _recipe(
             store, model=model, **{name: chosen[name] for name in ("window", "stride", "prompt")}
         )
+        if chosen["stride"] is None:
+            recipe = recipe.in_passages()
         return cls(recipe.checkpoint.name, recipe.checkpoint.digest, language=language, **chosen), recipe
 
     def fits(self, other: "Header") -> bool:

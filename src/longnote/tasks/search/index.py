@@ -159,7 +159,7 @@ class Index:
         with self._encoding, redacted():
             prompt, *tokens = self._tokenize([self.header.prompt, *phrases])
         room = self.header.window - self.encoder.recipe.checkpoint.special_tokens - len(prompt)
-        longest = max(room - self.header.stride, 0) + 1
+        longest = room if self.header.stride is None else max(room - self.header.stride, 0) + 1
         if max(map(len, tokens)) > longest:
             raise InputError(
                 f"A phrase of over {longest} tokens could straddle two passages, and be missed. "

@@ -58,6 +58,7 @@ class IndexRun:
         last = read_summary(tables.folder)
         built_with = tables.header()
         earlier = Header(**last["index"]) if last else built_with
+        settings = _like_embed(settings, read_summary(workspace.output("embed").folder), earlier)
         header, recipe = Header.choose(settings, earlier, workspace.store(settings.store))
         return cls(settings, workspace, tables, last, header, recipe)
 
@@ -131,6 +132,25 @@ class IndexRun:
             corpus, self.recipe, self.settings, self.workspace, "segments", True, runtime
         )
         return job.run(corpus)
+
+
+def _like_embed(settings: IndexSettings, embedded: Summary | None, earlier: Header | None) -> IndexSettings:
+    """Fill in what is not given from the folder's `embed --passages`, so that its passages are not encoded again."""
+    passages = (embedded or {}).get("passage_encoding")
+    if embedded is None or passages is None or "native" not in passages["recipe"]:
+        return settings
+    if settings.model_for("native", passages["model"]) != passages["model"]:
+        return settings
+    if earlier and earlier.model_digest != passages["recipe"]["model"]:
+        return settings
+    used = {"precision": embedded["settings"]["precision"]}
+    if earlier is None:
+        used["model"] = passages["model"]
+        used["window"] = passages["recipe"]["window"]
+        used["prompt"] = embedded["settings"]["prompt"]
+        used["language"] = embedded["settings"]["language"]
+    unset = used.keys() - settings.model_fields_set
+    return settings.model_copy(update={name: used[name] for name in unset})
 
 
 def _stage(settings: IndexSettings, workspace: Workspace, tables: IndexTables) -> StagedCorpus:

@@ -24,18 +24,16 @@ class IndexSettings(EncodingRunSettings):
     window: PositiveInt | None = None
     """The most tokens in a passage. By default, the index's, or else 128."""
     stride: PositiveInt | None = None
-    """Tokens from the start of one passage to that of the next. By default, three quarters of the window."""
+    """Make passages sliding windows that start this many tokens apart. By default, they end at sentences."""
     prompt: str | None = None
     """The text before each passage. By default, the model's own prompt for documents."""
     query_prompt: str | None = None
     """The text before each query. By default, the model's own."""
 
     @model_validator(mode="after")
-    def _passages_are_windows(self) -> Self:
+    def _passages_cover_the_note(self) -> Self:
         if self.unit == "sentence" or self.overflow == "cut":
-            raise ValueError(
-                "Passages are sliding windows over the whole note. Leave out --unit and --overflow"
-            )
+            raise ValueError("Passages cover the whole note. Leave out --unit and --overflow")
         return self
 
 

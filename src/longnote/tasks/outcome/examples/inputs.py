@@ -12,7 +12,7 @@ from torch.utils.data import StackDataset
 from longnote.corpus.parts import Corpus
 from longnote.encoders.catalog import ENCODERS
 from longnote.encoders.models.checkpoint import Checkpoint
-from longnote.encoders.pooling import REDUCTIONS, note_statistics, side_by_side
+from longnote.encoders.pooling import note_statistics, pool, side_by_side
 from longnote.encoders.recipe import Recipe
 from longnote.io.database import Database
 from longnote.io.storage import Location
@@ -72,7 +72,7 @@ class Inputs:
         pooling = self.settings.pooling
         names = note_statistics(ENCODERS[self.settings.encoder].readout, pooling)
         pooled = {
-            example: np.hstack([getattr(own, reduction)(axis=0) for reduction in REDUCTIONS[pooling]])
+            example: pool(own, pooling)
             for example, own in examples.gather(
                 side_by_side(piece, names) for piece in self.stored.read_all(names)
             )

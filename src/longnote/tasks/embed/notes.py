@@ -12,29 +12,22 @@ from longnote.encoders.pooling import Pooling, pool_patients, side_by_side
 from longnote.engine.encoding.plan import StoredCorpus
 from longnote.io.storage import Location
 from longnote.schema import NOTE_COUNTS, vector_column
-from longnote.sharding import ShardMap
 
 
 @dataclass(frozen=True)
-class Export:
-    """The last step of `embed`, which pools stored statistics into note and patient vectors."""
+class NoteExport:
+    """Pools stored statistics into note and patient vectors."""
 
     stored: StoredCorpus
     statistics: list[str]
     pooling: Pooling
     folder: Location
     with_notes: bool
-
-    def run(self, shard_map: ShardMap) -> Counter[str]:
-        """Write every bucket, and return the corpus's `NOTE_COUNTS` and `patients`."""
-        counts: Counter[str] = Counter()
-        for of_bucket in shard_map(Export.write_bucket, self, self.stored.buckets):
-            counts.update(of_bucket)  # not +, which drops a count of zero
-        return counts
+    with_patients: bool
 
     def write_bucket(self, bucket: int) -> Counter[str]:
         """Write one bucket's note and patient vectors, and return its counts."""
-        counts: Counter[str] = Counter()
+        counts: Counter[str] = Counter({"patients": 0} if self.with_patients else {})
         with (
             (self.folder / "patients" / part_name(bucket)).table_writer() as write_patients,
             (self.folder / "notes" / part_name(bucket)).table_writer() as write_notes,
@@ -47,7 +40,7 @@ class Export:
                     table = piece.select(["note_id", "patient_id"]).append_column("vector", vectors)
                     if self.with_notes:
                         write_notes(table)
-                    if len(in_chart := table.filter(pc.invert(piece["is_error"]))):
+                    if self.with_patients and len(in_chart := table.filter(pc.invert(piece["is_error"]))):
                         yield in_chart
 
             for table in pool_patients(notes(), self.pooling):
