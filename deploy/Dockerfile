@@ -20,7 +20,7 @@ COPY src src
 COPY jobs jobs
 # boto3 is for the autoscaler on AWS. xgboost's NCCL for CUDA 12 and torch's for CUDA 13 are the same file, so
 # torch's is written again. xgboost's stays on record, or the next `pip install` would bring it back.
-RUN pip install --constraint constraints.txt '.[int8]' boto3 \
+RUN pip install --constraint constraints.txt . boto3 \
     && nccl=$(pip freeze | grep '^nvidia-nccl-cu13==') \
     && pip install --force-reinstall --no-deps "$nccl"
 

@@ -296,5 +296,5 @@ def test_the_image_copies_what_its_context_holds_and_installs_real_extras():
     # pip only warns of an extra that does not exist, so the image would build without it.
     installed = {stage: extras_of(stage) for stage in re.findall(r"(?m)^FROM .* AS (.*)", dockerfile)}
     assert set().union(*installed.values()) <= set(extras)
-    assert "int8" in installed["worker"] and "xgboost-ray" not in installed["worker"]
+    assert "xgboost-ray" not in installed["worker"]
     assert "xgboost-ray" in installed["xgboost-ray"]

@@ -33,39 +33,20 @@ def test_int8_gives_nearly_the_fp32_vectors_and_reports_how_nearly(in_int8, tiny
     assert 0.99 <= summary["int8"]["cosine"] < 1
 
 
-def test_the_calibration_is_made_once_and_guards_later_runs(in_int8, tmp_path):
-    folder, options, first = in_int8
+def test_a_later_run_is_checked_too_and_a_refusal_changes_nothing(in_int8, tmp_path):
+    folder, options, _ = in_int8
     out = shutil.copytree(folder / "out", tmp_path / "out")
     more = write_csv(tmp_path / "n.csv", letter_notes(20, 3))
-    assert longnote.embed(more, out=out, **options)["int8"] == first["int8"]
     before = snapshot(out / "corpus", out / "embed", out / "store")
     with pytest.raises(longnote.InputError, match="under least_cosine="):
         longnote.embed(more, out=out, least_cosine=0.999999, **options)
     assert snapshot(out / "corpus", out / "embed", out / "store") == before
-    next(out.rglob("calibration.safetensors")).write_bytes(b"cut short")
-    with pytest.raises(longnote.InputError, match="is damaged"):
-        longnote.embed(more, out=out, **options)
 
 
-def test_a_calibration_that_does_not_suit_the_new_notes_is_refused(tiny_model, tmp_path):
-    options = {"out": tmp_path, "model": tiny_model(), "precision": "int8"}
-    first = write_csv(tmp_path / "first.csv", [{"note_id": "n", "patient_id": "p", "text": "a"}])
-    # As close as int8 is on the one note that it was calibrated on.
-    options["least_cosine"] = longnote.embed(first, **options)["int8"]["cosine"]
-    notes = write_csv(tmp_path / "n.csv", ROWS)
-    before = snapshot(tmp_path / "corpus", tmp_path / "embed", tmp_path / "store")
-    with pytest.raises(longnote.InputError, match=r"calibrated on other text.*new store="):
-        longnote.embed(notes, append=True, **options)
-    assert snapshot(tmp_path / "corpus", tmp_path / "embed", tmp_path / "store") == before
-
-
-def test_the_calibration_is_erased_with_the_last_vector_that_needs_it(in_int8, tmp_path):
-    out = shutil.copytree(in_int8[0] / "out", tmp_path / "out")
-    first, *others = sorted({row["patient_id"] for row in ROWS})
-    longnote.erase(patient=first, out=out, confirm=True)
-    assert list(out.rglob("calibration.*"))
-    longnote.erase(patient=others, out=out, confirm=True)
-    assert not list(out.rglob("calibration.*"))
+def test_the_encoder_gives_the_vectors_of_the_job(in_int8, tiny_model):
+    vectors = longnote.Encoder(tiny_model(), precision="int8").encode([row["text"] for row in ROWS])
+    expected = dict(zip((row["note_id"] for row in ROWS), vectors, strict=True))
+    assert_same_vectors(read_vectors(in_int8[0] / "out"), expected)
 
 
 def test_a_dry_run_takes_an_fp16_store_for_one_of_gpus_and_refuses_as_a_run_would(tiny_model, tmp_path):
@@ -81,7 +62,7 @@ def test_a_dry_run_takes_an_fp16_store_for_one_of_gpus_and_refuses_as_a_run_woul
         longnote.embed(notes, device="gpu", precision="int8", **options)
 
 
-def test_a_dry_run_stores_no_calibration(in_int8, tmp_path):
+def test_a_dry_run_in_int8_stores_nothing(in_int8, tmp_path):
     folder, options, _ = in_int8
     found = longnote.embed(
         folder / "n.csv", out=tmp_path / "out", store=tmp_path / "s", dry_run=True, **options

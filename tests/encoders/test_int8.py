@@ -1,7 +1,5 @@
 import builtins
 import os
-import runpy
-import sys
 
 import numpy as np
 import pytest
@@ -11,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from longnote.encoders.calibration import Calibration, weight_steps
+from longnote.encoders.calibration import Calibration, Scaling
 from longnote.encoders.fidelity import calibrate, cosines
+from longnote.encoders.inference import attention, int8, products
 from longnote.encoders.notes import NoteEncoder
 from longnote.encoders.pooling import note_statistics, side_by_side
 from longnote.errors import InputError
@@ -25,8 +24,17 @@ UNSEEN = ["\n\n".join(sentence_of(n, i + n) for n in (1, 9, 9 + i, 70)) for i in
 
 def int8_encoder(model, least_cosine=0.9):
     recipe = recipe_for(model, window=48)
-    stored = Calibration.from_bytes(calibrate(recipe, SAMPLE, least_cosine).to_bytes())
-    return NoteEncoder(recipe, precision="int8", calibration=stored), stored
+    calibration = calibrate(recipe, SAMPLE, least_cosine)
+    return NoteEncoder(recipe, precision="int8", calibration=calibration), calibration
+
+
+@pytest.fixture(params=["x86", "x86 with bf16", "ARM"])
+def any_cpu(request, monkeypatch):
+    """Each CPU's kernels. All of them run on x86, if slowly."""
+    if request.param == "ARM":
+        monkeypatch.setattr(products, "has_onednn", lambda: False)
+    for module in (attention, int8):
+        monkeypatch.setattr(module, "gains_by_bf16", lambda: "bf16" in request.param)
 
 
 def error_of(encoder, model):
@@ -36,7 +44,7 @@ def error_of(encoder, model):
 
 
 @pytest.mark.parametrize("family", ["bert", "camembert"])
-def test_vectors_are_near_a_plain_loop_and_equal_it_if_nothing_is_rounded(tiny_model, family):
+def test_vectors_are_near_a_plain_loop_and_equal_it_if_nothing_is_rounded(tiny_model, any_cpu, family):
     model = tiny_model(family)
     encoder, calibration = int8_encoder(model)
     assert len(calibration.scalings) == 2 * 4
@@ -49,7 +57,7 @@ def test_vectors_are_near_a_plain_loop_and_equal_it_if_nothing_is_rounded(tiny_m
     )
 
 
-def test_a_vector_is_the_same_in_any_batch(tiny_model):
+def test_a_vector_is_the_same_in_any_batch(tiny_model, any_cpu):
     encoder, _ = int8_encoder(tiny_model())
     alone = np.vstack([encoder([text]).pooled() for text in UNSEEN])
     np.testing.assert_allclose(encoder([*UNSEEN, *SAMPLE]).pooled()[: len(UNSEEN)], alone, atol=1e-6, rtol=0)
@@ -84,18 +92,43 @@ def test_other_families_are_refused(tiny_model, family):
         int8_encoder(tiny_model(family))
 
 
-def test_one_short_note_is_enough_to_calibrate(tiny_model):
+def test_the_notes_leave_no_trace_in_the_calibration(tiny_model):
     recipe = recipe_for(tiny_model(), window=48)
-    calibration = calibrate(recipe, ["a"], 0.9)
-    assert error_of(NoteEncoder(recipe, precision="int8", calibration=calibration), tiny_model()) < 0.06
+    first, second = (calibrate(recipe, notes, 0.9) for notes in (["a"], SAMPLE))
+    assert first.cosine != second.cosine
+    for name, scaling in first.scalings.items():
+        np.testing.assert_equal(vars(scaling), vars(second.scalings[name]))
+
+
+def test_an_input_beyond_the_calibrated_range_is_clipped_and_does_not_wrap_around(any_cpu):
+    scaling = Scaling(np.ones(2, np.float32), np.zeros(2, np.float32), np.full(2, 100, np.float32))
+    layer = int8._FixedRange(torch.eye(2), torch.zeros(2), scaling, False, torch.float32)
+    found = layer(torch.tensor([[-1e9, 1e9], [-101, 156], [-3.4, 7.6]]), torch.empty(6))
+    np.testing.assert_allclose(found, [[-100, 155], [-100, 155], [-3, 8]], atol=1e-3)
+
+
+@pytest.mark.parametrize("score", [0, 500, -500])
+def test_attention_in_bf16_is_right_even_where_its_exponentials_leave_their_range(score):
+    query, key, value = torch.randn(3, 2, 3, 9, 8, generator=torch.Generator().manual_seed(0)).bfloat16()
+    query[1, 2, :, 0], key[1, 2, :, 0] = score, 1
+    expected = (query.double() @ key.double().mT / 8**0.5).softmax(-1) @ value.double()
+    np.testing.assert_allclose(attention._by_products(query, key, value).double(), expected, atol=0.04)
 
 
 @given(arrays(np.float32, st.tuples(st.just(3), st.integers(1, 9)), elements=st.floats(-8, 8, width=32)))
 def test_no_pair_of_products_overflows_16_bits(weight):
-    for row in np.rint(weight / weight_steps(weight)[:, None]):
+    for row in np.rint(weight / products.weight_steps(torch.tensor(weight)).numpy()[:, None]):
         assert np.abs(row).max() <= 127
         for first, second in zip(row[::2], row[1::2], strict=False):
             assert all(abs(a * first + b * second) < 2**15 for a in (0, 255) for b in (0, 255))
+
+
+def test_products_are_exact_for_the_largest_bytes(any_cpu):
+    """Under ONEDNN_MAX_CPU_ISA=AVX2, as on a CPU without VNNI, unbounded weights would saturate."""
+    weight = torch.randn(64, 72, generator=torch.Generator().manual_seed(0)).sign()
+    rounded = (weight / products.weight_steps(weight)[:, None]).round()
+    product = products.integer_product(rounded.char(), torch.ones(64), torch.ones(64))
+    assert torch.equal(product(torch.full((9, 72), 255).byte()), (255 * rounded.sum(1) + 1).expand(9, -1))
 
 
 def test_centring_shows_what_a_large_common_part_hides():
@@ -112,16 +145,7 @@ def test_telemetry_is_off_before_the_runtime_is_imported(monkeypatch):
             seen.append(os.environ["ORT_DISABLE_TELEMETRY"])
         return real(name, *arguments, **options)
 
-    import longnote.encoders.inference.int8 as module
-
     monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "0")
     monkeypatch.setattr(builtins, "__import__", watching)
-    runpy.run_path(module.__file__)
-    assert seen == ["1"]
-
-
-def test_without_the_extra_the_message_names_it(tiny_model, monkeypatch):
-    monkeypatch.delitem(sys.modules, "longnote.encoders.inference.int8", raising=False)
-    monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(InputError, match=r"\[int8\]"):
-        int8_encoder(tiny_model())
+    products._in_onnx_runtime(torch.eye(2).char(), torch.ones(2), torch.zeros(2), False, torch.float32)
+    assert set(seen) == {"1"}

@@ -96,11 +96,12 @@ def test_a_changed_setting_takes_effect(tiny_model):
     assert encoder.set_params(pooling="mean_max").transform(TEXTS).columns[-1] == "max_of_token_max_15"
 
 
-def test_int8_keeps_the_calibration_that_it_was_fitted_with(tiny_model, encoder):
+def test_int8_gives_the_same_vectors_whatever_it_was_fitted_on(tiny_model, encoder):
     fitted = longnote.Encoder(tiny_model(), window=16, precision="int8", least_cosine=0.9).fit(TEXTS)
     found = fitted.encode(TEXTS)
     assert 1e-3 < np.abs(found - encoder.encode(TEXTS)).max() < 0.3
-    np.testing.assert_allclose(pickle.loads(pickle.dumps(fitted)).encode(TEXTS[:1]), found[:1], atol=1e-5)
+    again = pickle.loads(pickle.dumps(fitted)).fit(TEXTS[:1])
+    np.testing.assert_allclose(again.encode(TEXTS[:1]), found[:1], atol=1e-5)
 
 
 def test_a_notebook_gets_a_progress_bar_and_a_log_file_gets_lines(monkeypatch, capsys, caplog):

@@ -62,6 +62,20 @@ def test_the_store_serves_notes_that_are_read_anew(given, settings, folder):
     assert_same_vectors(read_vectors(given / "fresh"), read_vectors(given / folder), 1e-6)
 
 
+def test_the_int8_store_takes_new_notes_and_erase_removes_the_calibration_made_from_its_notes(given):
+    run, options = given / "run", INT8 | encoding(given)
+    shutil.rmtree(run / "embed")
+    summary = longnote.embed(given / "more_notes.csv", out=run, append=True, **options)
+    assert summary["notes_reused"] == 100 and summary["notes_encoded"] > 0
+    found = read_vectors(run)
+    shutil.rmtree(run / "embed")
+    longnote.embed(out=run, **options | {"precision": "fp32"})
+    assert_same_vectors(found, read_vectors(run), 0.05)
+    assert list(run.rglob("calibration.safetensors"))
+    longnote.erase(patient="002", out=run, confirm=True)
+    assert not list(run.rglob("calibration.safetensors"))
+
+
 def test_the_corpus_and_its_store_are_reused_whole(given):
     run = given / "run"
     assert len(longnote.read_vectors(run)[0]) == 40

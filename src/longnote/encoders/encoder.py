@@ -99,9 +99,7 @@ class Encoder(TransformerMixin, BaseEstimator):
         return ids.tolist(), totals.pooled(self._embedding.settings.pooling)
 
     def fit(self, X: Iterable[str], y: object = None) -> Self:
-        """Do nothing, unless the precision is int8, which is calibrated on these texts."""
-        if self.precision == "int8":
-            self._local.calibrate([text for text in _as_list(X, "texts") if isinstance(text, str)])
+        """Do nothing, as an encoder learns nothing from the texts."""
         return self
 
     def transform(self, X: Iterable[str]) -> Floats:
@@ -135,20 +133,17 @@ class Encoder(TransformerMixin, BaseEstimator):
 
     @cached_property
     def _local(self) -> LocalEncoder:
-        return LocalEncoder(
-            self.recipe, self._embedding.settings, self.device, vars(self).get("_calibration")
-        )
+        return LocalEncoder(self.recipe, self._embedding.settings, self.device)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self.__dataclass_fields__:  # as by `set_params`, after which the loaded model may not fit
-            for loaded in ("_embedding", "_local", "_calibration"):
+            for loaded in ("_embedding", "_local"):
                 self.__dict__.pop(loaded, None)
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds the settings and any int8 calibration. The model is loaded again by its name."""
-        state = {name: value for name, value in vars(self).items() if name not in ("_embedding", "_local")}
-        return state | ({"_calibration": self._local.calibration} if "_local" in vars(self) else {})
+        """A pickle holds the settings. The model is loaded again by its name."""
+        return {name: value for name, value in vars(self).items() if name not in ("_embedding", "_local")}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import torch
 
-from longnote.encoders.calibration import Calibration
+from longnote.encoders.calibration import Calibration, calibration_notes
+from longnote.encoders.inference.attention import gains_by_bf16
 from longnote.encoders.inference.smoothing import observe
 from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.notes import NoteEncoder
@@ -35,9 +36,7 @@ def cosines(found: Floats, exact: Floats) -> tuple[float, float]:
 
 
 def check_int8(checkpoint: Checkpoint) -> None:
-    """Refuse int8 if its extra is not installed, or it does not serve this kind of model."""
-    import longnote.encoders.inference.int8  # noqa: F401 - which refuses if the extra is missing
-
+    """Refuse int8 if it does not serve this kind of model."""
     if not checkpoint.is_packable:
         raise InputError(
             f"--precision int8 serves BERT, RoBERTa, XLM-RoBERTa and CamemBERT with GELU, and "
@@ -46,39 +45,28 @@ def check_int8(checkpoint: Checkpoint) -> None:
 
 
 def calibrate(recipe: Recipe, notes: Sequence[str], least_cosine: float) -> Calibration:
-    """Calibrate int8 on half of the notes, and check it against fp32 on the others.
+    """Calibrate int8 on longnote's own text, and check it against fp32 on these notes, or else on that text.
 
     Layers go back to float until the check passes.
     """
     check_int8(recipe.checkpoint)
     model = recipe.checkpoint.load_model()
     in_fp32 = NoteEncoder(recipe, model=model)
-    log.info("Calibrating int8 on a sample of the notes, and checking it against fp32.")
-    if sum(map(len, notes)) < _SAMPLE_CHARACTERS / 4:
-        log.warning("This is little text to calibrate on. More would keep int8 closer to fp32.")
-    segments = in_fp32.segmenter(_excerpts(notes[::2], recipe)).distinct
+    log.info("Calibrating int8, and checking it against fp32.")
+    segments = in_fp32.segmenter(calibration_notes()).distinct
     by_harm = list(observe(model, in_fp32.encoder.template.batch(sorted(segments, key=len))).items())
-    held_out = _excerpts(notes[1::2] or notes, recipe)
-    exact = in_fp32(held_out).pooled()
+    sample = _excerpts(notes or calibration_notes(), recipe)
+    exact = in_fp32(sample).pooled()
     for share in _SHARES_IN_FLOAT:
         scalings = dict(by_harm[round(share * len(by_harm)) :])
         in_int8 = NoteEncoder(recipe, precision="int8", calibration=Calibration(scalings), model=model)
-        calibration = Calibration(scalings, *cosines(in_int8(held_out).pooled(), exact))
+        calibration = Calibration(scalings, *cosines(in_int8(sample).pooled(), exact))
         if calibration.cosine >= least_cosine:
             return calibration
     raise InputError(
-        f"In int8, '{recipe.checkpoint.name}' has a cosine to fp32 of {calibration.cosine:.5f} on these notes, "
+        f"In int8, '{recipe.checkpoint.name}' has a cosine to fp32 of {calibration.cosine:.5f}, "
         f"even with half its layers in float. That is under --least-cosine {least_cosine}. Use fp32 or bf16."
     )
-
-
-def mean_cosine(recipe: Recipe, calibration: Calibration, notes: Sequence[str]) -> float:
-    """How close to fp32 a calibration keeps the vectors of these notes, on average."""
-    model = recipe.checkpoint.load_model()
-    texts = _excerpts(notes, recipe)
-    exact = NoteEncoder(recipe, model=model)(texts).pooled()
-    found = NoteEncoder(recipe, precision="int8", calibration=calibration, model=model)(texts).pooled()
-    return float(torch.cosine_similarity(torch.from_numpy(found), torch.from_numpy(exact), dim=-1).mean())
 
 
 def has_native_bf16() -> bool:
@@ -88,7 +76,7 @@ def has_native_bf16() -> bool:
 
 def suits_bf16(recipe: Recipe, notes: Sequence[str], least_cosine: float) -> bool:
     """Whether this CPU is one of those that gain by bf16, and the model stays close to fp32 in it."""
-    if not has_native_bf16() or not torch.cpu.get_capabilities().get("avx512_f"):  # not all ARM CPUs gain
+    if not gains_by_bf16():
         return False
     texts = _excerpts(notes, recipe)
     try:

@@ -1,7 +1,6 @@
 """Encode texts in the calling process, with the same `NoteEncoder` that the encoding job's workers run."""
 
 import logging
-import random
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import get_args
@@ -9,9 +8,8 @@ from typing import get_args
 import numpy as np
 import torch
 
-from longnote.encoders.calibration import Calibration
 from longnote.encoders.catalog import Device
-from longnote.encoders.fidelity import SAMPLE_NOTES, calibrate
+from longnote.encoders.fidelity import calibrate
 from longnote.encoders.gpu import list_cards, why_no_gpu
 from longnote.encoders.models.quiet import quiet_transformers
 from longnote.encoders.notes import EncodedNotes, NoteEncoder
@@ -39,34 +37,23 @@ def local_device(device: str, precision: str) -> str:
 
 
 class LocalEncoder:
-    """A model on this machine. It loads when the first texts arrive, since int8 is calibrated on those."""
+    """A model on this machine. It loads when the first texts arrive."""
 
-    def __init__(
-        self, recipe: Recipe, settings: EncodingSettings, device: str, calibration: Calibration | None = None
-    ) -> None:
+    def __init__(self, recipe: Recipe, settings: EncodingSettings, device: str) -> None:
         if recipe.checkpoint.is_static:
             settings = settings.for_static_model()
             device = "cpu"
-        self.recipe, self.settings, self.calibration = recipe, settings, calibration
+        self.recipe, self.settings = recipe, settings
         self.device = local_device(device, settings.precision)
         automatic = "fp16" if self.device == "cuda" else "fp32"
         self.precision = automatic if settings.precision == "auto" else settings.precision
         if (self.device, self.precision) == ("cpu", "fp16"):
             raise InputError("The precision fp16 needs a GPU. On CPUs, use fp32, bf16 or int8.")
 
-    def calibrate(self, texts: Sequence[str]) -> Calibration | None:
-        """Calibrate int8 on a sample of these texts, unless that is done or not needed."""
-        if self.precision == "int8" and self.calibration is None and texts:
-            sample = random.Random(0).sample(texts, min(len(texts), SAMPLE_NOTES))
-            sample = [without_surrogates(text) for text in sample]
-            self.calibration = calibrate(self.recipe, sample, self.settings.least_cosine)
-        return self.calibration
-
     def __call__(self, texts: Sequence[str]) -> Iterator[EncodedNotes]:
         """Encode the texts in order, a chunk at a time."""
         ends = np.cumsum([len(text) for text in texts])
         start = 0
-        self.calibrate(texts)
         with progress("Encoding", len(texts), delay=1) as advance:
             while start < len(texts):
                 fitting = np.searchsorted(ends, ends[start] + _CHARACTERS_AT_ONCE[self.device])
@@ -79,12 +66,13 @@ class LocalEncoder:
 
     @cached_property
     def _encoder(self) -> NoteEncoder:
+        is_int8 = self.precision == "int8"
         encoder = NoteEncoder(
             self.recipe,
             self.device,
             self.precision,
             self.settings.token_budget,
-            calibration=self.calibration,
+            calibration=calibrate(self.recipe, [], self.settings.least_cosine) if is_int8 else None,
             cache_bytes=self.settings.cache_mb * 10**6,
         )
         if encoder.encoder.fallback:

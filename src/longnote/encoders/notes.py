@@ -13,6 +13,7 @@ from longnote.encoders.calibration import Calibration
 from longnote.encoders.gpu import prepare_gpu
 from longnote.encoders.inference.cache import SegmentCache
 from longnote.encoders.inference.forward import DTYPES, SegmentEncoder, States, plain_states, pool_notes
+from longnote.encoders.inference.int8 import int8_bert
 from longnote.encoders.models.head import NativeHead
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.segments import SegmentedNotes, Segmenter
@@ -84,10 +85,8 @@ class NoteEncoder:
             None if can_use_fast_path else partial(plain_states, model, recipe.global_attention)
         )
         if precision == "int8":
-            from longnote.encoders.inference.int8 import Int8Bert  # an extra
-
             assert calibration is not None
-            states = Int8Bert(model, calibration.scalings)
+            states = int8_bert(model, calibration.scalings)
         self.encoder = SegmentEncoder(
             model,
             self.segmenter.tokenizer,

@@ -60,11 +60,6 @@ class VectorSet:
 
     folder: Location
 
-    @property
-    def calibration(self) -> Location:
-        """The file that holds the calibration, if these vectors were made in int8."""
-        return self.folder / _CALIBRATION
-
     def parts(self) -> list[str]:
         return [name for name in self.folder.files() if is_part(name)]
 
@@ -128,8 +123,7 @@ class VectorSet:
                 part.delete()
         if for_real:
             self.folder.delete_drafts()
-            if not self.parts():  # it was made from notes, and no vector needs it
-                self.calibration.delete()
+            (self.folder / _CALIBRATION).delete()  # earlier releases made int8's from the notes
         return removed
 
     def _keys(self) -> Iterator[pa.RecordBatch]:

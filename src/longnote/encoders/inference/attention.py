@@ -1,5 +1,6 @@
 """Fused attention within each of the segments that lie end to end in a matrix. It needs no mask."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -15,6 +16,8 @@ from longnote.encoders.inputs.batching import Batch
 # From queries, keys and values side by side, (tokens, 3 * width), to (tokens, width).
 Attention = Callable[[Tensor], Tensor]
 
+_LARGEST_SUM = 2.0**112  # bf16 reaches 2**128, which leaves room for the values
+
 
 def has_flash_attention(device: torch.device, dtype: torch.dtype, head_width: int) -> bool:
     """Whether torch can run FlashAttention on this device, in this type and for heads of this width."""
@@ -23,6 +26,11 @@ def has_flash_attention(device: torch.device, dtype: torch.dtype, head_width: in
     probe = torch.empty(1, 1, 8, head_width, device=device, dtype=dtype)
     parameters = torch.backends.cuda.SDPAParams(probe, probe, probe, None, 0.0, False, False)
     return head_width % 8 == 0 and torch.backends.cuda.can_use_flash_attention(parameters)
+
+
+def gains_by_bf16() -> bool:
+    """Whether this CPU multiplies faster in bf16. Not all ARM CPUs that have its instructions do."""
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def attention_for(
@@ -45,9 +53,29 @@ def _in_one_kernel(heads: int, bounds: Tensor, longest: int, projected: Tensor) 
 def _by_stretch(heads: int, stretches: list[tuple[int, int]], projected: Tensor) -> Tensor:
     sizes = [count * length for count, length in stretches]
     attended = projected.new_empty(len(projected), projected.shape[1] // 3)
+    is_bf16 = projected.is_cpu and projected.dtype == torch.bfloat16
+    attend = _by_products if is_bf16 and gains_by_bf16() else functional.scaled_dot_product_attention
     for shape, source, target in zip(stretches, projected.split(sizes), attended.split(sizes), strict=True):
         # Each is (segments, heads, length, head width).
         query, key, value = source.view(*shape, 3, heads, -1).permute(2, 0, 3, 1, 4)
-        result = functional.scaled_dot_product_attention(query, key, value)
+        result = attend(query, key, value)
         target.view(*shape, heads, -1).copy_(result.transpose(1, 2))
+    return attended
+
+
+def _by_products(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """In bf16 on a CPU without AMX, this takes under half the time of torch's fused attention.
+
+    Softmax is the slow part, so this does not first subtract each row's maximum, and divides last.
+    """
+    scale = math.log2(math.e) / math.sqrt(query.shape[-1])
+    weights = ((query * scale) @ key.contiguous().mT).exp2_()
+    sums = weights.sum(-1, keepdim=True)
+    attended = (weights @ value.contiguous()).div_(sums)
+    least, most = sums.aminmax()
+    if not (least.item() > 1 / _LARGEST_SUM and most.item() < _LARGEST_SUM):
+        # Only the heads that went out of range, or a segment's vector would depend on its neighbours.
+        redone = (sums.clamp(1 / _LARGEST_SUM, _LARGEST_SUM) != sums).flatten(2).any(2)
+        parts = (part[redone][None] for part in (query, key, value))
+        attended[redone] = functional.scaled_dot_product_attention(*parts)[0]
     return attended

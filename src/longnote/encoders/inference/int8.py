@@ -1,141 +1,81 @@
-"""BERT and its kin with 8-bit products, as an ONNX Runtime graph that is built in memory.
+"""Linear layers with 8-bit products, for `PackedBert`.
 
-Each token has a scale of its own and nothing is padded, so a vector does not depend on its batch.
+No scale depends on other tokens and nothing is padded, so a vector does not depend on its batch.
 """
 
-import os
 from collections.abc import Mapping
-from itertools import count
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from longnote.encoders.calibration import LEVELS, Scaling, weight_steps
-from longnote.encoders.inference.packed import embed_tokens, linear_weights
-from longnote.encoders.inputs.batching import Batch
-from longnote.errors import InputError
-from longnote.schema import Floats
+from longnote.encoders.calibration import LEVELS, Scaling
+from longnote.encoders.inference.attention import gains_by_bf16
+from longnote.encoders.inference.packed import Linear, PackedBert, Step
+from longnote.encoders.inference.products import integer_product, weight_steps
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read at import. Otherwise the runtime reports to its makers
-
-try:
-    import onnx
-    import onnxruntime
-except ModuleNotFoundError:
-    raise InputError(
-        "--precision int8 needs ONNX Runtime on every node. Install longnote with its extra: pip install '.[int8]'"
-    ) from None
-
-_FUSED = "com.microsoft"
+# Adding this to a float32 rounds it to a whole number, and leaves that in its lowest bits.
+_ROUNDER = 2**23
+_BYTES_OF_A_RANGE = 8  # a token's step and its lowest value, which follow its levels
 
 
-class Int8Bert:
-    """A BERT encoder whose calibrated linear layers run in int8, on ONNX Runtime."""
+def int8_bert(model: Any, scalings: Mapping[str, Scaling]) -> PackedBert:
+    """A BERT encoder whose calibrated linear layers run in int8."""
 
-    def __init__(self, model: Any, scalings: Mapping[str, Scaling]) -> None:
-        self.embeddings = model.embeddings
-        graph = _Graph()
-        states = "states"
-        for number, layer in enumerate(model.encoder.layer):
-            states = _add_layer(graph, states, layer, number, scalings)
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()
-        options.enable_mem_pattern = False  # it would plan anew for every shape
-        onnxruntime.disable_telemetry_events()  # in case the caller imported it first
-        self.session = onnxruntime.InferenceSession(
-            graph.serialize(states), options, ["CPUExecutionProvider"]
-        )
+    def linear(name: str, weight: Tensor, bias: Tensor, gelu: bool) -> Step:
+        if (scaling := scalings.get(name)) is None:
+            return Linear(name, weight, bias, gelu)
+        if scaling.zeros is None:
+            return _RangeByToken(weight, bias, scaling)
+        in_bf16 = name.endswith("project") and gains_by_bf16()  # and so is the attention that follows
+        return _FixedRange(weight, bias, scaling, gelu, torch.bfloat16 if in_bf16 else torch.float32)
 
-    def __call__(self, batch: Batch) -> Tensor:
-        """The last layer's states, (tokens, width)."""
-        stretches = batch.stretches
-        pieces = embed_tokens(self.embeddings, batch).split([count * length for count, length in stretches])
-        outputs = [
-            self.session.run(None, {"states": piece.numpy(), "shape": np.array([*shape, -1], np.int64)})[0]
-            for shape, piece in zip(stretches, pieces, strict=True)
-        ]
-        return torch.from_numpy(np.concatenate(outputs))
+    return PackedBert(model, linear)
 
 
-class _Graph:
-    """Takes `states`, (tokens, width), and the `shape` that parts them into equally long segments."""
+class _FixedRange:
+    """For the output of a layer norm, whose range varies little. One kernel then does all that follows."""
 
-    def __init__(self) -> None:
-        self.model = onnx.helper.make_model(
-            onnx.GraphProto(name="encoder"),
-            opset_imports=[onnx.helper.make_opsetid("", 17), onnx.helper.make_opsetid(_FUSED, 1)],
-            ir_version=9,
-        )
-        self.names = map("value{}".format, count())
+    def __init__(
+        self, weight: Tensor, bias: Tensor, scaling: Scaling, gelu: bool, dtype: torch.dtype
+    ) -> None:
+        rounded, steps, bias = _rounded(weight, bias, scaling)
+        zeros = torch.tensor(scaling.zeros)
+        self.factors = torch.tensor(1 / scaling.smoothing)
+        self.offsets = zeros + _ROUNDER
+        bias = bias - rounded @ zeros * steps
+        self.product = integer_product(rounded.to(torch.int8), steps, bias, gelu, dtype)
 
-    def add(self, operator: str, *inputs: Any, **attributes: Any) -> str:
-        """An input is a name or a constant. Returns the name of the output."""
-        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
-        output = next(self.names)
-        self.model.graph.node.append(onnx.helper.make_node(operator, names, [output], **attributes))
-        return output
-
-    def serialize(self, output: str) -> bytes:
-        value, kinds = onnx.helper.make_tensor_value_info, onnx.TensorProto
-        matrix = ["tokens", "width"]
-        self.model.graph.input.extend(
-            [value("states", kinds.FLOAT, matrix), value("shape", kinds.INT64, [3])]
-        )
-        self.model.graph.output.append(value(output, kinds.FLOAT, None))
-        return self.model.SerializeToString()
-
-    def _constant(self, value: Any) -> str:
-        array = value.detach().numpy() if isinstance(value, Tensor) else np.asarray(value)
-        name = next(self.names)
-        self.model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
-        return name
+    def __call__(self, states: Tensor, room: Tensor) -> Tensor:
+        levels = torch.addcmul(self.offsets, states, self.factors, out=room[: states.numel()].view_as(states))
+        levels.clamp_(_ROUNDER, _ROUNDER + LEVELS)
+        return self.product(levels.view(torch.int32).to(torch.uint8))
 
 
-def _add_layer(graph: _Graph, states: str, layer: Any, number: int, scalings: Mapping[str, Scaling]) -> str:
-    weights = linear_weights(layer)
+class _RangeByToken:
+    """For the output of attention or of GELU, where a rare token may be far larger. Nothing is clipped."""
 
-    def products(name: str, source: str, parts: int = 1) -> list[tuple[str, Floats]]:
-        weight, bias = (tensor.numpy() for tensor in weights[name])
-        pieces = list(zip(np.split(weight, parts), np.split(bias, parts), strict=True))
-        if (scaling := scalings.get(f"{number}.{name}")) is None:
-            return [(graph.add("MatMul", source, weight.T), bias) for weight, bias in pieces]
-        levels, steps = _add_rounding(graph, source, scaling)
-        return [_add_product(graph, levels, steps, scaling, *piece) for piece in pieces]
+    def __init__(self, weight: Tensor, bias: Tensor, scaling: Scaling) -> None:
+        rounded, steps, self.bias = _rounded(weight, bias, scaling)
+        self.factors = torch.tensor(1 / scaling.smoothing)
+        self.sums = rounded.sum(1) * steps
+        padded = functional.pad(rounded.to(torch.int8), (0, _BYTES_OF_A_RANGE))
+        self.product = integer_product(padded, steps, torch.zeros_like(steps))
 
-    def normalised(name: str, source: str, residual: str, norm: Any) -> str:
-        total = graph.add("Add", graph.add("Add", *products(name, source)[0]), residual)
-        return graph.add("LayerNormalization", total, norm.weight, norm.bias, epsilon=norm.eps)
-
-    projected = [graph.add("Reshape", graph.add("Add", *p), "shape") for p in products("project", states, 3)]
-    heads = layer.attention.self.num_attention_heads
-    attended = graph.add("MultiHeadAttention", *projected, num_heads=heads, domain=_FUSED)
-    states = normalised(
-        "mix", graph.add("Flatten", attended, axis=2), states, layer.attention.output.LayerNorm
-    )
-    expanded = graph.add("BiasGelu", *products("expand", states)[0], domain=_FUSED)
-    return normalised("contract", expanded, states, layer.output.LayerNorm)
+    def __call__(self, states: Tensor, room: Tensor) -> Tensor:
+        # This is made for tables of embeddings, but finds each row's range and rounds it in one pass.
+        levels = torch.ops.quantized.embedding_bag_byte_prepack(states.float().mul_(self.factors))
+        ranges = levels[:, -_BYTES_OF_A_RANGE:].contiguous().view(torch.float32)
+        result = self.product(levels)
+        torch.addcmul(self.bias, result, ranges[:, :1], out=result)
+        return result.addcmul_(self.sums, ranges[:, 1:])
 
 
-def _add_rounding(graph: _Graph, source: str, scaling: Scaling) -> tuple[str, str]:
-    """Bytes, (tokens, inputs), and the value of one level for each token, (tokens, 1). Nothing is clipped."""
-    smooth, zero = graph.add("Mul", source, 1 / scaling.smoothing), np.float32(scaling.zero_point)
-    above = graph.add("Div", graph.add("ReduceMax", smooth, axes=[1], keepdims=0), LEVELS - zero)
-    below = graph.add("Div", graph.add("ReduceMin", smooth, axes=[1], keepdims=0), -zero)
-    steps = graph.add("Max", above, below, np.float32(1e-12))
-    zeros = graph.add("Expand", scaling.zero_point, graph.add("Shape", steps))
-    levels = graph.add("QuantizeLinear", smooth, steps, zeros, axis=0)
-    return levels, graph.add("Unsqueeze", steps, np.array([1], np.int64))
-
-
-def _add_product(
-    graph: _Graph, levels: str, steps: str, scaling: Scaling, weight: Floats, bias: Floats
-) -> tuple[str, Floats]:
-    """The product, and a bias that makes up for what rounding the weights does to the mean input."""
-    weight = weight * scaling.smoothing
-    step = weight_steps(weight)
-    rounded = np.rint(weight / step[:, None])
-    inputs = levels, rounded.astype(np.int8).T, np.float32(1), step, scaling.zero_point
-    product = graph.add("Mul", graph.add("MatMulIntegerToFloat", *inputs, domain=_FUSED), steps)
-    return product, bias + ((weight - rounded * step[:, None]) * scaling.mean).sum(axis=1)
+def _rounded(weight: Tensor, bias: Tensor, scaling: Scaling) -> tuple[Tensor, Tensor, Tensor]:
+    """Whole-numbered weights, their steps, and a bias that makes up for the rounding on the mean input."""
+    smoothing, mean = torch.tensor(scaling.smoothing), torch.tensor(scaling.mean)
+    smooth = weight * smoothing
+    steps = weight_steps(smooth)
+    rounded = smooth.div_(steps[:, None]).round_()
+    return rounded, steps, bias + weight @ mean - rounded @ (mean / smoothing) * steps

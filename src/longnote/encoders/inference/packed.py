@@ -18,6 +18,11 @@ from longnote.encoders.inputs.batching import Batch, Template
 
 _FAMILY = {"bert", "roberta", "xlm-roberta", "camembert"}
 
+# A linear layer, given its input and a buffer that it may use. It may overwrite an input that is no residual.
+Step = Callable[[Tensor, Tensor], Tensor]
+# Makes one from its name, its weight, its bias, and whether GELU follows.
+StepMaker = Callable[[str, Tensor, Tensor, bool], Step]
+
 
 def can_pack(model: Any, template: Template) -> bool:
     """Whether `PackedBert`, and so int8, computes exactly what this model does."""
@@ -68,37 +73,38 @@ class Linear:
     instructions unused on AMD processors. With AVX2 alone the default is the faster.
     """
 
-    def __init__(self, name: str, weight: Tensor, bias: Tensor) -> None:
-        self.name, self.weight, self.bias = name, weight, bias
+    def __init__(self, name: str, weight: Tensor, bias: Tensor, gelu: bool) -> None:
+        self.name, self.weight, self.bias, self.gelu = name, weight, bias, gelu
         if weight.is_cpu and weight.dtype == torch.float32 and prefers_onednn():
             self.weight = torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
 
-    def __call__(self, states: Tensor, room: Tensor, gelu: bool = False) -> Tensor:
-        """Apply the layer, and GELU if asked. The result may lie in the buffer `room`."""
+    def __call__(self, states: Tensor, room: Tensor) -> Tensor:
+        """Apply the layer, and any GELU. The result may lie in the buffer `room`."""
         if self.weight.is_mkldnn:
-            activation: tuple[str, list[float], str] = ("gelu", [], "none") if gelu else ("none", [], "")
+            activation: tuple[str, list[float], str] = ("gelu", [], "none") if self.gelu else ("none", [], "")
             return torch.ops.mkldnn._linear_pointwise(states, self.weight, self.bias, *activation)
         result = room[: len(states) * len(self.bias)].view(len(states), -1)
         torch.addmm(self.bias, states, self.weight.T, out=result)
-        return torch.ops.aten.gelu_(result) if gelu else result
+        return torch.ops.aten.gelu_(result) if self.gelu else result
 
 
 class _Layer:
-    def __init__(self, layer: Any, number: int, linear: Callable[[str, Tensor, Tensor], Linear]) -> None:
+    def __init__(self, layer: Any, number: int, linear: StepMaker) -> None:
         self.project, self.mix, self.expand, self.contract = (
-            linear(f"{number}.{name}", *weights) for name, weights in linear_weights(layer).items()
+            linear(f"{number}.{name}", *weights, name == "expand")
+            for name, weights in linear_weights(layer).items()
         )
         self.mix_norm, self.contract_norm = layer.attention.output.LayerNorm, layer.output.LayerNorm
 
     def __call__(self, states: Tensor, attend: Attention, wide: Tensor, narrow: Tensor) -> Tensor:
         states = self.mix_norm(self.mix(attend(self.project(states, wide)), narrow).add_(states))
-        return self.contract_norm(self.contract(self.expand(states, wide, gelu=True), narrow).add_(states))
+        return self.contract_norm(self.contract(self.expand(states, wide), narrow).add_(states))
 
 
 class PackedBert:
     """BERT's forward pass over segments that are packed end to end, without padding."""
 
-    def __init__(self, model: Any, linear: Callable[[str, Tensor, Tensor], Linear] = Linear) -> None:
+    def __init__(self, model: Any, linear: StepMaker = Linear) -> None:
         config = model.config
         self.embeddings = model.embeddings
         self.layers = [_Layer(layer, number, linear) for number, layer in enumerate(model.encoder.layer)]

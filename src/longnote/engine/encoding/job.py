@@ -107,7 +107,7 @@ class EncodingJob:
             raise InputError(f"Cannot write to {store.folder}: {reason_of(error)}. Check --store.") from None
         calibration = None
         if precision == "int8":
-            calibration = calibration_for(corpus, plan_in(precision), recipe, settings, store)
+            calibration = calibration_for(corpus, plan_in(precision), recipe, settings.least_cosine)
         return cls(
             settings,
             workspace,

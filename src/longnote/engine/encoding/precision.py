@@ -1,4 +1,4 @@
-"""Choose a run's precision, refuse one that the hardware cannot serve, and keep int8's calibration."""
+"""Choose a run's precision, refuse one that the hardware cannot serve, and calibrate int8."""
 
 import logging
 import operator
@@ -15,7 +15,6 @@ from longnote.engine.encoding.shards import BYTES_PER_TOKEN
 from longnote.engine.hardware import Workers
 from longnote.engine.settings import EncodingRunSettings
 from longnote.errors import InputError
-from longnote.io.storage import Location
 from longnote.io.store import Store
 from longnote.io.workspace import Workspace
 
@@ -90,56 +89,15 @@ def check_precision(
         log.warning("This machine's CPU has no bf16 instructions. Without them, bf16 is slower than fp32.")
 
 
-def calibration_for(
-    corpus: Corpus, plan: Plan, recipe: Recipe, settings: EncodingSettings, store: Store, keep: bool = True
-) -> Calibration:
-    """Load the store's int8 calibration and check it if notes are left, or make one from the corpus.
-
-    The first calibration stays with the vectors that it made, so all vectors of a set are alike.
-    """
-    file = store.vector_set("notes", recipe.describe("int8")).calibration
-    if file.exists():
-        calibration = _stored(file, settings.least_cosine)
-        if plan.texts_left:
-            _check_suits(calibration, corpus, recipe, settings.least_cosine)
-        return calibration
+def calibration_for(corpus: Corpus, plan: Plan, recipe: Recipe, least_cosine: float) -> Calibration | None:
+    """int8's calibration, checked on a sample of the corpus. None if no text is left to encode."""
+    if not plan.texts_left:
+        return None
 
     from longnote.encoders.fidelity import SAMPLE_NOTES, calibrate  # imports torch
 
-    calibration = calibrate(recipe, corpus.sample(SAMPLE_NOTES), settings.least_cosine)
+    calibration = calibrate(recipe, corpus.sample(SAMPLE_NOTES // 2), least_cosine)
     centred = calibration.describe()["centred_cosine"]
     after = f", and {centred:.4f} on average after centring" if centred is not None else ""
     log.info(f"int8 has a cosine to fp32 of {calibration.cosine:.4f} at least{after}.")
-    if not keep:
-        return calibration
-    if not file.exists():  # another run of a shared store may have been quicker
-        store.register("notes", recipe.describe("int8"))
-        file.write_bytes(calibration.to_bytes())
-    return _stored(file, settings.least_cosine)
-
-
-def _check_suits(calibration: Calibration, corpus: Corpus, recipe: Recipe, least_cosine: float) -> None:
-    """Refuse a calibration that was made on too little text, or on another kind, to serve this corpus.
-
-    The mean over the whole corpus decides, so that one odd note cannot stop a nightly run.
-    """
-    from longnote.encoders.fidelity import SAMPLE_NOTES, mean_cosine  # imports torch
-
-    cosine = mean_cosine(recipe, calibration, corpus.sample(SAMPLE_NOTES // 2))
-    if cosine < least_cosine:
-        raise InputError(
-            f"This store's int8 was calibrated on other text. On these notes, its mean cosine to fp32 is "
-            f"{cosine:.5f}, which is under --least-cosine {least_cosine}. Lower that, or give a new --store."
-        )
-
-
-def _stored(file: Location, least_cosine: float) -> Calibration:
-    again = f"delete {file.parent} to calibrate and encode again"
-    if (calibration := Calibration.from_bytes(file.read_bytes())) is None:
-        raise InputError(f"The int8 calibration {file} is damaged. Restore it, or {again}.")
-    if calibration.cosine < least_cosine:
-        raise InputError(
-            f"This store's int8 vectors have a cosine to fp32 of {calibration.cosine:.5f}, which is under "
-            f"--least-cosine {least_cosine}. Lower that, use fp32, or {again}."
-        )
     return calibration

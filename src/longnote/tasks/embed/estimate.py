@@ -153,9 +153,7 @@ class _Pass:
         seconds = None
         if workers.device == "cpu" or torch.cuda.is_available():
             calibration = (
-                calibration_for(corpus, left, recipe, settings, store, keep=False)
-                if precision == "int8"
-                else None
+                calibration_for(corpus, left, recipe, settings.least_cosine) if precision == "int8" else None
             )
             seconds = _seconds_to_encode(sample_left, recipe, precision, calibration, workers, settings)
         is_sampled = whole.bytes_left > SAMPLE_BYTES

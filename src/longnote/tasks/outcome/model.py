@@ -143,8 +143,7 @@ class OutcomeModel:
     def precision_for(self, asked: str, on_gpu: bool) -> str:
         """The precision to encode in. `auto` is that of the study, where it can be repeated."""
         of_study = self.settings.precision
-        # int8 would be calibrated anew, so a probability would depend on who else is scored.
-        automatic = "fp32" if of_study == "int8" or (of_study == "fp16" and not on_gpu) else of_study
+        automatic = "fp32" if of_study == ("int8" if on_gpu else "fp16") else of_study
         if (precision := automatic if asked == "auto" else asked) != of_study:
             log.warning(
                 "The study ran in %s and this runs in %s, so probabilities may differ.", of_study, precision

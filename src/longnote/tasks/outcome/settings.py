@@ -96,4 +96,4 @@ class PredictSettings(ClusterSettings, WorkerSettings, ExampleSettings, CorpusSe
     explain: bool = False
     """Also write the sentences that raise and lower each prediction most. They are text of the notes."""
     precision: Literal["auto", Precision] = "auto"
-    """auto is the precision of the study that fitted the model, or fp32 after int8, or after fp16 without a GPU."""
+    """auto is the precision of the study that fitted the model, or fp32 if this device cannot run that."""
