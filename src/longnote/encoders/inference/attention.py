@@ -16,6 +16,7 @@ from longnote.encoders.inputs.batching import Batch
 # From queries, keys and values side by side, (tokens, 3 * width), to (tokens, width).
 Attention = Callable[[Tensor], Tensor]
 
+_MOST_SCORES = 400_000
 _LARGEST_SUM = 2.0**112  # bf16 reaches 2**128, which leaves room for the values
 
 
@@ -51,16 +52,24 @@ def _in_one_kernel(heads: int, bounds: Tensor, longest: int, projected: Tensor) 
 
 
 def _by_stretch(heads: int, stretches: list[tuple[int, int]], projected: Tensor) -> Tensor:
+    attend: Callable[..., Tensor] = functional.scaled_dot_product_attention
+    if projected.is_cpu and projected.dtype == torch.bfloat16 and gains_by_bf16():
+        attend = _by_products
+        stretches = [piece for stretch in stretches for piece in _fitting_the_cache(heads, *stretch)]
     sizes = [count * length for count, length in stretches]
     attended = projected.new_empty(len(projected), projected.shape[1] // 3)
-    is_bf16 = projected.is_cpu and projected.dtype == torch.bfloat16
-    attend = _by_products if is_bf16 and gains_by_bf16() else functional.scaled_dot_product_attention
     for shape, source, target in zip(stretches, projected.split(sizes), attended.split(sizes), strict=True):
         # Each is (segments, heads, length, head width).
         query, key, value = source.view(*shape, 3, heads, -1).permute(2, 0, 3, 1, 4)
         result = attend(query, key, value)
         target.view(*shape, heads, -1).copy_(result.transpose(1, 2))
     return attended
+
+
+def _fitting_the_cache(heads: int, count: int, length: int) -> list[tuple[int, int]]:
+    """Cut a stretch. That also leaves fewer shapes, for each of which oneDNN compiles a kernel."""
+    most = max(_MOST_SCORES // (heads * length**2), 1)
+    return [(min(most, count - start), length) for start in range(0, count, most)]
 
 
 def _by_products(query: Tensor, key: Tensor, value: Tensor) -> Tensor:

@@ -29,11 +29,13 @@ from longnote.progress import progress
 log = logging.getLogger(__name__)
 
 
-def shards_of(plan: Plan, recipe: Recipe, workers: Workers, is_driver: bool = False) -> list[Shard]:
+def shards_of(
+    plan: Plan, recipe: Recipe, workers: Workers, is_driver: bool = False, precision: str = "fp32"
+) -> list[Shard]:
     """Cut a plan into shards of a size that suits this model and these workers."""
     flops, most = recipe.checkpoint.flops_per_token, recipe.most_tokens_a_note
     return plan.shards(
-        flops, workers.device, workers.cpus_each, None if is_driver else workers.expected, most
+        flops, workers.device, workers.cpus_each, None if is_driver else workers.expected, most, precision
     )
 
 
@@ -173,7 +175,7 @@ class EncodingJob:
         for kind in kinds:
             self.store.register(kind, description)
         vector_sets = {kind: self.store.vector_set(kind, description) for kind in kinds}
-        shards = shards_of(self.plan, self.recipe, workers, is_driver=not self.runtime.is_started)
+        shards = shards_of(self.plan, self.recipe, workers, not self.runtime.is_started, self.precision)
         if self.runtime.is_started:
             from longnote.engine.encoding.actors import encode_shards as encode
 

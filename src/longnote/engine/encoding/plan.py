@@ -68,12 +68,13 @@ class Plan:
         threads: int = 1,
         workers: int | None = 1,
         most_a_note: int | None = None,
+        precision: str = "fp32",
     ) -> list[Shard]:
         """Cut the texts that are left into shards, sized for this model and these workers."""
         total = self.bytes_left / BYTES_PER_TOKEN
         if most_a_note is not None:
             total = sum(tokens_of(texts, most_a_note).sum() for _, texts in self._texts())
-        full = tokens_per_shard(flops_per_token, device, threads)
+        full = tokens_per_shard(flops_per_token, device, threads, precision)
         return cut_shards(self._texts(), total, full, workers, most_a_note)
 
     def positions(self, shard: Shard) -> Indices:

@@ -11,6 +11,7 @@ BYTES_PER_TOKEN = 4
 
 _SECONDS_PER_SHARD = 20
 _FLOPS = {"cpu": 7e10, "cuda": 1e14}  # rough, for a thread and for a card
+_GAIN_OF_INT8 = 4  # with VNNI. Larger shards have more segments of each length, which attend together
 _TOKENS_READ_PER_SECOND = 240_000  # all that a core does for a token, apart from the model
 _MOST_BYTES, _MOST_NOTES = 2_000_000, 4096  # bound a worker's memory
 
@@ -35,9 +36,10 @@ def seconds_to_encode(text_bytes: int, flops_per_token: int, device: str, thread
     return text_bytes / BYTES_PER_TOKEN * (computing + 1 / _TOKENS_READ_PER_SECOND)
 
 
-def tokens_per_shard(flops_per_token: int, device: str, threads: int) -> float:
+def tokens_per_shard(flops_per_token: int, device: str, threads: int, precision: str) -> float:
     """The size of a full shard, which takes well under a minute of a worker's time."""
-    by_time = _FLOPS[device] * threads * _SECONDS_PER_SHARD / flops_per_token
+    flops = _FLOPS[device] * (_GAIN_OF_INT8 if precision == "int8" else 1)
+    by_time = flops * threads * _SECONDS_PER_SHARD / flops_per_token
     return min(by_time, _MOST_BYTES / BYTES_PER_TOKEN)
 
 
