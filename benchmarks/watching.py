@@ -7,8 +7,11 @@ from contextlib import suppress
 import psutil
 
 
-def watch(*command: object, **options: object) -> dict[str, float]:
-    """Memory is the peak of the proportional set size, so that pages which processes share count once."""
+def watch(*command: object, every: float = 2, **options: object) -> dict[str, float]:
+    """Memory is the peak of the proportional set size, so that pages which processes share count once.
+
+    It is read `every` so many seconds, which takes the command some of its CPU.
+    """
     started, peak, own_peak, seconds = time.perf_counter(), 0, 0, {}
     run = psutil.Popen([*map(str, command)], **options)
     while True:
@@ -19,7 +22,7 @@ def watch(*command: object, **options: object) -> dict[str, float]:
                 seconds[process.pid] = sum(process.cpu_times()[:2])
         peak, own_peak = max(peak, sum(memory.values())), max(own_peak, memory.get(run.pid, 0))
         with suppress(psutil.TimeoutExpired):
-            if status := run.wait(2):
+            if status := run.wait(every):
                 sys.exit(status)
             return {
                 "wall seconds": time.perf_counter() - started,

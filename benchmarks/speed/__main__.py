@@ -15,15 +15,17 @@ import torch
 
 from benchmarks.speed import chart, encoders, jobs, volume
 from benchmarks.speed.bench import Bench
+from benchmarks.speed.long_run import long_run
 from benchmarks.speed.old_store import old_store
+from benchmarks.speed.shares import shares
 from benchmarks.speed.small_work import small_work
 from longnote.encoders.catalog import BERT
 
 MEASUREMENTS = {
     measure.__name__: measure
     for measure in [
-        *(encoders.fresh_text, encoders.synthea, encoders.tcga, encoders.half_copied),
-        *(small_work, old_store, jobs.long_run, jobs.int8_accuracy, jobs.nodes),
+        *(shares, encoders.fresh_text, encoders.synthea, encoders.tcga, encoders.half_copied),
+        *(small_work, old_store, long_run, jobs.rerun, jobs.int8_accuracy, jobs.nodes),
         *(volume.tenth, volume.full, volume.cohort, volume.trials),
     ]
 }
@@ -43,7 +45,8 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help=f"by default all of: {', '.join(MEASUREMENTS)}")
     parser.add_argument("--model", default=BERT)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--patients", type=int, default=1000, help="of the long run")
+    parser.add_argument("--patients", type=int, default=1000, help="of rerun and int8_accuracy")
+    parser.add_argument("--seconds", type=int, default=600, help="of the long run")
     parser.add_argument(
         "--peers-python", default=sys.executable, help="one with the ONNX and OpenVINO back ends"
     )
@@ -56,6 +59,7 @@ def main() -> None:
         options.model,
         options.rounds,
         options.patients,
+        options.seconds,
         options.peers_python,
     )
     (results := bench.work / "results").mkdir(parents=True, exist_ok=True)

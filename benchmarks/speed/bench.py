@@ -13,7 +13,8 @@ class Bench:
     work: Path
     model: str
     rounds: int
-    patients: int  # of the long run
+    patients: int  # of `rerun` and `int8_accuracy`
+    seconds: int  # of the long run
     peers_python: str  # of the environment with the ONNX and OpenVINO back ends
 
     def charts(self, corpus: str) -> list[pd.DataFrame]:

@@ -43,7 +43,7 @@ def longnote(job: dict, precision: str) -> Turn:
     encoder = NoteEncoder(recipe, precision=precision, calibration=calibration)
     encoder(job["others"][:2])
     table = pa.table({"patient_id": job["patients"], "text_bytes": [len(text.encode()) for text in texts]})
-    full = tokens_per_shard(recipe.checkpoint.flops_per_token, "cpu", job["threads"])
+    full = tokens_per_shard(recipe.checkpoint.flops_per_token, "cpu", job["threads"], precision)
     shards = sorted(cut_shards([(0, table)], np.inf, full, 1, None))  # as in the middle of a long run
 
     def turn() -> tuple[np.ndarray, float]:

@@ -119,7 +119,9 @@ def _sample(bench: Bench, charts: list[pd.DataFrame], tokens: float) -> tuple[di
                     job[name].append(value)
         if (lengths := np.array([length[s] for note in job["sentences"] for s in note])).sum() >= tokens:
             break
-    others = [chart["text"].iloc[len(chart) // 2] for chart in charts[-SAMPLE_NOTES:]]  # to calibrate on
+    others = [
+        chart["text"].iloc[len(chart) // 2] for chart in charts[-SAMPLE_NOTES:]
+    ]  # for the peer to calibrate on
     job |= {"others": others, "other_sentences": [s for text in others for s in split_sentences(text)]}
     return job | {"model": bench.model, "work": str(bench.work)}, lengths, np.array(list(length.values()))
 

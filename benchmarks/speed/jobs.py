@@ -1,34 +1,24 @@
-"""The whole `longnote embed` process: against its bare encoder, on a rerun, and on one and two nodes."""
+"""The whole `longnote embed` process: on a rerun, in int8 against fp32, and on one and two nodes."""
 
 import json
-import multiprocessing
 import os
 import shutil
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 
 import longnote
 from benchmarks.speed.bench import Bench
 from benchmarks.watching import watch, watch_longnote
-from longnote.encoders.calibration import Calibration
-from longnote.encoders.catalog import ENCODERS
 from longnote.encoders.fidelity import cosines
-from longnote.encoders.inputs.sentences import split_sentences
-from longnote.encoders.models.checkpoint import Checkpoint
-from longnote.encoders.notes import NoteEncoder
-from longnote.encoders.recipe import Recipe
-from longnote.encoders.settings import EncodingSettings
 from longnote.engine.runtime import ray_runtime
 from tests.support.cluster import local_cluster
 
-_SHORT_RUN_PATIENTS, _BARE_PATIENTS, _PEER_PATIENTS = 80, 16, 20
+_SHORT_RUN_PATIENTS = 80
 _STUDIES = [
     {"pooling": ["avg", "mean_max"], "features": "interaction", "classifier": ["lr", "cosine"]},
     {"pooling": "avg", "features": "concat", "classifier": "xgboost"},
@@ -52,82 +42,31 @@ def estimate_beside(run: dict, estimate: dict, out: Path) -> dict:
     }
 
 
-def long_run(bench: Bench) -> dict:
-    """In int8, where the model is fastest and all else weighs most. The process includes its calibration."""
-    charts, out = bench.charts("cases_en"), bench.work / "long"
+def rerun(bench: Bench) -> dict:
+    """A dry run, the run in int8, and the run again with 1% more patients."""
+    charts, out = bench.charts("cases_en"), bench.work / "rerun"
     shutil.rmtree(out, ignore_errors=True)
-    notes, flags = (
-        bench.write("long", charts[: bench.patients]),
-        ["--model", bench.model, "--precision", "int8"],
-    )
+    notes = bench.write("first", charts[: bench.patients])
+    flags = ["--model", bench.model, "--precision", "int8"]
     estimate = longnote.embed(notes, out=out, model=bench.model, precision="int8", dry_run=True)
     first = embed(notes, out, *flags)
     estimated = estimate_beside(first, estimate, out)
-    bare = _bare_rates(bench, charts, next(out.glob("store/notes/*/calibration.safetensors")))
-    peer = _peer_rates(bench, charts)
-    again = embed(bench.write("longer", charts[: bench.patients * 101 // 100]), out, *flags)
+    again = embed(bench.write("more", charts[: bench.patients * 101 // 100]), out, *flags)
     beyond_start = again["wall seconds"] - again["seconds"]["ray_start"] - again["seconds"]["export"]
     return {
         "first": first,
         **estimated,
-        "bare tokens a second": bare,
-        "process over bare encoder": first["wall seconds"] / (first["tokens_encoded"] / np.median(bare)),
-        "peer's tokens a second": peer,
-        "process against the peer": {
-            name: first["tokens"] / first["wall seconds"] / rate for name, rate in peer.items()
-        },
         "rerun": again,
         "rerun over first, without Ray's start and the export": beyond_start / first["wall seconds"],
     }
 
 
-def _peer_rates(bench: Bench, charts: list[pd.DataFrame]) -> dict[str, float]:
-    """sentence-transformers on all cores, on a sample of the same sentences. Its start is not counted."""
-    from sentence_transformers import SentenceTransformer
-
-    model, rates = SentenceTransformer(bench.model, device="cpu"), {}
-    sentences = [s for text in pd.concat(charts[:_PEER_PATIENTS])["text"] for s in split_sentences(text)]
-    tokens = sum(map(len, model.tokenizer(sentences, add_special_tokens=False)["input_ids"]))
-    model.encode(sentences[:8])
-    for name, options in {"defaults": {}, "batch size 8": {"batch_size": 8}}.items():
-        started = time.perf_counter()
-        model.encode(sentences, **options)
-        rates[name] = tokens / (time.perf_counter() - started)
-    return rates
-
-
-def _bare_rates(bench: Bench, charts: list[pd.DataFrame], calibration: Path) -> list[float]:
-    """A process a core, as in the job, with the model loaded and the text in memory."""
-    cores = len(os.sched_getaffinity(0))
-    context = multiprocessing.get_context("spawn")
-    with context.Manager() as manager, context.Pool(cores) as pool:
-        start = manager.Barrier(cores)
-        shares = [
-            pd.concat(charts[i : cores * _BARE_PATIENTS : cores])["text"].tolist() for i in range(cores)
-        ]
-        work = [(bench, texts, calibration, start) for texts in shares]
-        return np.sum(pool.starmap(_bare, work, chunksize=1), axis=0).tolist()
-
-
-def _bare(bench: Bench, texts: list[str], calibration: Path, start) -> list[float]:
-    torch.set_num_threads(1)
-    recipe = Recipe.of(ENCODERS["bert_te_sliding"], Checkpoint.resolve(bench.model), EncodingSettings())
-    stored = Calibration.from_bytes(calibration.read_bytes())
-    encoder, rates = NoteEncoder(recipe, precision="int8", calibration=stored), []
-    encoder(texts[:2])
-    for _ in range(bench.rounds):
-        start.wait()
-        started = time.perf_counter()
-        rates.append(encoder(texts).tokens_encoded / (time.perf_counter() - started))
-    return rates
-
-
 def int8_accuracy(bench: Bench) -> dict:
-    """On the long run's notes. The int8 vectors are that run's; the fp32 ones are kept in `fp32-store`."""
-    notes = bench.write("long", bench.charts("cases_en")[: bench.patients])
+    """On the notes of `rerun`. The int8 vectors are that run's; the fp32 ones are kept in `fp32-store`."""
+    notes = bench.write("first", bench.charts("cases_en")[: bench.patients])
     vectors, aucs = {}, {}
     with ray_runtime():
-        for precision, store in [("fp32", bench.work / "fp32-store"), ("int8", bench.work / "long/store")]:
+        for precision, store in [("fp32", bench.work / "fp32-store"), ("int8", bench.work / "rerun/store")]:
             out = bench.work / f"accuracy-{precision}"
             options = {"out": out, "store": store, "model": bench.model, "precision": precision}
             longnote.embed(notes, replace=True, **options)
