@@ -1,7 +1,7 @@
-# A CPU head and autoscaling GPU workers on AWS. Replace every value in CAPITALS; see docs/cluster.md.
+# A CPU head and autoscaling CPU and GPU workers on AWS. Replace every value in CAPITALS; see docs/cluster.md.
 cluster_name: longnote
 auth_mode: token
-max_workers: 8
+max_workers: 12
 idle_timeout_minutes: 10
 
 provider:
@@ -30,6 +30,7 @@ initialization_commands:
   # Ray pulls the image without logging in. This is for ECR; remove it if the image is public.
   - aws ecr get-login-password --region us-east-1 | docker login --username AWS --password-stdin YOUR_REGISTRY
   # Notes, --out and --store must be at the same path on every node, or in an object store.
+  # The image's user must be able to write there.
   - sudo mkdir -p /mnt/shared
   - mountpoint -q /mnt/shared || sudo mount -t nfs4 -o lookupcache=positive YOUR_FILE_SERVER:/ /mnt/shared
 
@@ -50,6 +51,17 @@ available_node_types:
       BlockDeviceMappings: &disk
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 200, Encrypted: true}
+  cpu:  # without these, pooling, matching and trials would rent GPU nodes for their CPUs
+    min_workers: 0
+    max_workers: 4
+    resources: {CPU: 32}
+    node_config:
+      InstanceType: m6i.8xlarge
+      ImageId: *machine_image
+      IamInstanceProfile: {Name: YOUR_WORKER_PROFILE}
+      SubnetIds: [YOUR_PRIVATE_SUBNET]
+      InstanceMarketOptions: {MarketType: spot}
+      BlockDeviceMappings: *disk
   gpu:
     min_workers: 0
     max_workers: 8

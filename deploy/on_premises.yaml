@@ -16,6 +16,7 @@ docker:
   container_name: longnote
   run_options:
     # Notes, --out and --store must be at the same path on every node, or in an object store.
+    # The image's user must be able to write there. Mount NFS with lookupcache=positive.
     - --volume /mnt/shared:/mnt/shared
     # Ray selects NVIDIA's runtime, which shows a container no GPU unless these are set.
     - --env NVIDIA_VISIBLE_DEVICES=all

@@ -1,4 +1,4 @@
-# One embedding job under KubeRay, on a cluster that grows from zero GPU workers and ends with the job.
+# One embedding job under KubeRay, on a cluster that grows from zero workers and ends with the job.
 # It needs KubeRay 1.6 or later, for `authOptions`, and NVIDIA driver 580 or later on the GPU nodes.
 # Replace every value in CAPITALS; see docs/cluster.md.
 apiVersion: ray.io/v1
@@ -44,7 +44,7 @@ spec:
               env:
                 # Ray does not tell a job which pods it can start. Keep this equal to workerGroupSpecs.
                 - name: LONGNOTE_WORKER_GROUPS
-                  value: "[{cpus: 12, gpus: 1, max_workers: 8}]"
+                  value: "[{cpus: 12, gpus: 1, max_workers: 8}, {cpus: 16, gpus: 0, max_workers: 8}]"
               # AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and, outside AWS, AWS_ENDPOINT_URL.
               envFrom: &keys
                 - secretRef: {name: longnote-object-store}
@@ -71,3 +71,19 @@ spec:
                 resources:
                   # Several workers share a GPU, and each takes a CPU.
                   limits: {cpu: "12", memory: 48Gi, nvidia.com/gpu: "1"}
+      # Without these, pooling, matching and trials would rent GPU pods for their CPUs.
+      - groupName: cpu
+        replicas: 0
+        minReplicas: 0
+        maxReplicas: 8
+        rayStartParams: {}
+        template:
+          spec:
+            restartPolicy: Never
+            imagePullSecrets: *registry
+            containers:
+              - name: ray-worker
+                image: *image
+                envFrom: *keys
+                resources:
+                  limits: {cpu: "16", memory: 48Gi}

@@ -20,6 +20,9 @@ import ray
 import yaml
 from ray.autoscaler._private.command_runner import DockerCommandRunner, _with_interactive
 from ray.autoscaler._private.kuberay.autoscaling_config import _derive_autoscaling_config_from_ray_cr
+from ray.autoscaler.v2.instance_manager.config import NodeTypeConfig
+from ray.autoscaler.v2.scheduler import ResourceDemandScheduler, SchedulingRequest
+from ray.autoscaler.v2.utils import ResourceRequestUtil
 from ray.scripts.scripts import start
 from ray.scripts.symmetric_run import symmetric_run
 
@@ -140,7 +143,7 @@ def test_a_cloud_node_logs_in_before_ray_pulls_the_image(tmp_path):
     assert re.fullmatch(rf"login .*--password-stdin \S+\necr get-login-password --region {region}\n", output)
 
 
-@pytest.mark.parametrize("node", ["head", "gpu"])
+@pytest.mark.parametrize("node", ["head", "cpu", "gpu"])
 def test_a_cloud_node_is_left_neither_rays_old_image_nor_its_default_role(node):
     config = read_yaml("ray_cluster.yaml")["available_node_types"][node]["node_config"]
     assert config["ImageId"].lower() not in ("", "latest_dlami")  # either selects Ray's default
@@ -174,15 +177,31 @@ def test_a_gpu_node_has_a_cpu_for_each_worker_and_one_to_spare():
     assert "--workers-per-gpu" not in job["entrypoint"]
 
 
+@pytest.mark.parametrize("name", ["ray_cluster.yaml", "deploy/rayjob.yaml"])
+@pytest.mark.parametrize(("task", "rented"), [({"CPU": 1}, "cpu"), ({"CPU": 1, "GPU": 1}, "gpu")])
+def test_rays_autoscaler_rents_gpu_nodes_only_for_work_that_needs_them(name, task, rented):
+    config = read_yaml(name)
+    config = as_the_autoscaler_reads(config["spec"]) if "spec" in config else config
+    kinds = {
+        kind: NodeTypeConfig(kind, 0, node["max_workers"], resources=node["resources"])
+        for kind, node in config["available_node_types"].items()
+        if kind != config["head_node_type"]
+    }
+    assert config["max_workers"] >= sum(kind.max_worker_nodes for kind in kinds.values())
+    tasks = ResourceRequestUtil.group_by_count([ResourceRequestUtil.make(task)] * 64)
+    reply = ResourceDemandScheduler().schedule(SchedulingRequest(True, kinds, resource_requests=tasks))
+    assert {launch.instance_type for launch in reply.to_launch} == {rented}
+
+
 def test_every_pod_of_the_rayjob_can_pull_the_image_and_be_scheduled():
     job = read_yaml("deploy/rayjob.yaml")["spec"]
     cluster = job["rayClusterSpec"]
-    head, worker = (g["template"]["spec"] for g in (cluster["headGroupSpec"], *cluster["workerGroupSpecs"]))
-    for pod in (job["submitterPodTemplate"]["spec"], head, worker):
+    head, gpu, cpu = (g["template"]["spec"] for g in (cluster["headGroupSpec"], *cluster["workerGroupSpecs"]))
+    for pod in (job["submitterPodTemplate"]["spec"], head, gpu, cpu):
         assert pod["imagePullSecrets"] == head["imagePullSecrets"] != []
         assert pod["containers"][0]["image"] == head["containers"][0]["image"]
         assert pod["restartPolicy"] == "Never"  # a Job and the second autoscaler both refuse the usual Always
-    assert "nvidia.com/gpu" in [toleration["key"] for toleration in worker["tolerations"]]
+    assert "nvidia.com/gpu" in [toleration["key"] for toleration in gpu["tolerations"]]
 
 
 def test_the_rayjob_runs_a_real_command_on_the_tested_ray_and_cleans_up():
@@ -199,7 +218,7 @@ def test_the_rayjob_runs_a_real_command_on_the_tested_ray_and_cleans_up():
     assert options_of_ray_start(given)["disable_usage_stats"]
     assert (cluster["rayVersion"], cluster["authOptions"]["mode"]) == (ray.__version__, "token")
     assert job["shutdownAfterJobFinishes"] and cluster["enableInTreeAutoscaling"]
-    assert [group["minReplicas"] for group in cluster["workerGroupSpecs"]] == [0]
+    assert [group["minReplicas"] for group in cluster["workerGroupSpecs"]] == [0, 0]
 
 
 def run_slurm_script(folder, srun, longnote=""):
@@ -254,7 +273,7 @@ def instructions(stage):
         match line.split():
             case ["FROM", parent, "AS", name]:
                 stages[name] = list(stages.get(parent, ()))
-            case ["RUN" | "ENV" as kind, *words]:
+            case ["RUN" | "ENV" | "USER" as kind, *words]:
                 stages[name].append((kind, " ".join(words)))
     return stages[stage]
 
@@ -266,6 +285,17 @@ def test_the_image_needs_no_compiler_and_claims_no_gpu(stage):
     switch = distribution("torch").locate_file("torch/_native/common_utils.py")  # importing torch is slow
     assert 'getenv("TORCH_DISABLE_NATIVE_JIT"' in switch.read_text()
     assert not any(setting.startswith("NVIDIA_VISIBLE_DEVICES") for setting in settings)
+
+
+@pytest.mark.parametrize("stage", ["worker", "xgboost-ray"])
+def test_the_image_runs_as_the_user_that_it_was_built_for(stage, tmp_path):
+    steps = instructions(stage)
+    [making] = [text for _, text in steps if "useradd" in text]
+    environment = with_stand_ins(tmp_path, groupadd="", useradd='echo "$*"') | {"UID": "4321", "GID": "77"}
+    made = subprocess.check_output(["sh", "-c", making], env=environment, text=True)
+    assert made.endswith("--uid 4321 --gid 77 longnote\n")
+    # Ray copies its files to the HOME that the image states, and else to root's.
+    assert steps[-2:] == [("ENV", "HOME=/home/longnote"), ("USER", "longnote")]
 
 
 def test_the_image_ends_with_the_nccl_of_torch(tmp_path):
@@ -288,7 +318,9 @@ def extras_of(stage):
 
 def test_the_image_copies_what_its_context_holds_and_installs_real_extras():
     dockerfile = (CHECKOUT / "deploy/Dockerfile").read_text()
-    copied = {name for line in re.findall(r"(?m)^COPY (.*)", dockerfile) for name in line.split()[:-1]}
+    copied = {
+        name for line in re.findall(r"(?m)^COPY (?:--\S+ )?(.*)", dockerfile) for name in line.split()[:-1]
+    }
     let_in = set(re.findall(r"(?m)^!([^/\n]+)", (CHECKOUT / ".dockerignore").read_text()))
     assert copied == let_in
     assert all((CHECKOUT / name).exists() for name in copied)
