@@ -568,6 +568,7 @@ def audit(
     cpus: int | None = None,
     wait_seconds: float = 900,
     inherit: bool = True,
+    refit: bool = True,
     misfile_rate: float = 0.005,
     threshold: float = 0.2,
     search: Literal['auto', 'exact'] = 'auto',

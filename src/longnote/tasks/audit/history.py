@@ -41,6 +41,8 @@ class History:
 
     def inherited_by(self, settings: AuditSettings, scratch: Location) -> AuditSettings:
         """The settings, with the last audit's registration table, peers and language model where they name none."""
+        if not settings.refit and settings.fitted is None:
+            settings = settings.model_copy(update={"fitted": self._matcher_folder().uri})
         if not settings.inherit:
             return settings
         last = self._last_settings()
@@ -55,6 +57,14 @@ class History:
         """Let the next audit inherit although these results are deleted. The settings name no patient."""
         with suppress(InputError):  # a damaged matcher must not stop an erasure
             Records(self.folder.parent).kept_settings("audit").write_json(self._last_settings())
+
+    def _matcher_folder(self) -> Location:
+        if not self.summary:
+            raise InputError(
+                f"{self.folder.parent} holds no audit whose matcher could be used. Run `longnote audit` there "
+                "first, or give --fitted."
+            )
+        return self.folder / "model"
 
     def _last_settings(self) -> dict[str, Any]:
         if not self.summary:

@@ -19,6 +19,8 @@ class AuditSettings(MatcherSettings, CheckingSettings, EncodingRunSettings):
     """Notes that share this column, such as an author or a ward, are those that get mixed up. Repeatable."""
     inherit: bool = True
     """Take --patients, --peer-column, --language and --model from the last audit in --out, unless they are given."""
+    refit: bool = True
+    """Fit a new matcher, unless --fitted gives one. --no-refit uses that of the last audit in --out."""
     misfile_rate: float = Field(MISFILE_RATE, gt=0, lt=0.5)
     """The share of the notes that you assume to be misfiled."""
     threshold: float = Field(0.2, gt=0, lt=1)
