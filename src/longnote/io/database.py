@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from longnote.errors import InputError
 from longnote.io.storage import Location
-from longnote.io.temporary import temporary_folder
+from longnote.io.temporary import is_on_network, temporary_folder
 from longnote.settings import DEFAULT_MEMORY_GB
 
 Database = duckdb.DuckDBPyConnection
@@ -26,8 +26,9 @@ _CHARACTERS_AT_ONCE = 2**22
 @contextmanager
 def open_database(scratch: Location, memory_gb: float = DEFAULT_MEMORY_GB) -> Iterator[Database]:
     """Open a throwaway database that spills to disk beyond `memory_gb`, unless `scratch` is in memory."""
+    disk = None if is_on_network(scratch) else scratch  # DuckDB is slow and unreliable on a network's
     with (
-        nullcontext() if scratch.is_in_memory else temporary_folder(scratch) as folder,
+        nullcontext() if scratch.is_in_memory else temporary_folder(disk) as folder,
         duckdb.connect(
             f"{folder}/scratch.duckdb" if folder else ":memory:",
             config={"autoinstall_known_extensions": False},

@@ -1,5 +1,6 @@
 """Folders and files on this machine for patient text that is needed only while a command runs."""
 
+import os
 import shutil
 import tempfile
 import time
@@ -15,6 +16,22 @@ from longnote.io.storage import Location
 
 _PREFIX, _LOCK = "longnote-work-", ".longnote-temporary"
 _SECONDS_TO_LOCK = 60  # a younger folder may belong to a run that is about to lock it
+_MOUNTS = Path("/proc/self/mounts")
+_NETWORK_FILESYSTEMS = {"nfs", "nfs4", "cifs", "smb3"}
+
+
+def is_on_network(folder: Location) -> bool:
+    """Whether this folder is mounted over NFS or SMB. Only Linux says."""
+    if not folder.is_local or not _MOUNTS.exists():
+        return False
+    kinds = {}
+    for line in os.fsdecode(_MOUNTS.read_bytes()).splitlines():
+        _, point, kind, *_ = line.split(" ")
+        kinds[Path(point.replace(r"\040", " "))] = kind  # a later mount hides an earlier one
+    path = Path(folder.path)
+    return (
+        next((kinds[above] for above in (path, *path.parents) if above in kinds), "") in _NETWORK_FILESYSTEMS
+    )
 
 
 @contextmanager
