@@ -1,8 +1,10 @@
 import re
 
 import pytest
+import torch
 
 from longnote.encoders.inference import attention
+from longnote.encoders.notes import NoteEncoder
 from longnote.io.storage import Location
 from longnote.tasks.doctor import node
 from longnote.tasks.doctor.node import Examination
@@ -66,3 +68,17 @@ def test_a_node_reports_a_card_that_torch_cannot_use_and_a_fast_path_that_fails(
     assert examine(device="cuda") == {"card": "fault"}
     monkeypatch.setattr(attention, "_by_stretch", None)
     assert examine()["model"] == "warning"
+
+
+@pytest.mark.parametrize(("room", "state"), [(512, "ok"), (511, "fault")])
+def test_a_full_window_is_tried_in_a_workers_memory(tiny_model, room, state):
+    encoder = NoteEncoder(recipe_for(tiny_model()))
+    states = encoder.encoder.states
+
+    def on_a_small_card(batch):
+        if batch.ids.size > room:
+            raise torch.OutOfMemoryError
+        return states(batch)
+
+    encoder.encoder.states = on_a_small_card
+    assert node._full_window(encoder).state == state

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import longnote
+from longnote.encoders.gpu import prepare_gpu
 from longnote.encoders.inference import attention
 from longnote.encoders.inference.forward import SegmentEncoder
 from longnote.encoders.notes import NoteEncoder
@@ -92,3 +93,11 @@ def test_a_right_fast_path_is_kept_even_without_torchs_private_functions(tiny_mo
     monkeypatch.setattr(torch.ops, "mkldnn", object())
     encoder = NoteEncoder(recipe_for(tiny_model()), precision=precision).encoder
     assert (type(encoder.states).__name__, encoder.fallback) == ("PackedBert", "")
+
+
+def test_attention_on_a_gpu_is_not_left_to_cudnn(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    with torch.nn.attention.sdpa_kernel(list(torch.nn.attention.SDPBackend.__members__.values())[1:]):
+        assert torch.backends.cuda.cudnn_sdp_enabled()
+        prepare_gpu()
+        assert torch.backends.cuda.flash_sdp_enabled() and not torch.backends.cuda.cudnn_sdp_enabled()

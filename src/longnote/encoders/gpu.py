@@ -3,7 +3,8 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from longnote.encoders.models.checkpoint import Checkpoint
@@ -11,7 +12,7 @@ from longnote.errors import InputError
 
 _QUERY = "name,driver_version,memory.total,compute_mode"
 _LEAST_DRIVERS = {"12": 525, "13": 580}  # by the CUDA that torch was built for
-SHARED_MEMORY = 0.85  # of a card, for the workers that share it. The rest is for their CUDA contexts
+_SHARED_MEMORY = 0.85  # of a card, for the workers that share it. The rest is for their CUDA contexts
 _MOST_WORKERS = 8  # one CPU tokenises about an eighth of what an H100 encodes
 _BYTES_OF_A_BATCH = 3e9 / 768  # for each unit of the model's width, with a shard's vectors and a margin
 
@@ -52,18 +53,33 @@ def workers_a_card_holds(cards: Sequence[Card], checkpoint: Checkpoint, precisio
         + cache_mb * 1e6
         + _BYTES_OF_A_BATCH * checkpoint.width
     )
-    return max(1, min(int(SHARED_MEMORY * min(card.memory for card in cards) // each), _MOST_WORKERS))
+    return max(1, min(int(_SHARED_MEMORY * min(card.memory for card in cards) // each), _MOST_WORKERS))
 
 
-def prepare_gpu() -> None:
-    """Refuse, with the cause and its fix, if torch cannot use this process's GPU."""
+def prepare_gpu(workers: int = 1) -> None:
+    """Set torch up for a GPU that so many workers share, or refuse with the cause and its fix."""
     import torch
 
     if not torch.cuda.is_available():
         raise InputError(why_no_gpu(list_cards(), torch.version.cuda) + " Or give --device cpu.")
+    torch.backends.cuda.enable_cudnn_sdp(False)  # it plans anew for each shape, and every batch has another
+    if workers > 1:
+        # A worker cannot take back memory that another holds idle, so each keeps to its share.
+        torch.cuda.set_per_process_memory_fraction(_SHARED_MEMORY / workers)
     if not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
         # Or some products would ask for a C compiler.
         torch.backends.python_native.triton.enabled = False  # type: ignore[attr-defined]
+
+
+@contextmanager
+def explaining_gpu_memory() -> Iterator[None]:
+    """Turn a lack of GPU memory into a refusal that names the flags."""
+    import torch
+
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise InputError("A worker ran out of GPU memory. Lower --workers-per-gpu or --cache-mb.") from None
 
 
 def why_no_gpu(cards: Sequence[Card], cuda: str | None) -> str:

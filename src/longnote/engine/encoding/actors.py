@@ -11,7 +11,7 @@ import ray
 import ray.data
 import torch
 
-from longnote.encoders.gpu import SHARED_MEMORY, prepare_gpu
+from longnote.encoders.gpu import prepare_gpu
 from longnote.engine.encoding.crashes import Attempts
 from longnote.engine.encoding.messages import Assignment, ShardDone
 from longnote.engine.encoding.shards import Shard
@@ -19,6 +19,7 @@ from longnote.engine.encoding.worker import ShardEncoder
 from longnote.errors import InputError, redacted
 
 _TRIES_PER_SHARD = 50  # lost nodes use these up. Crashes are bounded sooner, by `Attempts`
+_RETRIES_OF_STORAGE = 3
 
 
 class EncodingActor(ShardEncoder):
@@ -47,10 +48,8 @@ class EncodingActor(ShardEncoder):
     def _load(self) -> None:
         if "encoder" in vars(self):
             return
-        if (workers := self.assignment.workers).device == "cuda" and workers.per_gpu > 1:
-            prepare_gpu()
-            # A worker cannot take back memory that another holds idle, so each keeps to its share.
-            torch.cuda.set_per_process_memory_fraction(SHARED_MEMORY / workers.per_gpu)
+        if (workers := self.assignment.workers).device == "cuda":
+            prepare_gpu(workers.per_gpu)
         _ = self.encoder
         gc.freeze()  # or each collection would search torch's and transformers' million objects
 
@@ -70,6 +69,8 @@ def encode_shards(assignment: Assignment, shards: list[Shard]) -> Iterator[Shard
     dataset.context.enable_progress_bars = False  # the dataset's own copy of the context
     dataset.context.print_on_execution_start = False
     dataset.context.execution_no_progress_timeout_s = -1  # a shortage of nodes may last for hours
+    dataset.context.retried_map_errors = ["OSError"]  # shared storage may fail for a moment
+    dataset.context.max_map_retries = _RETRIES_OF_STORAGE
     with warnings.catch_warnings():
         # Nothing else bounds retries.
         warnings.filterwarnings("ignore", "`ray_remote_args(_fn)?` is deprecated")

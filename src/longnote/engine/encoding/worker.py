@@ -2,17 +2,15 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 
-import torch
-
+from longnote.encoders.gpu import explaining_gpu_memory
 from longnote.encoders.inference.tensors import using_threads
 from longnote.encoders.models.quiet import quiet_transformers
 from longnote.encoders.notes import EncodedNotes, NoteEncoder
 from longnote.engine.encoding.messages import Assignment, ShardDone
 from longnote.engine.encoding.shards import Shard
-from longnote.errors import InputError
 
 
 class ShardEncoder:
@@ -42,7 +40,7 @@ class ShardEncoder:
         texts, hashes = notes["text"].to_pylist(), notes["text_hash"].to_pylist()
         tokens = tokens_encoded = 0
         reading = time.perf_counter() - started
-        with quiet_transformers(), _explaining_gpu_memory(), self.leaving_out(shard, texts) as blamed:
+        with quiet_transformers(), explaining_gpu_memory(), self.leaving_out(shard, texts) as blamed:
             warning = self.encoder.encoder.fallback
             started = time.perf_counter() - reading  # all but loading the model
             if kept := [i for i in range(len(texts)) if i not in blamed]:
@@ -68,11 +66,3 @@ def encode_in_driver(assignment: Assignment, shards: list[Shard]) -> Iterator[Sh
     """Encode the shards one after another in this process."""
     with using_threads(assignment.workers.cpus_each):
         yield from map(ShardEncoder(assignment).encode, shards)
-
-
-@contextmanager
-def _explaining_gpu_memory() -> Iterator[None]:
-    try:
-        yield
-    except torch.OutOfMemoryError:
-        raise InputError("A worker ran out of GPU memory. Lower --workers-per-gpu or --cache-mb.") from None

@@ -55,7 +55,9 @@ def doctor(settings: DoctorSettings) -> Summary:
                     workers, runnable = ready_workers(recipe.checkpoint, precision, run), recipe
                     of_driver.append(Finding("workers", "ok", _planned(workers, precision)))
             nodes = examine_nodes(
-                Examination(probes, runnable, workers.device, precision, workers.cpus_each, settings)
+                Examination(
+                    probes, runnable, workers.device, precision, workers.cpus_each, settings, workers.per_gpu
+                )
             )
     findings = {"driver": of_driver, **nodes}
     return {

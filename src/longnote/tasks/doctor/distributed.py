@@ -8,7 +8,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from longnote.tasks.doctor.node import Examination, Finding
 
-_SECONDS_FOR_A_NODE = 300  # it may have to download the model
+_SECONDS_FOR_A_NODE = 300  # to check it, beyond the run's wait for it to be ready
 
 
 def examine_nodes(examination: Examination) -> dict[str, list[Finding]]:
@@ -23,7 +23,8 @@ def examine_nodes(examination: Examination) -> dict[str, list[Finding]]:
         }
         name = f"{node['NodeManagerHostname']} ({node['NodeID'][:8]})"
         waiting[name] = task.options(**options).remote(examination, has_gpu)
-    ray.wait(list(waiting.values()), num_returns=len(waiting), timeout=_SECONDS_FOR_A_NODE)
+    seconds = examination.settings.wait_seconds + _SECONDS_FOR_A_NODE
+    ray.wait(list(waiting.values()), num_returns=len(waiting), timeout=seconds)
     return {name: _answer(reference) for name, reference in waiting.items()}
 
 
@@ -32,7 +33,9 @@ def _answer(reference: Any) -> list[Finding]:
         return ray.get(reference, timeout=1)
     except RayError as error:
         ray.cancel(reference)
-        fix = "Check that it has longnote's libraries, memory to spare, and a GPU that no other job holds."
+        fix = (
+            "Check that it has longnote's libraries, memory to spare and a free GPU, or raise --wait-seconds."
+        )
         return [
             Finding("worker", "fault", f"No worker on this node answered ({type(error).__name__}). {fix}")
         ]

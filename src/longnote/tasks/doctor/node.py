@@ -12,7 +12,7 @@ import torch
 from rich.filesize import decimal
 
 from longnote.encoders.fidelity import calibrate, cosines
-from longnote.encoders.gpu import list_cards, prepare_gpu
+from longnote.encoders.gpu import explaining_gpu_memory, list_cards, prepare_gpu
 from longnote.encoders.inference.tensors import using_threads
 from longnote.encoders.models.quiet import quiet_transformers
 from longnote.encoders.notes import NoteEncoder
@@ -44,14 +44,15 @@ class Examination:
     precision: str
     threads: int
     settings: DoctorSettings
+    per_gpu: int = 1  # the workers that share a card's memory
 
     def of_node(self, has_gpu: bool) -> list[Finding]:
         """Run the checks here. A node without a GPU encodes nothing in a run on GPUs."""
-        card = _card(has_gpu, is_needed=self.device == "cuda")
+        card = _card(has_gpu, self.per_gpu if self.device == "cuda" else 0)
         findings = [card, *(_storage(name, probe) for name, probe in self.probes.items())]
         if self.recipe is not None and (self.device == "cpu" or (has_gpu and card.state == "ok")):
             try:
-                with redacted(), quiet_transformers(), using_threads(self.threads):
+                with redacted(), quiet_transformers(), explaining_gpu_memory(), using_threads(self.threads):
                     findings += self._encoding(self.recipe)
             except (InputError, RedactedError, OSError, MemoryError) as error:
                 findings.append(
@@ -65,12 +66,20 @@ class Examination:
             calibrate(recipe, _notes(8, rng), settings.least_cosine) if self.precision == "int8" else None
         )
         encoder = NoteEncoder(
-            recipe, self.device, self.precision, settings.token_budget, calibration=calibration
+            recipe,
+            self.device,
+            self.precision,
+            settings.token_budget,
+            calibration=calibration,
+            cache_bytes=settings.cache_mb * 10**6,
         )
         fallback, sample = encoder.encoder.fallback, _notes(2, rng)
         found = [
             Finding("model", "warning" if fallback else "ok", fallback or f"{recipe.checkpoint.name} loads.")
         ]
+
+        if self.device == "cuda":  # a CPU has no cap, and could take an hour over a long window
+            found.append(_full_window(encoder))
 
         reference = NoteEncoder(recipe, can_use_fast_path=False)
         cosine = cosines(encoder(sample).pooled(), reference(sample).pooled())[0]
@@ -89,7 +98,17 @@ class Examination:
         return [*found, Finding("speed", "ok", f"{tokens / seconds:,.0f} tokens a second in one worker.")]
 
 
-def _card(has_gpu: bool, is_needed: bool) -> Finding:
+def _full_window(encoder: NoteEncoder) -> Finding:
+    segmenter = encoder.segmenter
+    token = segmenter.tokenize(["patient"])[0][0]
+    try:
+        encoder.encoder([(*segmenter.prompt_ids, *[token] * segmenter.room)])
+    except InputError as error:
+        return Finding("window", "fault", str(error))
+    return Finding("window", "ok", f"{segmenter.recipe.window:,} tokens fit in a worker's share of the GPU.")
+
+
+def _card(has_gpu: bool, workers: int) -> Finding:
     cards = list_cards()
     if not has_gpu:
         if cards or Path("/proc/driver/nvidia/version").exists():
@@ -99,8 +118,8 @@ def _card(has_gpu: bool, is_needed: bool) -> Finding:
             )
         return Finding("card", "ok", "None.")
     try:
-        if is_needed:
-            prepare_gpu()
+        if workers:
+            prepare_gpu(workers)
     except InputError as error:
         return Finding("card", "fault", str(error))
     names = dict.fromkeys(
