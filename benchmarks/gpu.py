@@ -1,156 +1,76 @@
-"""Check and time the encoder on a GPU, beside sentence-transformers if that is installed.
+"""Check and time longnote's GPU code, in under eight minutes, and write the figures to one JSON file.
 
-    PYTHONPATH=src python benchmarks/gpu.py [--model M] [--precision bf16]
+    python benchmarks/gpu.py [--out gpu.json] [--only NAME ...]
 
-It needs torch, transformers, numpy and pyarrow, and no Ray. It fails if a vector strays from fp32's, or if a
-batch makes the host wait. The text is random words, so no note has to leave its machine.
+It needs no network and no Ray, and longnote need not be installed. The models are random and the text is generated.
+The exit status is 1 if a section failed or ran out of time.
 """
 
 import argparse
-import importlib.util
+import os
 import sys
+import tempfile
 import time
-from collections.abc import Callable
-from functools import partial
+from pathlib import Path
 
-import numpy as np
-import torch
-import transformers
+from on_gpu.sections import Bench, Section, run_sections
 
-from longnote.encoders.inference.attention import has_flash_attention
-from longnote.encoders.inference.cache import SegmentCache
-from longnote.encoders.inference.forward import DTYPES, SegmentEncoder, pool_notes
-from longnote.encoders.inputs.tokens import tokenizing
+_TOKENS_A_SECOND = 2_000_000  # with BERT-base on an H100
+_TIMES_THE_PEER = 1.5
 
-_LEAST_COSINE = 0.999
-_PEER_BATCH_SIZES = (32, 128, 512)
-_CHECKED, _CACHE_BYTES = 64, 512 * 10**6
-
-
-def random_texts(tokenizer, lengths: np.ndarray) -> list[str]:
-    """Each has that many tokens with its special ones, as every word is one token."""
-    words = [
-        word for word in map(tokenizer.decode, range(len(tokenizer))) if word.isascii() and word.isalpha()
-    ]
-    ids = tokenizer([f" {word}" for word in words], add_special_tokens=False)["input_ids"]
-    words = np.array([word for word, found in zip(words, ids, strict=True) if len(found) == 1])
-    rng, special = np.random.default_rng(0), tokenizer.num_special_tokens_to_add()
-    return [" " + " ".join(rng.choice(words, length - special)) for length in lengths]
+# The most needed first, since those that find no time left are not run.
+SECTIONS = [
+    Section("encoding.check", "bert", 50),
+    Section("speed.workers", "bert", 70),
+    Section("speed.peer", "bert", 45),
+    Section("encoding.check", "minilm", 30),
+    Section("encoding.check", "modernbert", 45),
+    Section("encoding.check", "qwen3", 70),
+    Section("training.pretrain", "bert", 30),
+    Section("training.pretrain", "xlnet", 30),
+    Section("training.snippets", "xlnet", 30),
+    Section("training.words", "han", 20),
+    Section("training.hierarchy", "han", 20),
+    Section("training.hierarchy", "htn", 20),
+    Section("speed.workers", "minilm", 60),
+    Section("speed.peer", "minilm", 40),
+]
 
 
-@torch.inference_mode()
-def least_cosine(found: np.ndarray, exact_model, tokenizer, texts: list[str]) -> float:
-    """Against the library's own fp32 forward pass, a text at a time."""
-    cosines = []
-    for views, text in zip(found, texts, strict=True):
-        states = exact_model(**tokenizer(text, return_tensors="pt").to(exact_model.device))[0][0].cpu()
-        exact = torch.stack([states.mean(0), states.amax(0), states[0]])
-        cosines.append(torch.cosine_similarity(torch.from_numpy(views), exact).min())
-    return float(min(cosines))
-
-
-def as_notes(encoder: SegmentEncoder, segments: list, cache: SegmentCache | None = None) -> np.ndarray:
-    """What a worker does with a shard, for notes of eight segments each."""
-    views, _ = (cache or SegmentCache(encoder, _CACHE_BYTES))(segments)
-    return pool_notes(views, np.arange(len(segments)), np.arange(0, len(segments), 8))
-
-
-def check_cache_and_pooling(encoder: SegmentEncoder, segments: list) -> None:
-    segments, cache = list(dict.fromkeys(segments))[:8], SegmentCache(encoder, _CACHE_BYTES)
-    views = encoder(segments)
-    expected = np.concatenate([views.mean(0), views.max(0)])
-    for _ in ("encoded", "from the cache"):
-        np.testing.assert_allclose(as_notes(encoder, segments, cache)[0], expected, atol=1e-4)
-
-
-def check_no_waiting(encoder: SegmentEncoder, segments: list) -> None:
-    if encoder.device.type == "cuda":
-        torch.cuda.set_sync_debug_mode("error")
-        encoder.launch(segments)
-        torch.cuda.set_sync_debug_mode("default")
-
-
-def rates(contenders: dict[str, Callable[[], object]], tokens: int, rounds: int) -> dict[str, float]:
-    """The median tokens a second, in turns, after a round to warm up. Each contender ends on the host."""
-    seconds = {name: [] for name in contenders}
-    for _ in range(rounds + 1):
-        for name, work in contenders.items():
-            started = time.perf_counter()
-            work()
-            seconds[name].append(time.perf_counter() - started)
-    return {name: tokens / np.median(taken[1:]) for name, taken in seconds.items()}
-
-
-def peers(options: argparse.Namespace) -> dict[str, Callable]:
-    if importlib.util.find_spec("sentence_transformers") is None:
-        print("sentence-transformers is not installed, so longnote runs alone.")
-        return {}
-    from sentence_transformers import SentenceTransformer
-
-    default, half = (SentenceTransformer(options.model, device=options.device) for _ in range(2))
-    half.to(DTYPES[options.precision])
-    default.max_seq_length = half.max_seq_length = 512
-    return {"sentence-transformers, defaults": default.encode} | {
-        f"sentence-transformers, {options.precision}, batch {size}": partial(half.encode, batch_size=size)
-        for size in _PEER_BATCH_SIZES
-    }
-
-
-def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--model", default="google-bert/bert-base-uncased", help="BERT or one of its kin")
-    parser.add_argument("--precision", choices=DTYPES, default="fp16")
-    parser.add_argument("--device", default="cuda", help="cpu tries the script itself")
-    parser.add_argument("--tokens", type=int, default=1_000_000, help="in each turn")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--token-budget", type=int)
-    options = parser.parse_args()
-    if options.device != "cpu" and not torch.cuda.is_available():
-        parser.error("torch sees no GPU")
-    return options
+def against_targets(sections: dict[str, dict]) -> dict[str, dict]:
+    """longnote's best rate with BERT-base beside the peer's best, for each kind of text that was timed."""
+    own, peer = (sections.get(f"{name} bert", {}).get("figures", {}) for name in ("workers", "peer"))
+    found = {}
+    for texts, rates in own.get("tokens a second", {}).items():
+        best = max(rates.values())
+        found[texts] = {"tokens a second": best, "reaches 2M": best >= _TOKENS_A_SECOND}
+        if peers := peer.get("tokens a second", {}).get(texts):
+            times = best / max(peers.values())
+            found[texts] |= {"times the peer": times, "reaches 1.5 times": times >= _TIMES_THE_PEER}
+    return found
 
 
 def main() -> None:
-    options = parse_options()
-    dtype, tokenizer = DTYPES[options.precision], transformers.AutoTokenizer.from_pretrained(options.model)
-    exact, model = (
-        transformers.AutoModel.from_pretrained(options.model, dtype=each).to(options.device).eval()
-        for each in (torch.float32, dtype)
+    started = time.monotonic()
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "src"))
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # or a library that asks for a GPU would forbid forking
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--out", type=Path, default=Path("gpu.json"))
+    parser.add_argument("--only", nargs="+", default=[""], help="the sections whose names hold any of these")
+    parser.add_argument("--seconds", type=float, default=460, help="for the whole run")
+    parser.add_argument(
+        "--tiny", action="store_true", help="try the script itself, with tiny models on a CPU"
     )
-    encoder = SegmentEncoder(model, tokenizer, token_budget=options.token_budget)
-    flash = has_flash_attention(
-        model.device, dtype, model.config.hidden_size // model.config.num_attention_heads
-    )
-    card = torch.cuda.get_device_name(model.device) if model.device.type == "cuda" else "CPU"
-    print(
-        f"{options.model} in {options.precision} on {card}, {'with' if flash else 'without'} FlashAttention"
-    )
-    others = peers(options)
-
-    def segments_of(texts: list[str]) -> list:
-        return [tuple(ids) for ids in tokenizing(tokenizer)(texts)]  # with no word known from a turn before
-
-    sentences = (
-        np.random.default_rng(0).lognormal(3.3, 0.6, max(options.tokens // 32, 1)).clip(4, 512).astype(int)
-    )
-    for name, lengths in {
-        "512 tokens": np.full(max(options.tokens // 512, 1), 512),
-        "sentences": sentences,
-    }.items():
-        texts = random_texts(tokenizer, lengths)
-        segments = segments_of(texts)
-        cosine = least_cosine(encoder(segments)[:_CHECKED], exact, tokenizer, texts[:_CHECKED])
-        if not cosine >= (0.99 if options.precision == "bf16" else _LEAST_COSINE):
-            sys.exit(f"Wrong vectors on {name}: the least cosine to fp32 is {cosine:.5f}.")
-        check_cache_and_pooling(encoder, segments)
-        check_no_waiting(encoder, segments)
-        contenders = {
-            "longnote, from token ids": partial(as_notes, encoder, segments),
-            "longnote, from text, by one worker": lambda texts=texts: as_notes(encoder, segments_of(texts)),
-        } | {peer: partial(encode, texts) for peer, encode in others.items()}
-        print(f"\n| {name}; least cosine {cosine:.5f} | Tokens/s |\n|---|---|")
-        for contender, rate in rates(contenders, int(lengths.sum()), options.rounds).items():
-            print(f"| {contender} | {rate:,.0f} |")
+    options = parser.parse_args()
+    chosen = [section for section in SECTIONS if any(word in section.name for word in options.only)]
+    if not chosen:
+        parser.error(f"--only matches none of: {', '.join(section.name for section in SECTIONS)}")
+    with tempfile.TemporaryDirectory() as models:
+        bench = Bench(options.tiny, Path(models))
+        passed = run_sections(chosen, bench, started + options.seconds, options.out, against_targets)
+    print(f"The figures are in {options.out}. It took {time.monotonic() - started:.0f} s.")
+    sys.exit(0 if passed else 1)
 
 
 if __name__ == "__main__":
