@@ -13,7 +13,8 @@ from hypothesis import settings
 
 from longnote.cli import main
 from longnote.engine.on_demand import has_cluster
-from longnote.engine.runtime import environment, ray_runtime
+from longnote.engine.runtime import ray_runtime
+from longnote.io.environment import environment
 from tests.support import s3
 from tests.support.models import save_tiny_model
 

@@ -1,22 +1,25 @@
 """Commands whose notes, models and results are in a real S3 server."""
 
 import json
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 
 import longnote
 from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.engine.trainer import WorkerGroup, checkpointing, run_training
-from longnote.io import leases
+from longnote.io import lance, leases
 from longnote.io.settings import FolderSettings
 from longnote.io.storage import Location
 from longnote.io.workspace import writing
 from tests.support import s3
+from tests.support.cluster import free_port
 from tests.support.files import assert_same_vectors, letter_notes, read_rows, read_vectors, write_csv
 from tests.support.reference import Reference
 from tests.support.studies import themed_notes
@@ -223,3 +226,38 @@ def test_a_study_in_a_bucket_equals_one_in_a_folder(shared_ray, bucket, tiny_mod
         assert longnote.identify(notes, out=out, model=tiny_model(), **options)["trials_failed"] == 0
     copy = s3.download(f"{bucket}/identify", tmp_path / "copy")
     assert (copy / "metrics.csv").read_text() == (tmp_path / "out/identify/metrics.csv").read_text()
+
+
+def test_an_index_trusts_the_certificate_that_its_uri_names(s3_server, tiny_model, tmp_path, monkeypatch):
+    certificate, address = s3.own_certificate(tmp_path), f"127.0.0.1:{free_port()}"
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"https://{address}")
+    out = f"s3://ready/run?endpoint_override={address}&region=us-east-1&tls_ca_file_path={certificate}"
+    before = dict(os.environ)
+    with s3.running_server(tmp_path, certificate=certificate):
+        longnote.index(pd.DataFrame(ROWS), out=out, model=tiny_model())
+        assert len(longnote.Index.open(out).search(ROWS[0]["text"]))
+        assert os.environ.get("SSL_CERT_FILE") == before.get("SSL_CERT_FILE")
+
+
+def test_an_index_that_lance_cannot_open_is_refused_before_anything_is_encoded(
+    bucket, tiny_model, monkeypatch
+):
+    options = lance._by_lances_names
+    wrong_key = {"aws_access_key_id": s3.KEY, "aws_secret_access_key": "wrong"}
+    monkeypatch.setattr(lance, "_by_lances_names", lambda arrow: options(arrow) | wrong_key)
+    with pytest.raises(longnote.InputError, match="LanceDB cannot open"):
+        longnote.index(pd.DataFrame(ROWS), out=f"{bucket}/run", model=tiny_model())
+    assert not [name for name in s3.every_object(bucket) if name.endswith(".parquet")]
+
+
+@pytest.mark.slow
+def test_a_nightly_audit_finds_its_matcher_behind_a_uri_with_options(bucket, tiny_model, tmp_path, cli):
+    rows, out = themed_notes(40), s3.with_keys(f"{bucket}/run")
+    tonight = write_csv(tmp_path / "new.csv", [rows[0] | {"note_id": "new", "text": "ba be bi"}])
+    night = ["audit", tonight, "--append", "--no-refit", "--out", out]
+    assert "holds no audit" in cli(*night).err
+    longnote.audit(pd.DataFrame(rows), out=out, model=tiny_model())
+    assert cli(*night).code == 0
+    summary = (Location.parse(out) / "audit/summary.json").read_bytes().decode()
+    assert json.loads(summary)["notes_checked"] == 1
+    assert s3.KEY not in summary

@@ -15,6 +15,7 @@ def test_a_submitted_job_uses_both_nodes(two_nodes, tiny_model, tmp_path):
     flags = ["--out", tmp_path / "out", "--model", tiny_model(), "--window", "64", "--stride", "2"]
     job = two_nodes.submit("jobs/embed.py", write_csv(tmp_path / "n.csv", rows), *flags)
     assert job.returncode == 0, job.stdout + job.stderr
+    assert "core_worker.cc" not in job.stdout and "log level" not in job.stdout
     by_node = json.loads((tmp_path / "out/embed/summary.json").read_text())["texts_encoded_by_node"]
     assert (len(by_node), sum(by_node.values())) == (2, 151)
     assert len(read_vectors(tmp_path / "out")) == 151

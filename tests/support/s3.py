@@ -28,17 +28,21 @@ def point_clients_at_loopback():
 
 
 @contextmanager
-def running_server(folder):
-    """Yields a filesystem that may create buckets."""
+def running_server(folder, certificate=None):
+    """Yields a filesystem that may create buckets. A `certificate` is one from `own_certificate(folder)`."""
     endpoint = urlsplit(os.environ["AWS_ENDPOINT_URL"])
     environment = {"PATH": os.environ["PATH"], "HOME": str(folder)}
     environment |= {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET}
     environment |= dict.fromkeys(["MINIO_UPDATE", "MINIO_CALLHOME_ENABLE", "MINIO_BROWSER"], "off")
     command = ["minio", "server", "--quiet", "--address", endpoint.netloc, folder / "data"]
+    command += ["--certs-dir", folder / "certs"]
     with subprocess.Popen(command, env=environment) as server:
         try:
             filesystem = fs.S3FileSystem(
-                endpoint_override=endpoint.geturl(), region="us-east-1", allow_bucket_creation=True
+                endpoint_override=endpoint.geturl(),
+                region="us-east-1",
+                allow_bucket_creation=True,
+                tls_ca_file_path=certificate,
             )
             while not _answers(filesystem):
                 assert server.poll() is None, "minio did not start"
@@ -46,6 +50,15 @@ def running_server(folder):
             yield filesystem
         finally:
             server.kill()
+
+
+def own_certificate(folder):
+    """Make the server in this folder speak TLS, under a certificate that no machine trusts."""
+    (folder / "certs").mkdir()
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -keyout private.key -out public.crt -subj /CN=tests"
+    command += " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+    subprocess.run(command.split(), cwd=folder / "certs", check=True, capture_output=True)
+    return str(folder / "certs/public.crt")
 
 
 def _answers(filesystem):

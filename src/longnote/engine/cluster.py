@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_ON_THE_HEAD = "node:__internal_head__"  # a resource by which Ray marks it
+ON_THE_HEAD = "node:__internal_head__"  # a resource by which Ray marks it
 
 
 class _WorkerGroup(BaseModel, extra="forbid"):
@@ -59,7 +59,7 @@ def stated_node_types(nodes: list[dict[str, float]]) -> list[NodeType]:
         raise InputError(
             f"{WORKER_GROUPS} must be a list such as [{{cpus: 12, gpus: 1, max_workers: 8}}]."
         ) from None
-    head = [(node, 1) for node in nodes if _ON_THE_HEAD in node]
+    head = [(node, 1) for node in nodes if ON_THE_HEAD in node]
     return head + [({"CPU": group.cpus, "GPU": group.gpus}, group.max_workers) for group in groups]
 
 
@@ -77,6 +77,7 @@ def wait_for(resources: dict[str, float], seconds: float, count: int = 1) -> Non
     cluster_capacity().check_fits(resources)
     request = in_words(resources)
     wanted = f"a node with {request}" if count == 1 else f"{count} workers' room, {request} each,"
+    fewer = ", or lower --train-workers" if count > 1 else ""
     group = placement_group([resources] * count)
     try:
         if not group.wait(5):
@@ -84,7 +85,7 @@ def wait_for(resources: dict[str, float], seconds: float, count: int = 1) -> Non
             if not group.wait(max(seconds - 5, 0.1)):
                 raise InputError(
                     f"The cluster did not have {wanted} free within {seconds:g} s. "
-                    f"{advice_for(resources)} Or raise --wait-seconds."
+                    f"{advice_for(resources)} Or raise --wait-seconds{fewer}."
                 )
     finally:
         remove_placement_group(group)

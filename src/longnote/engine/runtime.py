@@ -5,7 +5,7 @@ import os
 import re
 import secrets
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from ray.exceptions import AuthenticationError
 from longnote.engine import ray_internals
 from longnote.engine.host import quiet_libraries, restoring_host
 from longnote.errors import SHOW_ERRORS, InputError, StartError, shows_errors
+from longnote.io.environment import environment
 
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -65,7 +66,8 @@ def _joined(address: str) -> Iterator[None]:
     passes_on = shows_errors() and SHOW_ERRORS not in os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "")
     runtime_env = {"env_vars": {SHOW_ERRORS: "1"}} if passes_on else None
     try:
-        ray.init(address=address, runtime_env=runtime_env, **_OPTIONS)
+        with environment(_log_level()), ray_internals.without_log_level_notice():
+            ray.init(address=address, runtime_env=runtime_env, **_OPTIONS)
     except (ConnectionError, ValueError, AuthenticationError) as error:
         raise InputError(
             f"Cannot join the Ray cluster at {address} ({type(error).__name__}). "
@@ -79,12 +81,8 @@ def _joined(address: str) -> Iterator[None]:
 
 @contextmanager
 def _embedded(cpus: int | None) -> Iterator[None]:
-    own = {
-        "RAY_AUTH_TOKEN": secrets.token_hex(32),  # for this Ray alone, so none is written to disk
-        # At a lower level, Ray prints false alarms.
-        "RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal"),
-    }
-    with quiet_environment() as quiet, environment(QUIET | own), ray_internals.on_loopback():
+    token = {"RAY_AUTH_TOKEN": secrets.token_hex(32)}  # for this Ray alone, so none is written to disk
+    with quiet_environment() as quiet, environment(QUIET | token | _log_level()), ray_internals.on_loopback():
         try:
             with (
                 environment(quiet | _KEEP_ENVIRONMENT),
@@ -98,6 +96,11 @@ def _embedded(cpus: int | None) -> Iterator[None]:
                 ray.shutdown(wait_for_processes=True)
             finally:
                 ray_internals.end_processes(quiet["HOME"])
+
+
+def _log_level() -> dict[str, str]:
+    """At a lower level, Ray's native code prints false alarms."""
+    return {"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}
 
 
 @contextmanager
@@ -114,17 +117,3 @@ def _explaining_a_failed_start() -> Iterator[None]:
         raise StartError(
             f"Ray did not start: {reason}. Put that right, and run the same command again."
         ) from None
-
-
-@contextmanager
-def environment(variables: Mapping[str, str]) -> Iterator[None]:
-    before = dict(os.environ)
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name in variables:
-            if name in before:
-                os.environ[name] = before[name]
-            else:
-                del os.environ[name]

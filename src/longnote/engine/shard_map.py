@@ -24,7 +24,8 @@ def map_on_ray(work: Callable[[Any, Any], T], shared: Any, shards: Sequence[Any]
         with redacted():
             return work(shared, shard)
 
-    task, held = ray.remote(run), ray.put(shared)
+    task = ray.remote(retry_exceptions=[OSError])(run)  # shared storage may fail for a moment
+    held = ray.put(shared)
     waiting = [task.remote(held, shard) for shard in shards]
     with progress("Working", len(shards), delay=2) as advance:
         while waiting:

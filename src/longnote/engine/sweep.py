@@ -14,7 +14,7 @@ from typing import Generic, TypeVar
 import pandas as pd
 
 from longnote.corpus.parts import Corpus
-from longnote.engine.cluster import check_shared, wait_for
+from longnote.engine.cluster import ON_THE_HEAD, check_shared, wait_for
 from longnote.engine.on_demand import Runtime
 from longnote.engine.trials import run_in_process
 from longnote.errors import without_shown
@@ -27,7 +27,8 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 # What a trial reserves if Ray Train does its work: holding a CPU could leave the workers without one.
-WAITING_TRIAL = [{"memory": 1.0}]
+# On a spot node, its loss would end a training whose workers are well.
+WAITING_TRIAL = [{ON_THE_HEAD: 0.001}]
 _LOST_RESULT = "Its result was damaged after it was written."
 _SECONDS_OF_NFS_CACHE = 65
 _MOST_TRIALS_HERE = 100

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 from ray import tune
 
 from longnote.engine.ray_internals import ending_interrupted_trials
-from longnote.engine.runtime import environment
 from longnote.engine.trials import attempt
+from longnote.io.environment import environment
 from longnote.io.storage import Location
 
 T = TypeVar("T")

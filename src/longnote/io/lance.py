@@ -3,20 +3,19 @@
 import os
 import warnings
 from datetime import timedelta
+from functools import partial
+from typing import Any
 
-from longnote.io.storage import Location
+from longnote.errors import InputError
+from longnote.io.environment import environment
+from longnote.io.storage import Location, s3_options
 
 # LanceDB reads this once, when it is imported. Its warnings about small clusters ask for nothing that a user can do.
-_HAS_LOG_LEVEL = "LANCEDB_LOG" in os.environ
-os.environ.setdefault("LANCEDB_LOG", "error")
-try:
+with environment({"LANCEDB_LOG": os.environ.get("LANCEDB_LOG", "error")}):
     from lancedb import DBConnection, Session, connect, tokenize
     from lancedb.index import FTS, BTree, IvfSq, LabelList, lang_mapping
     from lancedb.query import BooleanQuery, FullTextQuery, MatchQuery, Occur, PhraseQuery
     from lancedb.table import Table
-finally:
-    if not _HAS_LOG_LEVEL:
-        del os.environ["LANCEDB_LOG"]  # the environment is the calling program's
 
 __all__ = [
     "FTS",
@@ -43,17 +42,29 @@ warnings.filterwarnings("ignore", "lancedb fork support is experimental")
 
 def open_lance(folder: Location) -> DBConnection:
     """Its tables always show their latest version, so a server sees what a nightly run adds."""
-    return connect(
+    connect_with = partial(
+        connect,
         folder.scheme + folder.path,
-        storage_options=_s3_options(folder) if folder.scheme == "s3://" else None,
         read_consistency_interval=timedelta(0),
         session=Session(_CACHE_BYTES, _CACHE_BYTES // 8),
     )
+    if folder.scheme != "s3://":
+        return connect_with()
+    arrow = s3_options(folder.filesystem)
+    # Lance has no option for a certificate. It reads this variable as it connects.
+    trusted = {"SSL_CERT_FILE": arrow["tls_ca_file_path"]} if arrow["tls_ca_file_path"] else {}
+    try:
+        with environment(trusted):
+            return connect_with(storage_options=_by_lances_names(arrow))
+    except (OSError, ValueError):  # its message is a page of Rust's structures
+        raise InputError(
+            f"LanceDB cannot open {folder}. It finds its keys and certificates apart from Arrow, so give them in "
+            "AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and the URI's tls_ca_file_path."
+        ) from None
 
 
-def _s3_options(folder: Location) -> dict[str, str]:
-    """What Arrow reads from a URI, by Lance's names. Both read the environment."""
-    _, (arrow,) = folder.filesystem.__reduce__()
+def _by_lances_names(arrow: dict[str, Any]) -> dict[str, str]:
+    """What Arrow reads from a URI. Both read the environment."""
     endpoint = arrow["endpoint_override"]
     options = {
         "aws_access_key_id": arrow["access_key"],

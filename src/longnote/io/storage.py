@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
@@ -22,6 +23,7 @@ from longnote.errors import InputError, reason_of, without_credentials
 from longnote.schema import Indices
 
 _PIECE_BYTES = 2**24
+_S3_ATTEMPTS = 6  # with growing pauses, of 15 seconds in all on average
 _IN_MEMORY = "memory://"
 # The pattern of `uuid4().hex`. In the right place, such a name shows that longnote wrote the file.
 UNIQUE_NAME = "[0-9a-f]{32}"
@@ -69,6 +71,11 @@ class Location:
         if self.scheme and address.startswith(self.scheme) and query == self.query:
             return replace(self, path=address.removeprefix(self.scheme))
         return self.parse(where)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if isinstance(self.filesystem, fs.S3FileSystem):
+            return vars(self) | {"filesystem": _PatientS3(s3_options(self.filesystem))}
+        return vars(self)
 
     def __truediv__(self, name: str) -> Self:
         return replace(self, path=f"{self.path}/{name}")
@@ -290,6 +297,23 @@ def memory_folder() -> Iterator[Location]:
         yield folder
     finally:
         folder.delete()
+
+
+def s3_options(filesystem: fs.S3FileSystem) -> dict[str, Any]:
+    """The keywords that make this filesystem again, which Arrow gives out only for pickling."""
+    _, (options,) = filesystem.__reduce__()
+    return dict(options)
+
+
+@dataclass(frozen=True)
+class _PatientS3:
+    """Unpickles as a filesystem that outlasts a short outage. Arrow's own pickle gives up within seconds."""
+
+    options: dict[str, Any]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        retries = fs.AwsStandardS3RetryStrategy(_S3_ATTEMPTS)
+        return partial(fs.S3FileSystem, **self.options, retry_strategy=retries), ()
 
 
 def _escaped(uri: str) -> str:

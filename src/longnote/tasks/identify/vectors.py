@@ -6,7 +6,7 @@ from typing import Any
 
 from longnote.encoders.catalog import ENCODERS
 from longnote.encoders.pooling import note_statistics
-from longnote.engine.cluster import wait_for
+from longnote.engine.cluster import check_shared, wait_for
 from longnote.engine.encoding.job import EncodingJob
 from longnote.engine.encoding.plan import StoredCorpus
 from longnote.engine.on_demand import Runtime
@@ -104,6 +104,7 @@ class VectorMaker:
         )
         group = self._worker_group()
         wait_for(group.resources, settings.wait_seconds, group.count)
+        check_shared(self.workspace.scratch)
         log.info(
             "Training %s with %s pooling, for %d of %d seeds.",
             system.encoder,

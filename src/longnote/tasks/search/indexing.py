@@ -14,6 +14,7 @@ from longnote.engine.encoding.job import EncodingJob
 from longnote.engine.encoding.plan import StoredCorpus
 from longnote.engine.on_demand import Runtime
 from longnote.errors import InputError
+from longnote.io.lance import open_lance
 from longnote.io.outputs import Summary, read_summary
 from longnote.io.workspace import Workspace, writing
 from longnote.matcher.inputs.note_table import NoteTable
@@ -55,6 +56,8 @@ class IndexRun:
     @classmethod
     def prepare(cls, settings: IndexSettings, workspace: Workspace) -> Self:
         tables = IndexTables(workspace.output("index").folder)
+        if not tables.folder.is_local:
+            open_lance(tables.folder)  # so that it refuses now, and not once everything is encoded
         last = read_summary(tables.folder)
         built_with = tables.header()
         earlier = Header(**last["index"]) if last else built_with
