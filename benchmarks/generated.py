@@ -5,7 +5,7 @@ import pandas as pd
 import torch
 import transformers
 
-from longnote.matcher.settings import ENGLISH_MODEL
+from longnote.encoders.catalog import MINILM
 
 PATIENTS_A_DISEASE = 25
 
@@ -19,14 +19,14 @@ def write_tiny_model(folder, width=32, layers=1):
     }
     torch.manual_seed(0)
     transformers.BertModel(transformers.BertConfig(**size)).save_pretrained(folder)
-    transformers.AutoTokenizer.from_pretrained(ENGLISH_MODEL).save_pretrained(folder)
+    transformers.AutoTokenizer.from_pretrained(MINILM).save_pretrained(folder)
 
 
 def generate_notes(count, notes_a_patient=4):
     """A note has 300 words: 250 by Zipf's law, 38 of its patient's disease, and 12 of the patient's own."""
     rng, vocabulary = (
         np.random.default_rng(0),
-        transformers.AutoTokenizer.from_pretrained(ENGLISH_MODEL).vocab,
+        transformers.AutoTokenizer.from_pretrained(MINILM).vocab,
     )
     words = np.array(sorted(word for word in vocabulary if word.isascii() and word.isalpha()), object)
     rng.shuffle(words)

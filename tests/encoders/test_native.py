@@ -14,6 +14,9 @@ from sentence_transformers.sentence_transformer.modules import Pooling
 
 import longnote
 from longnote.encoders.segments import Segmenter
+from longnote.io.storage import Location
+from longnote.tasks.search.header import Header
+from longnote.tasks.search.settings import IndexSettings
 from tests.support.models import WIDTH, recipe_for, sentence_of
 
 NOTES = [
@@ -63,7 +66,7 @@ def published_vectors(model, texts, **options):
 @pytest.mark.download
 def test_a_note_that_fits_one_window_has_a_real_models_published_vector(model):
     prompt = {"prompt": "passage: "} if "e5" in model else {}
-    found = longnote.Encoder(model, encoder="native", **prompt).encode(NOTES)
+    found = longnote.Encoder(model).encode(NOTES)
     np.testing.assert_allclose(found, published_vectors(model, NOTES, **prompt), atol=1e-4)
 
 
@@ -79,7 +82,7 @@ def test_a_note_that_fits_one_window_has_a_real_models_published_vector(model):
 )
 def test_each_pooling_the_prompt_and_a_dense_layer_give_the_published_vector(publish, recipe):
     model, texts = publish(*recipe), [*NOTES[:2], "a b", " b c d"]
-    found = longnote.Encoder(model, encoder="native").encode(texts)
+    found = longnote.Encoder(model).encode(texts)
     np.testing.assert_allclose(found, published_vectors(model, texts), atol=1e-4)
     assert np.abs(found[0] - found[1]).max() > 0.01
 
@@ -113,11 +116,70 @@ def test_embed_stores_resumes_and_pools_it_by_avg_and_a_changed_recipe_reuses_no
     assert longnote.embed(**options)["notes_encoded"] == 3
 
 
-def test_the_papers_encoders_mention_a_recipe_and_refuse_cls_on_a_decoder(publish, tiny_model, caplog):
-    longnote.Encoder(tiny_model()).encode(["a"])
-    assert "recipe" not in caplog.text
-    longnote.Encoder(publish("qwen3", "lasttoken")).encode(["a"])
-    assert "has a recipe of its own" in caplog.text
+def test_only_a_model_with_a_recipe_leaves_the_papers_encoder_and_only_if_none_is_given(publish, tiny_model):
+    model = publish("bert", "mean")
+    assert (longnote.Encoder(model).width, longnote.Encoder(model, pooling="mean_max").width) == (12, 24)
+    assert longnote.Encoder(model, encoder="bert_te_sliding").width == 4 * WIDTH
+    assert longnote.Encoder(tiny_model()).width == 4 * WIDTH
+    assert longnote.Encoder(model, prompt="x: ").recipe.native.prompt == "x: "
+    with pytest.raises(longnote.InputError, match="needs encoder="):
+        longnote.Encoder(tiny_model(), prompt="x: ").encode(["a"])
+
+
+def test_a_folder_keeps_its_encoder_even_through_an_erasure(publish, tmp_path):
+    notes = pd.DataFrame({"patient_id": ["1", "2", "3"], "text": NOTES})
+    options = {"out": tmp_path, "model": publish("bert", "mean")}
+    first = longnote.embed(notes, **options)
+    assert (first["settings"]["encoder"], first["settings"]["pooling"]) == ("native", "avg")
+    longnote.embed(encoder="bert_te_sliding", **options)
+    again = longnote.embed(**options)
+    assert (again["note_width"], again["notes_encoded"]) == (4 * WIDTH, 0)
+    longnote.erase(patient="1", out=tmp_path, confirm=True)
+    assert longnote.embed(**options)["note_width"] == 4 * WIDTH
+
+
+def test_a_store_that_met_the_bare_weights_still_sees_their_recipe(publish, tmp_path):
+    bare = shutil.copytree(publish("bert", "mean"), tmp_path / "bare")
+    (bare / "modules.json").unlink()
+    notes = pd.DataFrame({"patient_id": ["1"], "text": ["a b"]})
+    for model, width in [(bare, 4 * WIDTH), (publish("bert", "mean"), 12)]:
+        summary = longnote.embed(notes, out=tmp_path / str(width), store=tmp_path / "store", model=model)
+        assert summary["note_width"] == width
+
+
+def test_e5_has_its_prompts_in_every_command_and_in_a_copy_under_another_name(publish, tmp_path):
+    model = shutil.copytree(publish("bert", "mean"), tmp_path / "e5-small-v2")
+    (model / "config_sentence_transformers.json").unlink()
+    found = longnote.Encoder(model).encode(NOTES[:2])
+    np.testing.assert_allclose(found, published_vectors(model, NOTES[:2], prompt="passage: "), atol=1e-4)
+    header = Header.choose(IndexSettings.load(model=model), None, None)[0]
+    assert (header.prompt, header.query_prompt) == ("passage: ", "query: ")
+
+    copy = shutil.copytree(model, tmp_path / "e5-small-v2" / "encoder")
+    assert recipe_for(str(copy), "native").native.prompt == ""
+    recipe_for(str(model), "native").native.save(Location.parse(copy))
+    np.testing.assert_allclose(published_vectors(copy, NOTES[:2]), found, atol=1e-4)
+    assert recipe_for(str(copy), "native").native.query_prompt == "query: "
+
+
+def test_a_models_length_for_documents_is_its_window(publish, tmp_path):
+    config = shutil.copytree(publish("bert", "mean"), tmp_path / "model") / "sentence_bert_config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"document_length": 20}))
+    found = longnote.Encoder(config.parent, overflow="cut").encode([sentence_of(30)])
+    np.testing.assert_allclose(found, published_vectors(config.parent, [sentence_of(30)]), atol=1e-4)
+
+
+@pytest.mark.parametrize("command", ["embed", "index", "audit"])
+def test_every_command_asks_for_the_same_model_for_a_language(command, tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    notes = pd.DataFrame({"patient_id": ["1"], "text": ["a b"]})
+    options = {"encoder": "native"} if command == "embed" else {}
+    with pytest.raises(longnote.InputError, match="paraphrase-multilingual-MiniLM-L12-v2"):
+        getattr(longnote, command)(notes, out=tmp_path / "run", language="fr", **options)
+
+
+def test_the_cls_encoders_refuse_a_decoder(tiny_model):
     with pytest.raises(longnote.InputError, match="is a decoder"):
         longnote.Encoder(tiny_model("qwen3"), encoder="bert_cls").encode(["a"])
 

@@ -85,13 +85,13 @@ def test_embed_keys_the_store_by_the_table_and_needs_no_gpu_where_the_store_took
         np.testing.assert_allclose(np.stack(found), published(model, ROWS["text"]), atol=1e-5)
 
 
-def test_the_audit_shares_embeds_vectors_and_the_index_finds_a_note(static, tmp_path):
-    longnote.embed(ROWS, out=tmp_path, model=static)
+def test_the_audit_and_the_index_use_the_vectors_that_embed_made(static, tmp_path):
+    longnote.embed(ROWS, out=tmp_path, model=static, passages=True)
     assert longnote.audit(out=tmp_path, model=static)["notes_encoded"] == 0
     scores = longnote.Matcher.load(tmp_path / "audit/model").score(ROWS).set_index("note_id")
     audited = pd.read_parquet(tmp_path / "audit/scores.parquet").set_index("note_id")
     np.testing.assert_allclose(scores["suspicion"], audited["suspicion"][scores.index], atol=1e-3)
-    longnote.index(out=tmp_path, model=static)
+    assert longnote.index(out=tmp_path, model=static)["notes_encoded"] == 0
     assert longnote.Index.open(tmp_path).search(ROWS["text"][50])["note_id"][0] == ROWS["note_id"][50]
     assert Store(Location.parse(tmp_path / "store")).automatic_precision is None
 

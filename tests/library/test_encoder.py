@@ -49,6 +49,7 @@ def test_vectors_equal_a_plain_loop_in_whatever_chunks(tiny_model, monkeypatch, 
 def test_its_defaults_are_those_of_embed():
     defaults = {field.name: field.default for field in fields(longnote.Encoder)}
     assert defaults.pop("pooling") is None  # in both, it depends on the encoder
+    assert defaults.pop("encoder") is None  # and that on the model
     assert defaults.items() <= dict(EmbedSettings()).items()
 
 

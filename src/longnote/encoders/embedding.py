@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass
 from typing import Self
 
-from longnote.encoders.catalog import ENCODERS
+from longnote.encoders.catalog import ENCODERS, EncoderName
 from longnote.encoders.inputs.passages import PASSAGE_TOKENS
 from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.pooling import REDUCTIONS, note_statistics, segment_views
@@ -25,13 +25,25 @@ class Embedding:
 
     @classmethod
     def of(
-        cls, settings: VectorSettings, store: Store | None = None, checkpoint: Checkpoint | None = None
+        cls,
+        settings: VectorSettings,
+        store: Store | None = None,
+        checkpoint: Checkpoint | None = None,
+        earlier: EncoderName | None = None,
     ) -> Self:
-        """Settle the model and the encoder. Give the `checkpoint` if the model is resolved already."""
-        default = ENCODERS[settings.encoder].default_model
-        checkpoint = checkpoint or Checkpoint.resolve(settings.model_for(settings.encoder, default), store)
+        """Settle the model and the encoder. Give the `checkpoint` if the model is resolved already.
+
+        Unless an encoder is given, it is the `earlier` one, or else a named model's own recipe.
+        """
+        kept = settings if earlier is None else settings.with_encoder(earlier)
+        default = ENCODERS[kept.encoder].default_model(settings.language)
+        checkpoint = checkpoint or Checkpoint.resolve(settings.model_for(kept.encoder, default), store)
         if checkpoint.is_static:
-            settings = settings.with_encoder("native").for_static_model()
+            settings = settings.for_static_model().with_encoder("native")
+        elif earlier is not None:
+            settings = kept
+        elif settings.model is not None and checkpoint.has_own_recipe:
+            settings = settings.with_encoder("native")
         return cls(settings, Recipe.of(ENCODERS[settings.encoder], checkpoint, settings))
 
     @property
@@ -62,11 +74,10 @@ class Embedding:
         return self.note_width * len(REDUCTIONS[self.settings.pooling])
 
 
-def mention_own_recipe(encoder: str, recipe: Recipe, level: int = logging.INFO) -> None:
+def mention_own_recipe(encoder: str, recipe: Recipe) -> None:
     """Say so if one of the paper's encoders is given a model that is published with a recipe of its own."""
     if recipe.native is None and recipe.checkpoint.has_own_recipe:
-        log.log(
-            level,
+        log.info(
             f"{recipe.checkpoint.name} has a recipe of its own, which the encoder {encoder} does not follow. "
             "For its published vectors, use the encoder native.",
         )

@@ -1,6 +1,5 @@
 """`longnote.Encoder` and `longnote.EncodeBatch`: texts in memory to the vectors that `embed` writes."""
 
-import logging
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields
 from functools import cached_property
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from longnote.encoders.catalog import Device, EncoderName, Overflow, Precision, Unit
-from longnote.encoders.embedding import Embedding, mention_own_recipe
+from longnote.encoders.embedding import Embedding
 from longnote.encoders.local import LocalEncoder
 from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.pooling import Pooling, Totals
@@ -38,7 +37,7 @@ class Encoder(TransformerMixin, BaseEstimator):
 
     model: PathLike | None = None
     _: KW_ONLY
-    encoder: EncoderName | None = None
+    encoder: EncoderName | None = None  # native for a model with a recipe of its own, else bert_te_sliding
     pooling: Pooling | None = None  # mean_max, or avg under native
     prompt: str | None = None
     language: str = "en"
@@ -123,9 +122,7 @@ class Encoder(TransformerMixin, BaseEstimator):
 
     @cached_property
     def _embedding(self) -> Embedding:
-        embedding = self._resolve()
-        mention_own_recipe(embedding.settings.encoder, embedding.recipe, logging.WARNING)
-        return embedding
+        return self._resolve()
 
     def _resolve(self, checkpoint: Checkpoint | None = None) -> Embedding:
         given = {field.name: getattr(self, field.name) for field in fields(Encoder) if field.name != "device"}

@@ -1,6 +1,7 @@
 """Encode texts in the calling process, with the same `NoteEncoder` that the encoding job's workers run."""
 
 import logging
+import random
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import get_args
@@ -11,6 +12,7 @@ import torch
 from longnote.encoders.catalog import Device
 from longnote.encoders.fidelity import calibrate
 from longnote.encoders.gpu import list_cards, why_no_gpu
+from longnote.encoders.half import TRIAL_NOTES, faithful_precision, refuse_fp16
 from longnote.encoders.models.quiet import quiet_transformers
 from longnote.encoders.notes import EncodedNotes, NoteEncoder
 from longnote.encoders.recipe import Recipe
@@ -54,6 +56,8 @@ class LocalEncoder:
         """Encode the texts in order, a chunk at a time."""
         ends = np.cumsum([len(text) for text in texts])
         start = 0
+        if self.precision == "fp16" and texts and "_encoder" not in vars(self):
+            self._try_fp16(texts)
         with progress("Encoding", len(texts), delay=1) as advance:
             while start < len(texts):
                 fitting = np.searchsorted(ends, ends[start] + _CHARACTERS_AT_ONCE[self.device])
@@ -63,6 +67,14 @@ class LocalEncoder:
                 yield encoded
                 advance(stop - start, f"{stop:,} of {len(texts):,} notes")
                 start = stop
+
+    def _try_fp16(self, texts: Sequence[str]) -> None:
+        sample = random.Random(0).sample(texts, min(len(texts), TRIAL_NOTES))
+        sample = [without_surrogates(text) for text in sample]
+        faithful = faithful_precision(self.recipe, sample, self.settings.least_cosine, self.device)
+        if faithful != "fp16" and self.settings.precision != "auto":
+            raise refuse_fp16(self.recipe, faithful)
+        self.precision = faithful
 
     @cached_property
     def _encoder(self) -> NoteEncoder:

@@ -42,12 +42,13 @@ class Recipe:
                 f"The model '{checkpoint.name}' is static, so it has no token states to read or to train. "
                 "Use --encoder native, or another --model."
             )
+        prompt = settings.prompt if isinstance(settings, VectorSettings) else None
+        if prompt is not None and encoder.readout != "native":
+            raise InputError("--prompt needs --encoder native.")
         window, stride = settings.window, settings.stride
         limit, native = checkpoint.token_limit, None
         if encoder.readout == "native":
-            native = NativeRecipe.of(
-                checkpoint, settings.prompt if isinstance(settings, VectorSettings) else None
-            )
+            native = NativeRecipe.of(checkpoint, prompt)
             window = window or min(filter(None, (native.token_limit, limit)), default=encoder.window)
         if window is None:
             window = min(encoder.window, limit or encoder.window)
@@ -105,4 +106,5 @@ class Recipe:
             **({"native": self.native.describe()} if self.native else {}),
             **({"passages": PASSAGE_RULES} if self.unit == "passage" else {}),
             **({"token_types": True} if self.checkpoint.token_types else {}),
+            **({"keeps_case": True} if self.checkpoint.keeps_case else {}),
         }

@@ -13,7 +13,7 @@ class WorkerSettings(Settings):
     panel = "Encoding"
 
     least_cosine: float = Field(0.99, gt=0, le=1)
-    """int8 is refused, and auto passes over bf16, if a sample's vectors have a lower cosine to fp32."""
+    """int8 is refused, and auto passes over fp16 and bf16, if a sample's vectors have a lower cosine to fp32."""
     token_budget: PositiveInt | None = None
     """The most tokens in a batch. It halves when a GPU runs out of memory."""
     cache_mb: NonNegativeInt = 512
@@ -38,7 +38,7 @@ class EncodingSettings(WorkerSettings):
     overflow: Overflow | None = None
     """Slide windows over a unit that is too long, or cut it. By default, as the encoder does."""
     precision: Literal["auto", Precision] = "auto"
-    """auto is fp16 on GPUs, and on CPUs fp32, or bf16 for a large run if they have it. It is chosen once a store."""
+    """auto is fp16 on GPUs if the model bears it, and on CPUs fp32, or bf16 for a large run. A store keeps it."""
 
     def model_for(self, name: str, default: str) -> str:
         """The model of a named encoder or method: `model`, else its entry in `models`, else the default."""
@@ -56,11 +56,11 @@ class VectorSettings(EncodingSettings):
     panel = "Encoding"
 
     encoder: EncoderName = "bert_te_sliding"
-    """How a note is cut into segments, and which states make a segment's vector."""
+    """How notes are cut and pooled. Unless given: the folder's earlier one, or native for a --model with a recipe."""
     pooling: Pooling = "mean_max"
     """Applied to tokens, segments and notes. Under native it is avg unless given, and applies to windows and notes."""
     prompt: str | None = None
-    """Under native, the text before each window, such as 'passage: ' for e5. By default, the model's own."""
+    """Under native, the text before each window. By default, the model's own."""
 
     def with_encoder(self, encoder: EncoderName) -> Self:
         """These settings with this encoder and its usual pooling, unless an encoder was given."""
@@ -72,6 +72,4 @@ class VectorSettings(EncodingSettings):
     @model_validator(mode="before")
     @classmethod
     def _suit_the_encoder(cls, given: Any) -> Any:
-        if given.get("prompt") is not None and given.get("encoder") != "native":
-            raise ValueError("--prompt needs --encoder native")
         return {"pooling": "avg"} | given if given.get("encoder") == "native" else given

@@ -185,6 +185,15 @@ class Store:
         if self.automatic_precision is None:
             (self.folder / _HEADER).write_json(self._header() | {"automatic_precision": precision})
 
+    def precision_of(self, recipe: dict[str, Any]) -> str | None:
+        """What `auto` means for one recipe: the store's choice, unless the recipe had to leave that."""
+        own = self.facts_of({"precision_of": recipe})
+        return own["precision"] if own else self.automatic_precision
+
+    def keep_precision_of(self, recipe: dict[str, Any], precision: str) -> None:
+        """Record that `auto` left the store's choice for this recipe."""
+        self.keep_facts({"precision_of": recipe}, {"precision": precision})
+
     def facts_of(self, model: dict[str, Any]) -> dict[str, Any] | None:
         """What `keep_facts` recorded of this model, if anything."""
         with suppress(FileNotFoundError, ValueError):

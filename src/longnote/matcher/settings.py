@@ -10,13 +10,6 @@ from longnote.settings import InputPath
 
 Search = Literal["auto", "exact"]
 MISFILE_RATE = 0.005  # assumed unless another is given
-ENGLISH_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-
-
-def default_model(language: str) -> str:
-    """A small model of sentence meaning, which is quick on a CPU."""
-    return ENGLISH_MODEL if language == "en" else MULTILINGUAL_MODEL
 
 
 @dataclass(frozen=True)

@@ -106,10 +106,11 @@ class SegmentEncoder:
         """`states` runs in the model's place, and a `head` gives its one view in place of the three."""
         self.template = Template.of(tokenizer)
         self.read_out = head or views_of
+        width = model.config.get_text_config().hidden_size
         # The shape of one segment's views.
-        self.shape = head.shape if head else (len(SEGMENT_VIEWS), model.config.hidden_size)
+        self.shape = head.shape if head else (len(SEGMENT_VIEWS), width)
         self.device: torch.device = model.device
-        on_cpu = int(np.clip(_CPU_ACTIVATIONS // model.config.hidden_size, *_CPU_BUDGETS))
+        on_cpu = int(np.clip(_CPU_ACTIVATIONS // width, *_CPU_BUDGETS))
         self.token_budget = token_budget or (on_cpu if self.device.type == "cpu" else _GPU_BUDGET)
         self.states: States = states or partial(plain_states, model, global_attention)
         self.fallback = ""  # why the fast path is not in use, if it should have been

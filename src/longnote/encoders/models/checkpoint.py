@@ -3,7 +3,7 @@
 import hashlib
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import huggingface_hub.constants
 import huggingface_hub.utils
-from huggingface_hub.errors import HFValidationError
+from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
 
 from longnote.errors import InputError
 from longnote.io.copies import download
@@ -33,7 +33,8 @@ _WEIGHT_FILES = ["model*.safetensors*", "pytorch_model*.bin*"]  # by preference
 MODULES = "modules.json"
 _RECIPE_FILES = [MODULES, "sentence_bert_config.json", "config_sentence_transformers.json", "[0-9]_*/*"]
 _STATIC = "0_StaticEmbedding"  # where older releases of sentence-transformers put a static model
-_FACTS = 1  # raise it when `inspect_model` finds something new
+_ROUTER = "router_config.json"
+_FACTS = 2  # raise it when `inspect_model` finds something new
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Checkpoint:
     is_packable: bool
     is_decoder: bool  # no token sees a later one
     has_own_recipe: bool  # sentence-transformers' files lie with it
+    keeps_case: bool = False  # against transformers' default, as its vocabulary is cased and no file says so
     token_types: bool = False  # whether XLNet is told which token is its last
     remote: Location | None = field(default=None, compare=False)  # the folder, if in an object store
 
@@ -75,21 +77,38 @@ class Checkpoint:
         if (facts := store.facts_of(_facts_key(digest)) if store else None) is None:
             from longnote.encoders.models import loading, static  # import torch
 
-            if revision is not None:
-                with suppress(InputError):  # the model itself may be cached where the hub is out of reach
-                    _snapshot(name, revision, [MODULES, "config.json"])  # the hub warns if no file matches
             own = folder / _subfolder(folder)
-            inspect = static.inspect_static if static.holds_table(own) else loading.inspect_model
-            facts = {"has_own_recipe": (source / MODULES).exists()} | inspect(own, name)
+            if static.holds_table(own):
+                facts = static.inspect_static(own, name)
+            else:
+                if not (source / RECORD).exists():  # what longnote saved, it also ran without that code
+                    loading.refuse_own_code(folder, name)
+                facts = loading.inspect_model(folder, name)
+        if revision is not None and not (source / MODULES).exists():
+            with suppress(InputError):  # the model itself may be cached where the hub is out of reach
+                _snapshot(name, revision, [MODULES, "config.json"])  # the hub warns if no file matches
+        has_own_recipe = facts["family"] == "static" or (source / MODULES).exists()
         # An XLNet that longnote 0.1.0 trained never saw token types, and keeps the way it was trained.
         token_types = facts["family"] == "xlnet" and (
             not (source / RECORD).exists() or (source / RECORD).read_json().get("token_types", False)
         )
-        return cls(name, revision, digest, **facts, token_types=token_types, remote=remote)
+        return cls(
+            name,
+            revision,
+            digest,
+            **facts,
+            has_own_recipe=has_own_recipe,
+            token_types=token_types,
+            remote=remote,
+        )
+
+    def as_recorded(self, keeps_case: bool) -> Self:
+        """The model as a saved matcher or index used it, which may have been on lower-cased text."""
+        return replace(self, keeps_case=self.keeps_case and keeps_case)
 
     def record_in(self, store: Store) -> None:
         """Keep what was found out by loading the model, for `resolve`."""
-        own = ("name", "revision", "digest", "token_types", "remote")
+        own = ("name", "revision", "digest", "has_own_recipe", "token_types", "remote")
         store.keep_facts(
             _facts_key(self.digest), {key: value for key, value in vars(self).items() if key not in own}
         )
@@ -124,7 +143,7 @@ class Checkpoint:
         folder = self.folder()
         if self.is_static:
             return static.load_static_tokenizer(folder / _subfolder(folder))
-        return loading.load_tokenizer(folder, self.token_types)
+        return loading.load_tokenizer(folder, self.token_types, self.keeps_case)
 
     def load_model(self, dtype: Any = None) -> Any:
         """Load the model in evaluation mode, and refuse a folder whose content has changed."""
@@ -151,7 +170,7 @@ def _facts_key(digest: str) -> dict[str, Any]:
 
 def _download(name: str, revision: str | None = None) -> Path:
     for weights in _WEIGHT_FILES:
-        folder = _snapshot(name, revision, [*_SETUP_FILES, weights, f"{_STATIC}/*", RECORD])
+        folder = _snapshot(name, revision, [*_SETUP_FILES, weights, f"{_STATIC}/*", _ROUTER, RECORD])
         if any((folder / _subfolder(folder)).glob(weights)):
             break
         revision = folder.name
@@ -166,6 +185,16 @@ def _snapshot(name: str, revision: str | None, patterns: list[str]) -> Path:
         except Exception as error:  # such as a proxy's refusal, after which the library ignores its cache
             with suppress(OSError, HFValidationError):
                 return Path(fetch(local_files_only=True))
+            if isinstance(error, GatedRepoError):
+                raise InputError(
+                    f"The model '{name}' is gated. Accept its terms on the Hugging Face hub, and set HF_TOKEN "
+                    "on every node."
+                ) from None
+            if isinstance(error, RepositoryNotFoundError):
+                raise InputError(
+                    f"The model '{name}' is not a folder, and the Hugging Face hub does not show it. "
+                    "Check --model, or set HF_TOKEN if it is private."
+                ) from None
             raise InputError(
                 f"The model '{name}' is not a folder, and could not be fetched from the Hugging Face hub "
                 f"({type(error).__name__}). Check --model and any proxy; without a network, give a model folder."
@@ -185,7 +214,10 @@ def _fetch(remote: Location) -> Path:
     with tempfile.TemporaryDirectory(prefix=".", dir=_copies()) as scratch:
         draft = Path(scratch, "model")
         for name in names:
-            if any(fnmatchcase(name, pattern) for pattern in [*_SETUP_FILES, *weights[:1], f"{_STATIC}/*"]):
+            if any(
+                fnmatchcase(name, pattern)
+                for pattern in [*_SETUP_FILES, *weights[:1], f"{_STATIC}/*", _ROUTER]
+            ):
                 download(remote / name, draft / name)
         copy = _copies() / _digest(draft, str(remote))
         with suppress(OSError):  # another worker of this node was first
@@ -196,6 +228,11 @@ def _fetch(remote: Location) -> Path:
 def _digest(folder: Path, name: str) -> str:
     folder = folder / _subfolder(folder)
     weights = next((pattern for pattern in _WEIGHT_FILES if any(folder.glob(pattern))), None)
+    if weights is None and (folder / _ROUTER).exists():
+        raise InputError(
+            f"The model '{name}' is a Router, with one model for queries and another for documents, which "
+            "longnote does not run. Give another --model."
+        )
     if weights is None:
         raise InputError(f"The model '{name}' has no weights. Give a folder written by save_pretrained.")
     digest = hashlib.sha256()

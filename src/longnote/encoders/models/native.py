@@ -3,10 +3,12 @@
 import hashlib
 import json
 import logging
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 from longnote.encoders.models.checkpoint import MODULES, Checkpoint
+from longnote.encoders.models.prompts import unlisted_prompts
 from longnote.errors import InputError, list_labels
 from longnote.io.storage import Location
 
@@ -21,6 +23,7 @@ _POOLINGS = {
     "pooling_mode_weightedmean_tokens": "weightedmean",
     "pooling_mode_lasttoken": "lasttoken",
 }
+_PROMPTS_FILE = "config_sentence_transformers.json"
 _NOT_FINGERPRINTED = ("files", "token_limit", "query_prompt")  # the digests, the window and the prompt decide
 
 
@@ -51,21 +54,14 @@ class NativeRecipe:
     def of(cls, checkpoint: Checkpoint, prompt: str | None = None) -> Self:
         """Read a model's recipe. `prompt` takes the place of its own prompt for documents."""
         folder = checkpoint.recipe_folder()
-        if not (folder / MODULES).exists() and not checkpoint.is_static:
-            pooling = "lasttoken" if checkpoint.is_decoder else "mean"
-            log.warning(
-                "%s has no recipe of its own, so it is pooled by %s, as sentence-transformers would pool it.",
-                checkpoint.name,
-                pooling,
-            )
-            return cls((pooling,), checkpoint.width, prompt=prompt or "")
         try:
-            return cls._read(folder, checkpoint, prompt)
+            recipe = cls._read(folder, checkpoint)
         except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
             raise InputError(
                 f"The sentence-transformers files of '{checkpoint.name}' are incomplete or damaged. "
                 "Copy or download the whole model again."
             ) from None
+        return recipe if prompt is None else replace(recipe, prompt=prompt)
 
     def describe(self) -> dict[str, Any]:
         """What the store fingerprints."""
@@ -77,7 +73,7 @@ class NativeRecipe:
             (folder / name).write_bytes(content)
 
     @classmethod
-    def _read(cls, folder: Location, checkpoint: Checkpoint, prompt: str | None) -> Self:
+    def _read(cls, folder: Location, checkpoint: Checkpoint) -> Self:
         files: dict[str, bytes] = {}
 
         def content(name: str) -> bytes:
@@ -95,9 +91,27 @@ class NativeRecipe:
                     "Choose another --model or --encoder."
                 )
 
-        if not (folder / MODULES).exists():  # an early model2vec
-            normalising = (None,) if optional("config.json").get("normalize") else ()
-            return cls(("mean",), checkpoint.width, normalising, prompt or "", files=files)
+        model = optional(_PROMPTS_FILE)
+        prompts = {name: text for name, text in (model.get("prompts") or {}).items() if text}
+        if unlisted := unlisted_prompts(checkpoint.name):
+            prompts = unlisted | prompts
+            # A copy of the model may have any name, so its files list them.
+            files[_PROMPTS_FILE] = json.dumps(model | {"prompts": prompts}, indent=2).encode()
+        prompted = partial(
+            cls, prompt=prompts.get("document", ""), query_prompt=prompts.get("query", ""), files=files
+        )
+        if not (folder / MODULES).exists():
+            if checkpoint.is_static:  # an early model2vec
+                normalising = (None,) if optional("config.json").get("normalize") else ()
+                return prompted(("mean",), checkpoint.width, normalising)
+            mode = "lasttoken" if checkpoint.is_decoder else "mean"
+            log.warning(
+                "%s has no recipe of its own, so it is pooled by %s, as sentence-transformers would pool it.",
+                checkpoint.name,
+                mode,
+            )
+            return prompted((mode,), checkpoint.width)
+
         modules = json.loads(content(MODULES))
         kinds = [module["type"].rpartition(".")[2] for module in modules]
         first = ["StaticEmbedding"] if checkpoint.is_static else ["Transformer", "Pooling"]
@@ -106,7 +120,7 @@ class NativeRecipe:
         refuse_unless(
             is_usual and not is_custom, f"the modules {list_labels(module['type'] for module in modules)}"
         )
-        text, model = optional("sentence_bert_config.json"), optional("config_sentence_transformers.json")
+        text = optional("sentence_bert_config.json")
         refuse_unless("message" not in text.get("modality_config", {}), "a chat template")
 
         pooling = {} if checkpoint.is_static else json.loads(content(f"{modules[1]['path']}/config.json"))
@@ -129,14 +143,11 @@ class NativeRecipe:
             )
             steps.append(Dense(weights, activation, hashlib.sha256(content(weights)).hexdigest()))
             width = dense["out_features"]
-        return cls(
+        return prompted(
             poolings,
             min(width, model.get("truncate_dim") or width),
             tuple(steps),
-            (model.get("prompts") or {}).get("document") or "" if prompt is None else prompt,
-            pooling.get("include_prompt", True),
-            text.get("do_lower_case", False),
-            text.get("max_seq_length"),
-            files,
-            (model.get("prompts") or {}).get("query") or "",
+            pools_prompt=pooling.get("include_prompt", True),
+            is_lower_case=text.get("do_lower_case", False),
+            token_limit=text.get("document_length") or text.get("max_seq_length"),
         )

@@ -49,7 +49,6 @@ def inspect_static(folder: Path, name: str) -> dict[str, Any]:
         "flops_per_token": width,
         "is_packable": False,
         "is_decoder": False,
-        "has_own_recipe": True,
     }
 
 

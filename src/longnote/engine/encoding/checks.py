@@ -1,7 +1,10 @@
 """What is asked of a cluster before an encoding starts on it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
+
+import ray
 
 from longnote.corpus.parts import Corpus
 from longnote.encoders.gpu import list_cards, workers_a_card_holds
@@ -10,7 +13,12 @@ from longnote.encoders.recipe import Recipe
 from longnote.engine.cluster import check_shared, check_visible, cluster_capacity, on_every_node, wait_for
 from longnote.engine.encoding.placement import encoding_workers
 from longnote.engine.encoding.plan import Plan
-from longnote.engine.encoding.precision import check_precision, choose_precision, fastest_precision
+from longnote.engine.encoding.precision import (
+    check_precision,
+    choose_precision,
+    fastest_precision,
+    gpu_precision,
+)
 from longnote.engine.hardware import Workers
 from longnote.engine.settings import EncodingRunSettings
 from longnote.io.workspace import Workspace
@@ -52,8 +60,22 @@ def prepare_cluster(
         precision = fastest_precision(settings, store, workers.device, corpus, recipe, holds_on_every_node)
     if plan_in(precision).texts_left:
         workers = ready_workers(recipe.checkpoint, precision, settings)
+        if workers.device == "cuda":
+            usual = precision
+            on_a_gpu = partial(_as_a_worker, workers)
+            precision = gpu_precision(
+                usual, plan_in(usual), corpus, recipe, settings, store, try_bf16, on_a_gpu
+            )
+            if precision != usual:  # a card holds another number of copies of the model
+                workers = ready_workers(recipe.checkpoint, precision, settings)
     else:
         wait_for({"CPU": 1}, settings.wait_seconds)
     for folder in (workspace.scratch, store.folder):
         check_shared(folder)
     return precision, workers
+
+
+def _as_a_worker(workers: Workers, function: Callable[..., str], *arguments: Any) -> str:
+    """Run a function with one worker's resources. Its process then ends, which frees the card."""
+    task = ray.remote(num_cpus=workers.cpus_each, num_gpus=workers.resources["GPU"], max_calls=1)(function)
+    return ray.get(task.remote(*arguments))

@@ -14,7 +14,13 @@ from longnote.engine.encoding.crashes import check_crashes_are_few, list_crashin
 from longnote.engine.encoding.messages import Assignment, ShardDone
 from longnote.engine.encoding.placement import driver_as_worker
 from longnote.engine.encoding.plan import Plan, StoredCorpus
-from longnote.engine.encoding.precision import calibration_for, check_precision, choose_precision
+from longnote.engine.encoding.precision import (
+    calibration_for,
+    check_precision,
+    choose_precision,
+    gpu_precision,
+    known_precision,
+)
 from longnote.engine.encoding.shards import Shard
 from longnote.engine.hardware import Workers
 from longnote.engine.on_demand import Runtime
@@ -70,7 +76,7 @@ class EncodingJob:
     ) -> Self:
         """Find the work left and where to run it. Without a `runtime`, Ray must be running.
 
-        A study does not `try_bf16`, as its trials are named by their precision before any is run.
+        `try_bf16` lets `auto` leave its usual precision. A study does not, as its trials are named by theirs.
         """
         store = workspace.store(settings.store)
         runtime = runtime or Runtime(is_started=True)
@@ -83,7 +89,8 @@ class EncodingJob:
             vector_set = store.vector_set(kind, recipe.describe(precision))
             return Plan.make(corpus, vector_set, workspace.new_scratch(), settings.memory_gb)
 
-        known = store.automatic_precision if settings.precision == "auto" else settings.precision
+        own_choice = recipe if try_bf16 else None
+        known = known_precision(settings, store, own_choice)
         text_bytes = plan_in(known).bytes_left if known else corpus.text_bytes()
         workers: Workers | None = None
         if not runtime.is_started and not text_bytes:
@@ -95,9 +102,13 @@ class EncodingJob:
                 runtime.start()
 
         if workers is not None:
-            precision = choose_precision(settings, store, workers.device)
+            precision = choose_precision(settings, store, workers.device, own_choice)
             if plan_in(precision).texts_left:
                 check_precision(checkpoint, precision, workers, settings)
+                if workers.device == "cuda":
+                    precision = gpu_precision(
+                        precision, plan_in(precision), corpus, recipe, settings, store, try_bf16
+                    )
         else:
             from longnote.engine.encoding.checks import prepare_cluster  # imports Ray
 
@@ -164,8 +175,11 @@ class EncodingJob:
         }
 
     def _keep_precision(self) -> None:
-        if self.settings.precision == "auto":
-            self.store.keep_precision(self.precision)
+        if self.settings.precision != "auto":
+            return
+        self.store.keep_precision(self.precision)
+        if self.precision != self.store.automatic_precision:
+            self.store.keep_precision_of(self.recipe.describe("auto"), self.precision)
 
     def _encode(self, corpus: Corpus) -> list[ShardDone]:
         settings, workers = self.settings, self.workers

@@ -21,6 +21,8 @@ from longnote.io.workspace import Workspace
 log = logging.getLogger(__name__)
 
 _FLOPS_WORTH_BF16 = 1e14  # twenty minutes of a core. Less work is done exactly
+_FLOPS_WORTH_FP16 = 1e15  # a minute or two of a GPU in fp32. Less is no reason to leave a store's precision
+_FP16_SPEEDUP = 4  # over fp32 on a GPU, reckoned low
 
 
 def likely_device(settings: EncodingRunSettings) -> Literal["cpu", "cuda"]:
@@ -31,11 +33,58 @@ def likely_device(settings: EncodingRunSettings) -> Literal["cpu", "cuda"]:
     return "cuda" if wanted == "gpu" or (wanted == "auto" and torch.cuda.is_available()) else "cpu"
 
 
-def choose_precision(settings: EncodingSettings, store: Store | None, device: str) -> str:
-    """The precision asked for. `auto` is the store's earlier choice, else fp16 on GPUs and fp32 on CPUs."""
+def known_precision(settings: EncodingSettings, store: Store | None, recipe: Recipe | None) -> str | None:
+    """The precision asked for. `auto` is the store's earlier choice, if any, for this recipe or else for all."""
     if settings.precision != "auto":
         return settings.precision
-    return (store and store.automatic_precision) or ("fp16" if device == "cuda" else "fp32")
+    if store is None:
+        return None
+    return store.precision_of(recipe.describe("auto")) if recipe else store.automatic_precision
+
+
+def choose_precision(
+    settings: EncodingSettings, store: Store | None, device: str, recipe: Recipe | None = None
+) -> str:
+    """The precision that is known, or else fp16 on GPUs and fp32 on CPUs."""
+    return known_precision(settings, store, recipe) or ("fp16" if device == "cuda" else "fp32")
+
+
+def gpu_precision(
+    precision: str,
+    plan: Plan,
+    corpus: Corpus,
+    recipe: Recipe,
+    settings: EncodingSettings,
+    store: Store,
+    may_change: bool,
+    on_a_gpu: Callable[..., str] = operator.call,
+) -> str:
+    """The precision in which GPUs do the work that `plan` leaves in `precision`.
+
+    fp32 gives way to fp16 if encoding everything again costs less, and fp16 to a precision that the model bears.
+    """
+    from longnote.encoders.half import TRIAL_NOTES, faithful_precision, refuse_fp16  # imports torch
+
+    may_change = may_change and settings.precision == "auto"
+    if may_change and precision == "fp32" and _repays_starting_again(plan, recipe, store):
+        log.info("The store is in fp32, but GPUs will sooner encode all again in half precision.")
+        precision = "fp16"
+    if precision != "fp16" or store.vector_set("notes", recipe.describe("fp16")).parts():
+        return precision
+    faithful = on_a_gpu(faithful_precision, recipe, corpus.sample(TRIAL_NOTES), settings.least_cosine)
+    if faithful != "fp16":
+        if not may_change:
+            raise refuse_fp16(recipe, faithful)
+        log.info(f"{recipe.checkpoint.name} is not accurate in fp16, so it runs in {faithful}.")
+    return faithful
+
+
+def _repays_starting_again(plan: Plan, recipe: Recipe, store: Store) -> bool:
+    if plan.bytes_left / BYTES_PER_TOKEN * recipe.checkpoint.flops_per_token < _FLOPS_WORTH_FP16:
+        return False
+    # All that the store holds counts, as other corpora may share it.
+    stored = sum(map(len, store.vector_set("notes", recipe.describe("fp32")).keys()))
+    return stored + plan.texts_left < _FP16_SPEEDUP * plan.texts_left
 
 
 def fastest_precision(
@@ -59,7 +108,7 @@ def fastest_precision(
                 "These CPUs have bf16 instructions, so the store takes bf16. --precision fp32 overrides it."
             )
             return "bf16"
-    return choose_precision(settings, store, device)
+    return choose_precision(settings, store, device, recipe)
 
 
 def study_precision(settings: EncodingRunSettings, workspace: Workspace, device: str) -> str:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from longnote.corpus.ingest.writing import read_in_memory
 from longnote.corpus.parts import Corpus
 from longnote.corpus.settings import ReadingOptions
-from longnote.encoders.catalog import Device
+from longnote.encoders.catalog import Device, default_model
 from longnote.encoders.encoder import Encoder
 from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.recipe import Recipe
@@ -30,7 +30,6 @@ from longnote.matcher.settings import (
     MISFILE_RATE,
     CheckingSettings,
     MatcherSettings,
-    default_model,
 )
 from longnote.schema import Scores
 from longnote.settings import PathLike
@@ -61,8 +60,8 @@ class Matcher:
     def from_settings(cls, settings: MatcherSettings, device: Device = "cpu") -> Self:
         """The saved matcher that --fitted names, or else one that is still to be fitted."""
 
-        def encoder_for(model: str, **cutting: Any) -> Encoder:
-            checkpoint = Checkpoint.resolve(model)
+        def encoder_for(model: str, keeps_case: bool = True, **cutting: Any) -> Encoder:
+            checkpoint = Checkpoint.resolve(model).as_recorded(keeps_case)
             # Whole notes match far better than the mean of their sentences.
             whole = {"encoder": "native" if checkpoint.is_static else "bert_te", "pooling": "avg"}
             return Encoder.from_settings(
@@ -82,7 +81,9 @@ class Matcher:
                     f"The matcher in {folder} was fitted with --{name} {saved[name]}. Leave out --{name}."
                 )
         encoder = encoder_for(
-            model=settings.model or saved["model"], **{name: saved[name] for name in _CUTTING}
+            settings.model or saved["model"],
+            saved.get("keeps_case", False),
+            **{name: saved[name] for name in _CUTTING},
         )
         checkpoint = encoder.recipe.checkpoint
         if checkpoint.digest != saved["model_digest"]:
@@ -149,6 +150,7 @@ class Matcher:
             "model": checkpoint.name,
             "model_revision": checkpoint.revision,
             "model_digest": checkpoint.digest,
+            **({"keeps_case": True} if checkpoint.keeps_case else {}),
             "peer_columns": self.peer_columns,
         }
         return model | {name: getattr(self.recipe, name) for name in _CUTTING}

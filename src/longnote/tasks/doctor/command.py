@@ -48,7 +48,7 @@ def doctor(settings: DoctorSettings) -> Summary:
                 **settings.model_dump(include=set(EncodingRunSettings.model_fields))
             )
             workers = encoding_workers(run, runtime.capacity())
-            precision = choose_precision(settings, store, workers.device)
+            precision = choose_precision(settings, store, workers.device, recipe)
             runnable = None
             with checking("workers"):
                 if recipe is not None:

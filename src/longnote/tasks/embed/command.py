@@ -14,6 +14,7 @@ from longnote.io.outputs import Summary
 from longnote.io.storage import Location
 from longnote.io.workspace import dry_running, store_of, writing
 from longnote.reports.terminal import text_pairs
+from longnote.tasks.embed.encoder import earlier_encoder, keep_encoder
 from longnote.tasks.embed.examples import BucketedExamples
 from longnote.tasks.embed.run import EmbedRun
 from longnote.tasks.embed.settings import EmbedSettings
@@ -24,7 +25,8 @@ log = logging.getLogger(__name__)
 def embed(settings: EmbedSettings) -> Summary:
     """Write note and patient vectors, encoding only what the store lacks."""
     started = time.perf_counter()
-    embedding = Embedding.of(settings, store_of(Location.parse(settings.out), settings.store))
+    out = Location.parse(settings.out)
+    embedding = Embedding.of(settings, store_of(out, settings.store), earlier=earlier_encoder(out))
     settings = cast(EmbedSettings, embedding.settings)
     mention_own_recipe(settings.encoder, embedding.recipe)
     passages = embedding.passage_recipe(settings.passage_tokens) if settings.passages else None
@@ -43,6 +45,7 @@ def embed(settings: EmbedSettings) -> Summary:
             run = EmbedRun(settings, embedding, workspace, runtime, output.draft)
             job = run.prepare(examples.notes if examples else staged.draft, embedding.recipe, "notes")
             corpus = staged.publish()
+            keep_encoder(workspace.records, settings.encoder)
             workspace.records.add("embed", vector_set=None if examples else str(job.vector_set.folder))
             facts = run.write_notes(job, corpus, examples)
             if passages:

@@ -33,7 +33,9 @@ def resolve_recipes(settings: IdentifySettings) -> dict[str, Recipe]:
         if name == "htn":
             encoder = EncoderPreset("sentence", "cut", "tokens", settings.htn_tokens)
             chosen = settings.model_copy(update=dict.fromkeys(("window", "stride", "unit", "overflow")))
-        recipes[name] = Recipe.of(encoder, resolve(settings.model_for(name, encoder.default_model)), chosen)
+        recipes[name] = Recipe.of(
+            encoder, resolve(settings.model_for(name, encoder.default_model(settings.language))), chosen
+        )
         mention_own_recipe(name, recipes[name])
     return recipes
 

@@ -1,19 +1,21 @@
 """What an index was built with. Queries must be encoded and split into words in the same way."""
 
-import re
+import os
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
+from longnote.encoders.catalog import Device, default_model
 from longnote.encoders.embedding import Embedding
 from longnote.encoders.inputs.passages import PASSAGE_TOKENS
+from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.settings import VectorSettings
 from longnote.io.store import Store
-from longnote.matcher.settings import default_model
+from longnote.settings import PathLike
 from longnote.tasks.search.settings import IndexSettings
 
-# These were trained with prompts that their files do not list.
-_E5 = re.compile(r"\be5-(small|base|large)(?!-instruct)", re.IGNORECASE)
+if TYPE_CHECKING:
+    from longnote.encoders.encoder import Encoder
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Header:
     prompt: str
     query_prompt: str
     language: str
+    keeps_case: bool = False
 
     @classmethod
     def choose(cls, settings: IndexSettings, earlier: Self | None, store: Store) -> tuple[Self, Recipe]:
@@ -37,11 +40,10 @@ class Header:
 
         published = _recipe(store, model=model)
         assert published.native is not None
-        is_e5 = bool(_E5.search(model.rstrip("/").rpartition("/")[2]))
         usual: dict[str, Any] = {
             "window": min(PASSAGE_TOKENS, published.window),
-            "prompt": published.native.prompt or "passage: " * is_e5,
-            "query_prompt": published.native.query_prompt or "query: " * is_e5,
+            "prompt": published.native.prompt,
+            "query_prompt": published.native.query_prompt,
         }
         if earlier and earlier.model_digest == published.checkpoint.digest:
             usual = {name: getattr(earlier, name) for name in usual}
@@ -52,11 +54,22 @@ class Header:
         )
         if chosen["stride"] is None:
             recipe = recipe.in_passages()
-        return cls(recipe.checkpoint.name, recipe.checkpoint.digest, language=language, **chosen), recipe
+        checkpoint = recipe.checkpoint
+        chosen |= {"language": language, "keeps_case": checkpoint.keeps_case}
+        return cls(checkpoint.name, checkpoint.digest, **chosen), recipe
+
+    def encoder(self, model: PathLike | None = None, device: Device = "cpu", **cutting: Any) -> "Encoder":
+        """An encoder of questions for this index, in fp32. Give `model` if it now lies elsewhere."""
+        from longnote.encoders.encoder import Encoder  # imports torch
+
+        model = os.fspath(model or self.model)
+        checkpoint = Checkpoint.resolve(model).as_recorded(self.keeps_case)
+        settings = VectorSettings.load(model=model, encoder="native", precision="fp32", cache_mb=0, **cutting)
+        return Encoder.from_settings(settings, checkpoint, device=device)
 
     def fits(self, other: "Header") -> bool:
         """Whether one index can hold the passages of both."""
-        names = ("model_digest", "window", "stride", "prompt", "language")
+        names = ("model_digest", "window", "stride", "prompt", "language", "keeps_case")
         return all(getattr(self, name) == getattr(other, name) for name in names)
 
 

@@ -85,9 +85,7 @@ class Index:
         if tables.header() is None:
             raise InputError(f"{root} holds no finished index. Run `longnote index --out {root}` first.")
         header = Header(**summary["index"])
-        encoder = Encoder(
-            model or header.model, encoder="native", prompt=header.query_prompt, device=device, cache_mb=0
-        )
+        encoder = header.encoder(model, device, prompt=header.query_prompt)
         if encoder.recipe.checkpoint.digest != header.model_digest:
             raise InputError(
                 f"The index was built with {header.model}, and {encoder.recipe.checkpoint.name} now holds other "

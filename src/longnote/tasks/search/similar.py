@@ -157,16 +157,7 @@ def _neighbours_of_shard(shared: tuple[StoredVectors, int], patient_numbers: Ind
 
 def _as_chart(text: str, header: Header, tables: IndexTables) -> ChartVectors:
     """The vector of a chart that holds this text alone."""
-    from longnote.encoders.encoder import Encoder  # imports torch
-
-    encoder = Encoder(
-        header.model,
-        encoder="native",
-        prompt=header.prompt,
-        window=header.window,
-        stride=header.stride,
-        device="cpu",
-    )
+    encoder = header.encoder(prompt=header.prompt, window=header.window, stride=header.stride)
     return ChartVectors([None], ChartSpace.load(tables).vectors([text], encoder.encode([text])))
 
 

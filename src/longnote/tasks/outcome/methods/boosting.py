@@ -37,7 +37,7 @@ class BoostedVectors(Method):
     classifier = "xgboost"
 
     def default_model(self, settings: MethodSettings) -> str:
-        return ENCODERS[settings.encoder].default_model
+        return ENCODERS[settings.encoder].default_model(settings.language)
 
     def fit(self, training: Training) -> FittedWeights:
         split, vectors = training.split, np.stack(list(training.examples[0]))

@@ -120,7 +120,7 @@ def _write_model(design: OutcomeDesign, trial: Trial, folder: Location) -> None:
         if native := recipe_of(trial.method, checkpoint, design.settings).native:
             native.save(folder / "encoder")
         save_encoder(
-            checkpoint.load_model(),
+            checkpoint.load_model("auto"),  # mapped from its files, as the head may have little memory
             checkpoint.load_tokenizer(),
             patients_seen(checkpoint),
             folder / "encoder",

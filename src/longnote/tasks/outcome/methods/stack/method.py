@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from longnote.matcher.settings import default_model
+from longnote.encoders.catalog import default_model
 from longnote.schema import Floats, Scores
 from longnote.tasks.outcome.labels.covariates import CovariateCoding
 from longnote.tasks.outcome.method_settings import MethodSettings
