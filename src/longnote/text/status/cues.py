@@ -39,6 +39,7 @@ _OTHERS = (
     "verb",
     "participle",
     "subject",
+    "patient",
     "opener",
     "filler",
 )

@@ -6,10 +6,12 @@ from functools import lru_cache, partial
 from operator import attrgetter
 
 from longnote.settings import PathLike
+from longnote.text.status.after import statuses_after
+from longnote.text.status.before import statuses_before
 from longnote.text.status.cues import Status, load_cues
-from longnote.text.status.scope import reaching
 from longnote.text.status.sections import Sections
 from longnote.text.status.sentences import sentence_around
+from longnote.text.status.sides import without_asides
 
 # "If no fever" denies nothing, "no family history of gout" gives it to no relative.
 _PRECEDENCE = (Status.HYPOTHETICAL, Status.NEGATED, Status.FAMILY, Status.UNCERTAIN)
@@ -28,20 +30,23 @@ def statuses(
     sections = Sections(text, cues)
 
     def status_of(start: int, end: int) -> Status:
-        pieces = cut(*sentence_around(text, start, end))
+        sentence = sentence_around(text, start, end)
+        pieces = cut(*sentence)
         first = bisect_right(pieces, start, key=_END)
         stop = bisect_left(pieces, end, key=_START)
         before = pieces[max(0, first - _REACH) : first]
         if first < stop and pieces[first].start < start:  # the "no" of "no change" does deny "change"
             before += cut(pieces[first].start, start)
-        left = [piece.kinds for piece in reversed(before)]
-        found = reaching(left, [piece.kinds for piece in pieces[stop : stop + _REACH]])
+        left = without_asides([piece.kinds for piece in reversed(before)], ")", "(")
+        right = [piece.kinds for piece in pieces[stop : stop + _REACH]]
+        found = statuses_after(left, right)
+        found |= statuses_before(left, without_asides(right, "(", ")"), has_predicate=bool(found))
         if first < stop and pieces[first].start == start and pieces[first].kinds & _DENIALS:
             found.discard(Status.NEGATED)  # "no fever, no distress" states "no distress"
-        for kind in sections.kinds_above(start):
+        for kind in sections.kinds_above(start, sentence[0], left):
             if kind == "request heading":
                 found.add(Status.HYPOTHETICAL if Status.UNCERTAIN in found else Status.UNCERTAIN)
-            elif not any("subject" in kinds for kinds in left) or kind != "family heading":
+            else:
                 found.add(Status(kind.split()[0]))
         return next((status for status in _PRECEDENCE if status in found), Status.AFFIRMED)
 

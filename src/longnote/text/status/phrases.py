@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 _UNSPACED = r"\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
@@ -28,6 +29,7 @@ def spellings(phrase: str) -> list[str]:
     return [_spell(token) for token in _TOKEN_OF_A_CUE.findall(phrase)]
 
 
+@lru_cache(maxsize=10_000)
 def _spell(token: str) -> str:
     """Accents stay, as they alone tell the French "a" from "à" and the Spanish "si" from "sí"."""
     return _SAME_MARKS.get(token) or unicodedata.normalize("NFKC", token).casefold()
@@ -77,9 +79,10 @@ class Phrases:
         if at == len(words):
             return best
         word = words[at]
+        if word not in self.by_word and not word.startswith(self.beginnings):
+            return best
         children = [self.by_word[word]] if word in self.by_word else []
-        if word.startswith(self.beginnings):
-            children += [child for key, child in self.by_beginning.items() if word.startswith(key)]
+        children += [child for key, child in self.by_beginning.items() if word.startswith(key)]
         for child in children:
             stop, kinds = child._longest(words, at + 1)
             # The answer "no evidence" leaves its "no" a cue in "no evidence of".

@@ -2,11 +2,14 @@
 
 import re
 
+import regex
+
 _REACH = 500  # characters; a sentence that goes on for longer is cut
 _WRAPPED = 30  # no narrower line was broken for want of room
 _FULL = 55
 
 _CANDIDATE = re.compile(r"[.!?\n\r\u2028\u2029\u2022\u3002]")
+_LAST_CANDIDATE = regex.compile(_CANDIDATE.pattern, regex.REVERSE)
 _LINE_BREAK = re.compile(r"\r\n|[\n\r\u2028\u2029]")
 _CLOSERS = re.compile(r"[\"')\]\u201d\u00bb]*")
 _ABBREVIATION = re.compile(
@@ -40,10 +43,10 @@ def sentence_around(text: str, start: int, end: int) -> tuple[int, int]:
 def _sentence_start(text: str, start: int) -> int:
     # Limits lie on a grid, so that neighbouring mentions in an endless sentence share it.
     limit = max(0, (start // _REACH - 1) * _REACH)
-    for place in reversed([found.start() for found in _CANDIDATE.finditer(text, limit, start)]):
-        if _is_boundary(text, place):
-            return min(start, _after_closers(text, place + 1))
-    return text.find(" ", limit, start) + 1 or limit if limit else 0
+    for found in _LAST_CANDIDATE.finditer(text, limit, start):
+        if _is_boundary(text, found.start()):
+            return min(start, _after_closers(text, found.end()))
+    return max(limit, text.find(" ", limit, start)) if limit else 0
 
 
 def _sentence_end(text: str, end: int) -> int:
