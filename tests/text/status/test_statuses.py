@@ -47,6 +47,7 @@ ENGLISH = {
         "No known allergies, {diabetes}.",
         "Family history: none. Exam reveals {edema}.",
         "Family history: Mother had gout. The patient has {asthma}.",
+        "Seen today.\n(: {asthma}",
         "No bleeding from the {ulcer}.",
         "Embolism was ruled out and {pneumonia} treated.",
         "A scan (without contrast) of the {abscess}.",

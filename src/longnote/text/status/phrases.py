@@ -16,6 +16,7 @@ _TOKEN_OF_A_CUE = re.compile(rf"(?:{_WORD})\*?|{_MARK}")
 _SAME_MARKS = {"\u2013": "-", "\u2014": "-", "\u3001": ",", "\uff0c": ",", "\uff1a": ":", "=": ":", "|": ":"}
 _NO_KINDS: frozenset[str] = frozenset()
 _KINDS_OF_MARK = {mark: frozenset({mark}) for mark in ",:?()-/"} | {";": frozenset({"end"})}
+MARKS = _NO_KINDS.union(*_KINDS_OF_MARK.values())
 
 
 class Piece(NamedTuple):

@@ -5,6 +5,7 @@ import re
 import regex
 
 from longnote.text.status.cues import Cues
+from longnote.text.status.phrases import MARKS
 from longnote.text.status.sentences import breaks_line
 from longnote.text.status.sides import BEFORE, Kinds, Side
 
@@ -52,11 +53,10 @@ class Sections:
             return None
         capitals = None if is_line else _CAPITALS.search(label[-40:])
         for name in (label, capitals[0]) if capitals else (label,):
-            pieces = [
-                piece for piece in self._cues.headings.cut(name, 0, len(name)) if "-" not in piece.kinds
-            ]
-            if len(pieces) == 1 and pieces[0].kinds:
-                return pieces[0].kinds - {"other heading"}
+            words = [piece.kinds for piece in self._cues.headings.cut(name, 0, len(name))]
+            words = [kinds for kinds in words if not kinds & MARKS]
+            if len(words) == 1 and words[0]:
+                return words[0] - {"other heading"}
         if is_line:
             return frozenset() if label.startswith("#") else None
         kinds = [piece.kinds for piece in self._cues.in_sentences.cut(label, 0, len(label))]
