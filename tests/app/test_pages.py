@@ -155,7 +155,7 @@ def test_a_search_leads_to_a_cohort_the_map_and_a_chart(visit, address):
     best = page.get_by_role("article").first
     expect(best).to_contain_text("Patient 007 2024-03-15 · Nursing · note 007-2")
     expect(best).to_contain_text(MARKUP)
-    assert best.locator("mark").all_inner_texts() == ["Young", "aortitis"]
+    assert best.locator("mark").all_inner_texts() == ["Young", "woman", "aortitis"]
     cohort = downloaded(page, "cohort")
     shown = page.locator("article h2 a").all_inner_texts()
     assert [f"Patient {name}" for name in cohort["patient_id"]] == shown

@@ -4,6 +4,7 @@ import json
 import shutil
 from functools import partial
 
+import lancedb
 import pandas as pd
 import pytest
 
@@ -86,17 +87,24 @@ def test_the_corpus_and_its_store_are_reused_whole(given):
         assert_same_vectors(read_vectors(run, level), read_vectors(RELEASED, level), 1e-6)
 
 
-def test_the_index_gives_the_same_hits_and_needs_no_encoding(given):
-    def assert_same_hits():
-        index = longnote.Index.open(given / "run", **encoding(given))
-        for search in RESULTS["searches"]:
-            hits = index.search(**search["asked"], hits=5)
-            assert hits[["patient_id", "note_id", "passage"]].to_dict("records") == search["hits"]
+@pytest.mark.parametrize("is_indexed_first", [False, True])
+def test_the_index_gains_its_terms_without_encoding(given, is_indexed_first):
+    def passages():
+        table = lancedb.connect(given / "run/index").open_table("passages").to_arrow()
+        return table.select(["key", "start", "text", "vector"]).sort_by(
+            [("key", "ascending"), ("start", "ascending")]
+        )
 
-    assert_same_hits()
-    summary = longnote.index(out=given / "run", **encoding(given))
-    assert summary["notes_encoded"] == 0
-    assert_same_hits()
+    released = passages()
+    if is_indexed_first:
+        assert longnote.index(out=given / "run", **encoding(given))["notes_encoded"] == 0
+    index = longnote.Index.open(given / "run", **encoding(given))
+    assert passages().equals(released)
+    for search in RESULTS["searches"]:
+        hits = index.search(**search["asked"], hits=40)
+        assert hits["patient_id"][0] == search["hits"][0]["patient_id"]
+        assert set(hits["patient_id"]) >= {hit["patient_id"] for hit in search["hits"]}
+    assert longnote.index(out=given / "run", **encoding(given))["notes_added"] == 0
 
 
 @pytest.mark.parametrize("command", [longnote.index, partial(longnote.similar, patient="007")])

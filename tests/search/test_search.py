@@ -117,7 +117,7 @@ def test_the_rare_word_wins_and_the_hit_says_where(index):
         ('"aortitis" "quartz"', set()),
     ],
 )
-def test_a_quoted_phrase_must_occur_as_written(index, query, expected):
+def test_a_quoted_phrase_must_occur(index, query, expected):
     assert set(patients(index.search(query))) == expected
 
 
@@ -156,7 +156,7 @@ def test_one_chart_full_of_copies_hides_nobody(tmp_path, tiny_model):
 def test_the_command_prints_hits_and_says_which_words_it_missed(built, cli):
     shown = cli("search", "aortitis zebra", "--hits", 1, "--out", built)
     assert "1. Patient 003 (note 003-1, 2024-02-15, Radiology)" in shown.out
-    assert "None of these passages holds: zebra." in shown.out
+    assert "No note in the index holds: zebra." in shown.out
     assert "zebra" not in shown.err
     assert "No hit holds any word" in cli("search", "zebra", "--out", built).out
     assert "No note matches" in cli("search", '"zebra"', "--out", built).out
@@ -183,6 +183,8 @@ def test_mistakes_are_named(out, cli, tiny_model):
     for arguments, message in [
         (["search"], "Give either a QUERY"),
         (["search", "?"], "holds no word"),
+        (["search", "a (b"], "character 3: this bracket is never closed"),
+        (["search", "NOT a"], "only excludes"),
         (["search", "a", "--where", "bed=4"], "no kept column 'bed'. They have: ward"),
         (["search", "a", "--since", "15/01/2024"], "valid date"),
         (["search", "a", "--model", tiny_model(seed=1)], "other weights"),
@@ -260,7 +262,7 @@ def test_erase_leaves_the_patient_in_no_version_and_no_file(out):
 def passages_with(vectors, folder):
     """An indexed table of passages that differ only in their patient and their vector."""
     made = tables.IndexTables(Location.parse(folder))
-    same = {"words": "a", "text": "a", "note_date": date(2024, 1, 1), "labels": [1]}
+    same = {"terms": "a", "text": "a", "note_date": date(2024, 1, 1), "labels": [1]}
     rows = {name: [value] * len(vectors) for name, value in same.items()}
     rows |= {"patient": range(len(vectors)), "vector": vector_column(vectors)}
     made.database.create_table(tables.PASSAGES, pa.table(rows))
@@ -291,21 +293,9 @@ def test_the_vector_index_finds_the_nearest_vectors(tmp_path, monkeypatch):
 
 
 def test_importing_lancedb_leaves_the_environment_as_it_was():
-    program = "import os, longnote.tasks.search.query; print(os.environ.get('LANCEDB_LOG'))"
+    program = "import os, longnote.tasks.search.terms; print(os.environ.get('LANCEDB_LOG'))"
     environment = {name: value for name, value in os.environ.items() if name != "LANCEDB_LOG"}
     assert subprocess.check_output([sys.executable, "-c", program], env=environment, text=True) == "None\n"
-
-
-def test_a_phrase_is_found_wherever_it_lies_or_is_refused(tmp_path, tiny_model):
-    """Each letter is a token. Passages of 14 start every 9, so only a phrase of up to 6 always lies in one."""
-    notes = [
-        {"patient_id": str(shift), "text": "z " * shift + "a b c d e f g" + " z" * 20} for shift in range(18)
-    ]
-    longnote.index(pd.DataFrame(notes), out=tmp_path, model=tiny_model(), window=16, stride=9)
-    index = longnote.Index.open(tmp_path)
-    assert len(index.search('"a b c d e f"', 20)) == 18
-    with pytest.raises(longnote.InputError, match="over 6 tokens"):
-        index.search('"a b c d e f g"', 20)
 
 
 def edited(changes, without=()):
@@ -408,7 +398,7 @@ def test_vectors_that_are_too_alike_to_cluster_are_searched_without_an_index(tmp
     assert "too alike" in caplog.text
     assert {index.name for index in table.list_indices()} == {
         "patient",
-        "words",
+        "terms",
         "text",
         "note_date",
         "labels",

@@ -20,11 +20,10 @@ _MOST_CHOICES = 200  # in a list; a column with more values is typed in
 @pages.get("")
 def results() -> Any:
     index, hits, absent, problem = (folder := served()).index(), None, [], None
-    query = index.parse(request.args.get("q", ""))
-    if query.text:
+    if query := request.args.get("q", "").strip():
         try:
-            hits = as_records(found := requested_hits())
-            absent = query.absent_from(found["passage"].tolist())
+            hits = as_records(requested_hits())
+            absent = index.absent_words(query)
         except InputError as error:
             problem = str(error)
     return render_template(
@@ -32,7 +31,7 @@ def results() -> Any:
         hits=hits,
         absent=absent,
         problem=problem,
-        mark=lambda text: marked(text, {"query": query.places_in(text)}),
+        mark=lambda text: marked(text, {"query": index.parse(query).places_in(text)}),
         labels={
             name: values if len(values) <= _MOST_CHOICES else None for name, values in folder.labels().items()
         },

@@ -14,7 +14,7 @@ from longnote.io.storage import Location, s3_options
 with environment({"LANCEDB_LOG": os.environ.get("LANCEDB_LOG", "error")}):
     from lancedb import DBConnection, Session, connect, tokenize
     from lancedb.index import FTS, BTree, IvfSq, LabelList, lang_mapping
-    from lancedb.query import BooleanQuery, FullTextQuery, MatchQuery, Occur, PhraseQuery
+    from lancedb.query import BooleanQuery, FullTextQuery, MatchQuery, Occur
     from lancedb.table import Table
 
 __all__ = [
@@ -27,7 +27,6 @@ __all__ = [
     "LabelList",
     "MatchQuery",
     "Occur",
-    "PhraseQuery",
     "Table",
     "lang_mapping",
     "open_lance",

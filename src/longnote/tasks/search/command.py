@@ -3,10 +3,11 @@
 import logging
 import textwrap
 
+import pandas as pd
 import pyarrow as pa
 
 from longnote.corpus.queries import read_queries
-from longnote.errors import list_labels
+from longnote.errors import InputError, list_labels
 from longnote.io.outputs import Summary
 from longnote.io.workspace import writing
 from longnote.progress import progress
@@ -16,6 +17,12 @@ from longnote.tasks.search.settings import QuerySettings, SearchSettings
 
 log = logging.getLogger(__name__)
 
+_MARKS = {
+    "negated": " [negated: it only denies the words]",
+    "hypothetical": " [hypothetical: it only says what might happen]",
+    "family": " [family: it only speaks of a relative]",
+}
+
 
 def search(settings: SearchSettings) -> Summary:
     """Find each query's patients. One query takes no lock and writes nothing."""
@@ -23,11 +30,11 @@ def search(settings: SearchSettings) -> Summary:
     options = settings.model_dump(include=set(QuerySettings.model_fields))
     if settings.query is not None:
         hits = index.search(settings.query, **options)
-        absent = index.parse(settings.query).absent_from(hits["passage"].tolist())
-        return {"hits": as_records(hits), "absent_words": absent}
+        return {"hits": as_records(hits), "absent_words": index.absent_words(settings.query)}
     assert settings.queries is not None
     with writing(settings.out, "search") as workspace:
         queries = read_queries(settings.queries, settings.encoding, workspace.scratch)
+        _check_queries(queries, index)
         output = workspace.output("search")
         schema = HITS if settings.excerpts else HITS.remove(HITS.get_field_index("passage"))
         wordless = []
@@ -57,24 +64,36 @@ def search(settings: SearchSettings) -> Summary:
     return summary
 
 
+def _check_queries(queries: pd.Series, index: Index) -> None:
+    """Before any is answered. The message keeps only the line that does not quote the query."""
+    for query_id, text in queries.items():
+        try:
+            index.parse(text)
+        except InputError as error:
+            raise InputError(
+                f"Correct query {list_labels([query_id])}. {str(error).splitlines()[0]}"
+            ) from None
+
+
 def describe(summary: Summary) -> str:
     """The hits, for the terminal."""
     if "hits" not in summary:
         return f"Answered {summary['queries']:,} queries."
+    absent = _printable(", ".join(summary["absent_words"]))
+    absence = f"No note in the index holds: {absent}." if absent else ""
     if not summary["hits"]:
-        return "No note matches. Leave out a filter, or the quotes around a phrase."
+        return f"No note matches. {absence or 'Leave out a filter, or the quotes around a phrase.'}"
     lines = []
     for hit in summary["hits"]:
         about = ", ".join(
             str(value) for value in (f"note {hit['note_id']}", hit["note_date"], hit["category"]) if value
         )
-        lines.append(_printable(f"{hit['rank']}. Patient {hit['patient_id']} ({about})"))
+        mark = _MARKS.get(hit["status"], "")
+        lines.append(_printable(f"{hit['rank']}. Patient {hit['patient_id']} ({about}){mark}"))
         lines.append(textwrap.indent(textwrap.fill(_printable(hit["passage"]), 96), " " * 4) + "\n")
     if not any(hit["has_query_word"] for hit in summary["hits"]):
         lines.append("No hit holds any word of the query. These passages are only the nearest in meaning.")
-    elif summary["absent_words"]:
-        lines.append(f"None of these passages holds: {', '.join(summary['absent_words'])}.")
-    return "\n".join(lines).rstrip()
+    return "\n".join([*lines, absence]).rstrip()
 
 
 def _printable(text: str) -> str:

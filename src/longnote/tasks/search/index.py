@@ -1,9 +1,9 @@
 """`longnote.Index`: search an index from this process."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from threading import Lock
 from typing import ClassVar, Self
 
@@ -15,19 +15,20 @@ from longnote.commands import FOLDERS
 from longnote.corpus.names import key_of
 from longnote.encoders.catalog import Device
 from longnote.encoders.encoder import Encoder
-from longnote.encoders.inputs.tokens import Tokenize, tokenizing
 from longnote.errors import InputError, redacted
+from longnote.io.locks import exclusive
 from longnote.io.storage import Location
 from longnote.keywords import naming_keywords
 from longnote.settings import PathLike
 from longnote.tasks.search.freshness import Freshness, corpus_digest, index_summary
 from longnote.tasks.search.header import Header
 from longnote.tasks.search.neighbours import ChartVectors, StoredVectors, nearest
-from longnote.tasks.search.query import Query
-from longnote.tasks.search.ranking import best_passages
+from longnote.tasks.search.question import Question
 from longnote.tasks.search.retrieval import Retriever, note_conditions
+from longnote.tasks.search.rounds import Search
 from longnote.tasks.search.settings import QuerySettings
 from longnote.tasks.search.tables import CHARTS, PASSAGES, VECTORS, IndexTables
+from longnote.tasks.search.terms import expansions
 
 HITS = pa.schema(
     [
@@ -41,10 +42,12 @@ HITS = pa.schema(
         ("note_date", pa.date32()),
         ("category", pa.string()),
         ("has_query_word", pa.bool_()),
+        ("status", pa.string()),
         ("passage", pa.string()),
     ]
 )
 _SAMPLE = 2000  # of the patients
+_QUESTIONS_KEPT = 32
 
 
 @naming_keywords()
@@ -91,6 +94,8 @@ class Index:
                 f"The index was built with {header.model}, and {encoder.recipe.checkpoint.name} now holds other "
                 "weights. Give that model as --model, or run `longnote index` again."
             )
+        if not tables.has_terms():
+            _upgrade(root, tables, header.language)
         retriever = Retriever(tables.open(PASSAGES), tables.open(CHARTS))
         return cls(root, header, tables, retriever, encoder, allow_stale)
 
@@ -116,32 +121,28 @@ class Index:
     ) -> pd.DataFrame:
         """Return the columns of hits.parquet, and the `passage`, with a row for each patient, the best first.
 
-        A phrase in double quotes must occur. `where` names a kept column and its value, as in "ward=ICU".
+        Plain words rank. Phrases in double quotes, OR, NOT and wildcards also filter.
+        `where` names a kept column and its value, as in "ward=ICU".
         """
         settings = QuerySettings.load(
             hits=hits, since=since, until=until, category=category, where=where, patient=patient
         )
-        if not isinstance(query, str) or not any(map(str.isalnum, query)):
-            raise InputError("The query holds no word. Say what you look for.")
-        parsed = self.parse(query)
-        self._refuse_long_phrases(parsed)
+        question = self.parse(query)
         freshness = self.freshness()
         self._refuse_if_stale(freshness, settings)
         conditions = note_conditions(settings, freshness.kept_columns)
-        retriever = self.retriever.without(freshness.outdated_notes, freshness.outdated_charts)
         with redacted():
             with self._encoding:
-                vector = self.encoder.encode([parsed.text])[0]
-            pool = retriever.candidates(parsed, vector, conditions, settings.patient, settings.hits)
-            if pool.empty:
+                vector = self.encoder.encode([question.text])[0]
+            search = Search(self._current_retriever(freshness), question, conditions, settings.patient)
+            best = search.hits(vector, settings.hits)
+            if best.empty:
                 return HITS.empty_table().to_pandas()
-            best = best_passages(pool, parsed, vector).head(settings.hits)
-            wanted = set(parsed.stems(parsed.text))
-            has_word = [
-                bool(parsed.phrases) or not wanted.isdisjoint(parsed.stems(text)) for text in best["text"]
-            ]
             found = best.assign(
-                query_id=None, rank=np.arange(1, len(best) + 1), passage=best["text"], has_query_word=has_word
+                query_id=None,
+                rank=np.arange(1, len(best) + 1),
+                passage=best["text"],
+                has_query_word=best["status"].notna(),
             )
             return (
                 pa.Table.from_pandas(found[HITS.names], HITS, preserve_index=False)
@@ -149,24 +150,15 @@ class Index:
                 .to_pandas()
             )
 
-    def _refuse_long_phrases(self, query: Query) -> None:
-        """A phrase is sure to lie whole in some passage only if it is no longer than their overlap, and one token."""
-        phrases = [phrase for phrase in query.phrases if len(phrase.split()) > 1]
-        if not phrases:
-            return
-        with self._encoding, redacted():
-            prompt, *tokens = self._tokenize([self.header.prompt, *phrases])
-        room = self.header.window - self.encoder.recipe.checkpoint.special_tokens - len(prompt)
-        longest = room if self.header.stride is None else max(room - self.header.stride, 0) + 1
-        if max(map(len, tokens)) > longest:
-            raise InputError(
-                f"A phrase of over {longest} tokens could straddle two passages, and be missed. "
-                "Split it into shorter phrases, or run `longnote index` with a smaller --stride."
-            )
+    def absent_words(self, query: str) -> list[str]:
+        """The words and phrases that the query looks for, and that no indexed note holds."""
+        question = self.parse(query)
+        retriever = self._current_retriever(self.freshness())
+        with redacted():
+            return [str(term) for term in Search(retriever, question).absent_terms()]
 
-    @cached_property
-    def _tokenize(self) -> Tokenize:
-        return tokenizing(self.encoder.recipe.checkpoint.load_tokenizer())
+    def _current_retriever(self, freshness: Freshness) -> Retriever:
+        return self.retriever.without(freshness.outdated_notes, freshness.outdated_charts)
 
     def _refuse_if_stale(self, freshness: Freshness, settings: QuerySettings) -> None:
         advice = f"Run `longnote index --out {self.root}`"
@@ -185,8 +177,18 @@ class Index:
         """The same index, with the model that an earlier version of it has loaded, if that still fits."""
         return replace(self, encoder=earlier.encoder) if earlier.header == self.header else self
 
-    def parse(self, query: str) -> Query:
-        return Query(query, self.header.language)
+    def parse(self, query: str) -> Question:
+        if not isinstance(query, str):
+            raise InputError("The query must be a string. Say what you look for.")
+        return self._questions(query, self.retriever.passages.version)
+
+    @cached_property
+    def _questions(self) -> Callable[[str, int], Question]:
+        """Kept for each version of the table, since a wildcard takes a scan of it."""
+        expand = partial(expansions, passages=self.retriever.passages)
+        return lru_cache(_QUESTIONS_KEPT)(
+            lambda query, version: Question(query, self.header.language, expand)
+        )
 
     @property
     def has_chart_vectors(self) -> bool:
@@ -210,3 +212,12 @@ class Index:
         if not self.has_chart_vectors:
             raise InputError(f"The index has no chart vectors yet. Run `longnote index --out {self.root}`.")
         return StoredVectors(self.tables, self.freshness().outdated_charts)
+
+
+def _upgrade(root: Location, tables: IndexTables, language: str) -> None:
+    try:
+        with exclusive(root), redacted():
+            tables.add_terms()
+            tables.index(PASSAGES, language)
+    except InputError as error:
+        raise InputError(f"The index is of an earlier release, and must be rewritten once. {error}") from None

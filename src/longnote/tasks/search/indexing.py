@@ -87,6 +87,7 @@ class IndexRun:
         if earlier is None or not self.header.fits(earlier):
             output.withdraw()
             tables.start_anew(self.header, self.recipe.width)
+        tables.add_terms()
 
         keys = Keys.of(corpus, note_table)
         present = Keys(tables.keys(PASSAGES), tables.keys(CHARTS))

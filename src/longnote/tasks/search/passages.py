@@ -113,5 +113,5 @@ class RowWriter:
         vector = vector_column(normalised(vector_matrix(pc.list_flatten(vectors))))
         self.tables.add(
             PASSAGES,
-            rows | {"start": starts, "end": ends, "words": passages, "text": passages, "vector": vector},
+            rows | {"start": starts, "end": ends, "text": passages, "vector": vector},
         )

@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 
 from longnote.schema import Floats
-from longnote.tasks.search.query import Query
+from longnote.tasks.search.question import Question
+from longnote.tasks.search.terms import stems
 
 # Chosen on the tuning half of cases_en's queries.
 WEIGHTS = {"chart": 1.0, "words": 0.3, "word_pairs": 0.3, "meaning": 0.03}
 
 
-def evidence(pool: pd.DataFrame, query: Query, vector: Floats) -> pd.DataFrame:
+def evidence(pool: pd.DataFrame, question: Question, vector: Floats) -> pd.DataFrame:
     """A column for each of `WEIGHTS`. Each is relative to the other candidates, so that any model's scale suits."""
     words, chart = _of_the_best(pool["bm25"]), _of_the_best(pool["chart_bm25"])
     cosines = np.stack(pool["vector"]).astype(np.float32) @ vector / np.linalg.norm(vector)
@@ -21,27 +22,25 @@ def evidence(pool: pd.DataFrame, query: Query, vector: Floats) -> pd.DataFrame:
     columns = {
         "chart": chart.fillna(unranked.groupby(pool["patient"]).transform("max")),
         "words": words,
-        "word_pairs": _word_pairs(pool, query),
+        "word_pairs": _word_pairs(pool, question),
         "meaning": (cosines - cosines.max()) / (cosines.std() + 1e-6),
     }
     return pd.DataFrame(columns, pool.index)
 
 
-def best_passages(pool: pd.DataFrame, query: Query, vector: Floats) -> pd.DataFrame:
-    """Each patient's best passage with its `score`, the best patient first."""
-    scores = evidence(pool, query, vector) @ pd.Series(WEIGHTS)
-    # A reader wants to see why the patient was found, so a passage with the query's words is shown if there is one.
-    scored = pool.assign(
-        score=scores.groupby(pool["patient"]).transform("max"), has_words=pool["bm25"] > 0, own=scores
-    )
-    order = {"score": False, "has_words": False, "own": False, "note_id": True, "start": True}
+def best_passages(pool: pd.DataFrame, question: Question, vector: Floats) -> pd.DataFrame:
+    """Each patient's best passage with its `score`. The best `fit` is first, and within a fit the best score."""
+    scores = evidence(pool, question, vector) @ pd.Series(WEIGHTS)
+    scored = pool.assign(score=scores.groupby(pool["patient"]).transform("max"), own=scores)
+    order = {"fit": True, "score": False, "own": False, "note_id": True, "start": True}
     return scored.sort_values(list(order), ascending=list(order.values())).drop_duplicates("patient")
 
 
-def _word_pairs(pool: pd.DataFrame, query: Query) -> pd.Series:
+def _word_pairs(pool: pd.DataFrame, question: Question) -> pd.Series:
     """How many of the query's adjacent words are adjacent in each patient's passages. A rare pair counts more."""
     asked, *passages = (
-        set(pairwise(query.stems(text, with_stop_words=True))) for text in [query.text, *pool["text"]]
+        set(pairwise(stems(text, question.language, with_stop_words=True)))
+        for text in [question.text, *pool["text"]]
     )
     pairs = sorted(asked)
     held = pd.DataFrame([[pair in own for pair in pairs] for own in passages], pool.index, dtype=float)

@@ -8,13 +8,26 @@ from typing import Any, Self
 import pandas as pd
 
 from longnote.corpus.filters import FilterSettings
-from longnote.io.lance import BooleanQuery, FullTextQuery, MatchQuery, Occur, PhraseQuery, Table
+from longnote.io.lance import BooleanQuery, FullTextQuery, MatchQuery, Occur, Table
 from longnote.schema import Floats
-from longnote.tasks.search.query import Query
-from longnote.tasks.search.tables import are_few, label_number, listed, not_keys, patient_number
+from longnote.tasks.search.question import Question
+from longnote.tasks.search.reading import Fit
+from longnote.tasks.search.tables import are_few, label_number, listed, not_keys
+from longnote.tasks.search.terms import any_of, whole_notes
 
-_COLUMNS = ["patient", "patient_id", "note_id", "start", "end", "note_date", "category", "text", "vector"]
-_FEWEST_PATIENTS, _PASSAGES_A_PATIENT = 30, 3
+_COLUMNS = [
+    "key",
+    "patient",
+    "patient_id",
+    "note_id",
+    "start",
+    "end",
+    "note_date",
+    "category",
+    "text",
+    "vector",
+]
+_PASSAGES_A_PATIENT = 3
 _PROBES_OF_PARTITIONS = 0.05
 
 
@@ -41,21 +54,48 @@ class Retriever:
         return replace(self, current_passages=not_keys(note_keys), current_charts=not_keys(chart_keys))
 
     def candidates(
-        self, query: Query, vector: Floats, on_notes: list[str], patients: Sequence[str], count: int
-    ) -> pd.DataFrame:
-        """Passages of at least `count` patients, if so many match, with their own `bm25` and their chart's."""
-        among = [_among(map(patient_number, patients))] if patients else []
-        wanted, found, seen = min(count, len(patients) or count), list[pd.DataFrame](), set[int]()
-        depth = max(count, _FEWEST_PATIENTS)
-        # One chart with copied text can fill a whole round, so the next leaves out those who were seen.
-        while True:
-            others = [f"NOT {_among(seen)}"] if seen else []
-            pool = self._round(query, vector, on_notes, among + others, depth)
-            seen.update(pool["patient"])
-            found.append(self._with_every_phrase(query, pool, on_notes))
-            if pool.empty or sum(part["patient"].nunique() for part in found) >= wanted:
-                return pd.concat(found, ignore_index=True)
-            depth *= 2
+        self, question: Question, vector: Floats, on_notes: list[str], on_patients: list[str], depth: int
+    ) -> tuple[pd.DataFrame, Fit]:
+        """About `depth` passages with their own `bm25` and their chart's, and the best fit of any that were left."""
+        conditions = [*on_notes, *on_patients]
+        some = any_of(map(question.lookup, question.required or question.terms))
+        lookups = {
+            Fit.AS_TYPED: question.lookup(question.ideal, as_typed=True),
+            Fit.WHOLE: question.lookup(question.ideal),
+            Fit.PART: some,
+        }
+        by_fit = {fit: self._matching(question, lookup, conditions, depth) for fit, lookup in lookups.items()}
+        left = min((fit for fit, passages in by_fit.items() if len(passages) == depth), default=Fit.NO_WORD)
+        found = list(by_fit.values())
+        matched = set(pd.concat(found)["patient"])
+
+        count = depth // _PASSAGES_A_PATIENT
+        charts = pd.Series(dtype=float)
+        if not on_notes:  # or notes that the filters leave out would count
+            charts = self._chart_scores(question, matched, on_patients, count)
+        if not question.required:
+            nearest = self.nearest_passages(vector, [*self.current_passages, *conditions], count, _COLUMNS)
+            if lacking := {*charts.index, *nearest["patient"]} - matched:
+                among = [*on_notes, among_patients(lacking)]
+                found.append(self._matching(question, None, among, _PASSAGES_A_PATIENT * len(lacking)))
+            found.append(nearest)
+        pool = pd.concat(found).drop_duplicates(["key", "start"], ignore_index=True)
+        chart_bm25 = pool["patient"].map(charts).astype(float)
+        return pool.assign(bm25=pool["_score"].fillna(0), chart_bm25=chart_bm25), left
+
+    def holding(self, lookup: FullTextQuery, conditions: list[str], count: int | None = None) -> pd.DataFrame:
+        """The `patient` and `key` of the passages that a lookup finds, the likeliest first."""
+        count = count or self.passages.count_rows(" AND ".join(conditions)) or 1
+        search = self.passages.search(lookup)
+        return _run(search, [*self.current_passages, *conditions], count, ["patient", "key", "_score"])
+
+    def notes_of(self, passages: pd.DataFrame) -> dict[int, str]:
+        """The whole text of these passages' notes, by key."""
+        if passages.empty:
+            return {}
+        condition = f"{among_patients(set(passages['patient']))} AND key IN ({listed(set(passages['key']))})"
+        search = self.passages.search().where(condition).select(["key", "start", "text"])
+        return whole_notes(search.limit(None).to_arrow())
 
     def nearest_passages(
         self, vector: Floats, conditions: list[str], count: int, columns: list[str]
@@ -69,54 +109,29 @@ class Retriever:
             search = search.maximum_nprobes(0).minimum_nprobes(probes)
         return _run(search.distance_type("cosine"), conditions, count, [*columns, "_distance"])
 
-    def _round(
-        self, query: Query, vector: Floats, on_notes: list[str], on_patients: list[str], depth: int
+    def _matching(
+        self, question: Question, lookup: FullTextQuery | None, conditions: list[str], count: int
     ) -> pd.DataFrame:
-        found = [self._matching(query, on_notes + on_patients, _PASSAGES_A_PATIENT * depth)]
-        charts = pd.Series(dtype=float)
-        if not query.phrases:
-            conditions = [*self.current_passages, *on_notes, *on_patients]
-            found.append(self.nearest_passages(vector, conditions, depth, _COLUMNS))
-            if not on_notes:  # or notes that the filters leave out would count
-                search = self.charts.search(MatchQuery(query.text, "words"))
-                best = _run(search, [*self.current_charts, *on_patients], depth, ["patient", "_score"])
-                charts = best.groupby("patient")["_score"].max()
-            if lacking := {*charts.index, *found[1]["patient"]} - set(found[0]["patient"]):
-                found.insert(
-                    1, self._matching(query, [*on_notes, _among(lacking)], _PASSAGES_A_PATIENT * len(lacking))
-                )
-        pool = pd.concat(found).drop_duplicates(["note_id", "start"]).rename(columns={"_score": "bm25"})
-        return pool.assign(bm25=pool["bm25"].fillna(0), chart_bm25=pool["patient"].map(charts).astype(float))
-
-    def _matching(self, query: Query, conditions: list[str], count: int) -> pd.DataFrame:
-        wanted: FullTextQuery = MatchQuery(query.text, "words")
-        if query.phrases:
-            any_phrase = BooleanQuery(
-                [(Occur.SHOULD, PhraseQuery(phrase, "text")) for phrase in query.phrases]
-            )
-            wanted = BooleanQuery([(Occur.MUST, any_phrase), (Occur.SHOULD, wanted)])
+        wanted = question.scoring
+        if lookup is not None:
+            wanted = BooleanQuery([(Occur.MUST, lookup), (Occur.SHOULD, wanted)])
         conditions = [*self.current_passages, *conditions]
         return _run(self.passages.search(wanted), conditions, count, [*_COLUMNS, "_score"])
 
-    def _with_every_phrase(self, query: Query, pool: pd.DataFrame, on_notes: list[str]) -> pd.DataFrame:
-        """Several phrases may lie in different notes of a patient."""
-        for phrase in query.phrases if len(query.phrases) > 1 else ():
-            if not pool.empty:
-                search, conditions = (
-                    self.passages.search(PhraseQuery(phrase, "text")),
-                    [_among(set(pool["patient"]))],
-                )
-                holding = _run(
-                    search,
-                    [*self.current_passages, *on_notes, *conditions],
-                    self.passages.count_rows(conditions[0]),
-                    ["patient", "_score"],
-                )
-                pool = pool[pool["patient"].isin(holding["patient"])]
-        return pool
+    def _chart_scores(
+        self, question: Question, matched: set[int], on_patients: list[str], count: int
+    ) -> pd.Series:
+        """The BM25 of the best charts. If a term is required, only the patients who may have it compete."""
+        if question.required:
+            if not matched:
+                return pd.Series(dtype=float)
+            on_patients = [among_patients(matched)]
+        search = self.charts.search(MatchQuery(question.text, "words"))
+        best = _run(search, [*self.current_charts, *on_patients], count, ["patient", "_score"])
+        return best.groupby("patient")["_score"].max()
 
 
-def _among(patients: Iterable[int]) -> str:
+def among_patients(patients: Iterable[int]) -> str:
     return f"patient IN ({listed(patients)})"
 
 

@@ -51,7 +51,7 @@ class SearchSettings(QuerySettings, FolderSettings):
     common = ("hits", "queries")
 
     query: str | None = Field(None, exclude=True)
-    """Words or a description. A phrase in double quotes must occur. It is not recorded."""
+    """Words or a description, which rank; and "phrases", OR, NOT and wildcards, which filter. It is not recorded."""
     queries: TableInput | None = None
     """A table of query_id and text. Their hits are written to search/hits.parquet."""
     excerpts: bool = False

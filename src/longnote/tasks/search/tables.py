@@ -21,11 +21,12 @@ from longnote.io.lance import FTS, BTree, DBConnection, IvfSq, LabelList, Table,
 from longnote.io.storage import Location
 from longnote.schema import Indices
 from longnote.tasks.search.header import Header
-from longnote.tasks.search.query import WORD_BY_WORD, word_forms
+from longnote.tasks.search.terms import AS_THEY_ARE, stemming, terms_column
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2
+_FORMAT_WITHOUT_TERMS = 1
 PASSAGES = "passages"
 CHARTS = "charts"
 VECTORS = "vectors"  # made from the charts; an index of an earlier release lacks it
@@ -40,13 +41,13 @@ _COMMON = [
     ("key", pa.int64()),
     ("patient", pa.int64()),
     ("patient_id", pa.string()),
-    ("words", pa.large_string()),
 ]
 _FIELDS = {
-    CHARTS: _COMMON,
+    CHARTS: [*_COMMON, ("words", pa.large_string())],
     PASSAGES: [
         *_COMMON,
-        ("text", pa.large_string()),  # the same as `words`, but indexed as written, for phrases
+        ("text", pa.large_string()),
+        ("terms", pa.large_string()),  # made from `text`
         ("note_id", pa.string()),
         ("start", pa.int64()),
         ("end", pa.int64()),
@@ -116,7 +117,9 @@ class IndexTables:
         if not self.has(PASSAGES) or not self.has(CHARTS):
             return None
         saved = json.loads(self.open(PASSAGES).schema.metadata[b"longnote"])
-        check_format(f"The index {self.folder}", saved.pop("format"), FORMAT)
+        found = saved.pop("format")
+        if found != _FORMAT_WITHOUT_TERMS:
+            check_format(f"The index {self.folder}", found, FORMAT)
         return Header(**saved)
 
     def drop_vectors(self) -> None:
@@ -131,10 +134,18 @@ class IndexTables:
 
     def start_anew(self, header: Header, width: int) -> None:
         self.drop()
-        for name, fields in _FIELDS.items():
-            schema = pa.schema([*fields, ("vector", pa.list_(pa.float16(), width))])
-            saved = json.dumps(asdict(header) | {"format": FORMAT})
-            self.database.create_table(name, schema=schema.with_metadata({"longnote": saved}))
+        for name in _FIELDS:
+            self.database.create_table(name, schema=_schema(name, header, width))
+
+    def has_terms(self) -> bool:
+        """False for an index of an earlier release, and for one whose upgrade was killed."""
+        return any(index.name == "terms" for index in self.open(PASSAGES).list_indices())
+
+    def add_terms(self) -> None:
+        """Write the passages of an earlier release again with their terms. `index` must follow."""
+        if "terms" not in self.open(PASSAGES).schema.names:
+            log.info("Bringing the index's words up to date. It happens once, and nothing is encoded.")
+            self._rewrite(PASSAGES)
 
     def keys(self, name: str) -> Indices:
         return pd.unique(self.select(name, ["key"]).to_arrow()["key"].to_numpy())
@@ -160,7 +171,7 @@ class IndexTables:
     def add(self, name: str, columns: dict[str, Sequence[Any] | pa.Array]) -> None:
         """Add the rows whose keys are new, since Ray runs a task again if its node dies after the write."""
         table = self.open(name)
-        rows = pa.table(columns).select(table.schema.names).cast(table.schema)
+        rows = _fitted(pa.table(columns), table.schema)
         keys = rows["key"].to_numpy()
         # Lance's `merge_insert` would shuffle the rows, and join them with the whole table.
         present = self.select(name, ["key"], [f"key IN ({listed(np.unique(keys))})"]).to_arrow()
@@ -194,14 +205,19 @@ class IndexTables:
 
     def keep_only(self, name: str, keys: Indices, language: str) -> None:
         """Write the table again with these rows alone. A deleted row would stay in its file, and in the indexes."""
-        table = self.open(name)
-        wanted = pd.Index(np.unique(keys))
-        batches = (
-            batch.filter(wanted.get_indexer(batch["key"].to_numpy()) >= 0)
-            for batch in table.search().limit(None).to_batches(_ROWS_A_FILE)
-        )
-        self.overwrite(name, table.schema, batches)
+        self._rewrite(name, pd.Index(np.unique(keys)))
         self.purge(name, language)
+
+    def _rewrite(self, name: str, keys: pd.Index | None = None) -> None:
+        """In today's format, and with only the rows that have these keys, if any are given."""
+        table = self.open(name)
+        header = self.header()
+        assert header is not None
+        schema = _schema(name, header, table.schema.field("vector").type.list_size)
+        batches = table.search().limit(None).to_batches(_ROWS_A_FILE)
+        if keys is not None:
+            batches = (batch.filter(keys.get_indexer(batch["key"].to_numpy()) >= 0) for batch in batches)
+        self.overwrite(name, schema, (_fitted(batch, schema) for batch in batches))
 
     def purge(self, name: str, language: str) -> None:
         """Index a table that was overwritten, and delete all its earlier versions at once."""
@@ -210,15 +226,26 @@ class IndexTables:
             self.index(name, language, timedelta(0))
 
 
+def _schema(name: str, header: Header, width: int) -> pa.Schema:
+    saved = json.dumps(asdict(header) | {"format": FORMAT})
+    return pa.schema([*_FIELDS[name], ("vector", pa.list_(pa.float16(), width))], {"longnote": saved})
+
+
+def _fitted(rows: pa.Table | pa.RecordBatch, schema: pa.Schema) -> Any:
+    if "terms" in schema.names and "terms" not in rows.schema.names:
+        rows = rows.append_column("terms", terms_column(rows))
+    return rows.select(schema.names).cast(schema)
+
+
 def _indexes_of(name: str, language: str, rows: int) -> dict[str, Any]:
     """The indexes that a table should have, by their names, which start with the column's."""
     indexes: dict[str, Any] = {"patient": BTree()}
     if name == CHARTS:
         # Words such as "no" help to rank charts, but a passage that has no others is no match.
-        indexes["words"] = FTS(**word_forms(language, with_stop_words=True))
+        indexes["words"] = FTS(**stemming(language, with_stop_words=True))
     if name == PASSAGES:
-        indexes["words"] = FTS(**word_forms(language))
-        indexes["text"] = FTS(with_position=True, **WORD_BY_WORD)
+        indexes["text"] = FTS(**stemming(language))
+        indexes["terms"] = FTS(**AS_THEY_ARE)
         indexes["note_date"] = BTree()
         indexes["labels"] = LabelList()
     if name == PASSAGES and rows > EXHAUSTIVE_UP_TO:

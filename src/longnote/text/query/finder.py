@@ -73,7 +73,11 @@ class Finder:
         """The mentions that start before `limit`."""
         attempts: list[_Attempt] = []
         previous = Piece("", "", 0, 0)
+        first = self.slots[0]
+        openings = None if first.wildcard else first.forms | first.beginnings
         for piece in pieces:
+            if not attempts and openings and piece.text not in openings and piece.end < limit:
+                continue
             going_on = [each for each in attempts if self._may_go_on(each, text, previous, piece)]
             if piece.start < limit:
                 going_on.append(_Attempt(piece.start, 0, ""))

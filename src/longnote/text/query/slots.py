@@ -15,7 +15,7 @@ _STARS = re.compile(r"\*+")
 _NUMBER_BESIDE_A_STAR = re.compile(rf"[\d.]+{_STAR}|{_STAR}\.?\d")
 _NAME_BEFORE_A_NUMBER = re.compile(r"[^\W\d]{2,5}(?=\d)")
 _POSSESSIVE = re.compile(r"['\u2019][sS]$")
-_LONGEST_ABBREVIATION = 5
+LONGEST_ABBREVIATION = 5
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,7 +48,7 @@ def slots_of(term: Term, language: str) -> list[Slot]:
     for before, run in zip([None, *runs], runs, strict=False):
         typed = "".join(piece.text for piece in run).replace(_STAR, "*")
         written = _POSSESSIVE.sub("", text[run[0].start : run[-1].end])
-        is_abbreviation = written.isalpha() and written.isupper() and len(typed) <= _LONGEST_ABBREVIATION
+        is_abbreviation = written.isalpha() and written.isupper() and len(typed) <= LONGEST_ABBREVIATION
         in_capitals = (
             is_abbreviation and "*" not in typed and not (is_phrase and (is_shouted or len(typed) == 1))
         )
