@@ -83,7 +83,8 @@ class Phrases:
         if word not in self.by_word and not word.startswith(self.beginnings):
             return best
         children = [self.by_word[word]] if word in self.by_word else []
-        children += [child for key, child in self.by_beginning.items() if word.startswith(key)]
+        if self.beginnings:
+            children += [child for key, child in self.by_beginning.items() if word.startswith(key)]
         for child in children:
             stop, kinds = child._longest(words, at + 1)
             # The answer "no evidence" leaves its "no" a cue in "no evidence of".

@@ -4,7 +4,8 @@ import re
 
 import regex
 
-_REACH = 500  # characters; a sentence that goes on for longer is cut
+_REACH = 400  # characters; a sentence that goes on for longer may be cut
+_GRID = 1000  # such cuts lie on a grid, so that neighbouring mentions share their sentence
 _WRAPPED = 30  # no narrower line was broken for want of room
 _FULL = 55
 
@@ -41,8 +42,7 @@ def sentence_around(text: str, start: int, end: int) -> tuple[int, int]:
 
 
 def _sentence_start(text: str, start: int) -> int:
-    # Limits lie on a grid, so that neighbouring mentions in an endless sentence share it.
-    limit = max(0, (start // _REACH - 1) * _REACH)
+    limit = max(0, start // _GRID * _GRID - _REACH)
     for found in _LAST_CANDIDATE.finditer(text, limit, start):
         if _is_boundary(text, found.start()):
             return min(start, _after_closers(text, found.end()))
@@ -50,7 +50,7 @@ def _sentence_start(text: str, start: int) -> int:
 
 
 def _sentence_end(text: str, end: int) -> int:
-    limit = (end // _REACH + 2) * _REACH
+    limit = (end // _GRID + 1) * _GRID + _REACH
     for found in _CANDIDATE.finditer(text, end, limit):
         if _is_boundary(text, found.start()):
             return _after_closers(text, found.end()) if found[0] in ".!?\u3002" else found.start()

@@ -35,6 +35,8 @@ def at(side: Side, place: int) -> Kinds:
 
 def without_asides(side: Side, opening: str, closing: str) -> Side:
     """What is said in brackets stays there."""
+    if closing not in frozenset().union(*side):
+        return side
     kept: list[Kinds] = []
     opened: list[int] = []
     for kinds in side:
