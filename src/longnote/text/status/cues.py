@@ -1,4 +1,4 @@
-"""The phrases that decide a status, and the files that list them. languages/en.txt describes the format."""
+"""The phrases that decide a status, and the files that list them. docs/find.md describes the format."""
 
 import re
 from collections.abc import Iterator
