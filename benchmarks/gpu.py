@@ -22,7 +22,7 @@ _TIMES_THE_PEER = 1.5
 SECTIONS = [
     Section("encoding.check", "bert", 50),
     Section("speed.workers", "bert", 70),
-    Section("speed.peer", "bert", 45),
+    Section("speed.peer", "bert", 60),
     Section("encoding.check", "minilm", 30),
     Section("encoding.check", "modernbert", 45),
     Section("encoding.check", "qwen3", 70),
@@ -33,7 +33,7 @@ SECTIONS = [
     Section("training.hierarchy", "han", 20),
     Section("training.hierarchy", "htn", 20),
     Section("speed.workers", "minilm", 60),
-    Section("speed.peer", "minilm", 40),
+    Section("speed.peer", "minilm", 50),
 ]
 
 

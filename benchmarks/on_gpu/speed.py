@@ -21,12 +21,6 @@ from on_gpu.machine import prepare
 from on_gpu.models import config_of, folder_of, random_texts, tokenizer_of, window_of, workloads
 from on_gpu.sections import Bench, CheckFailed, Skipped
 
-try:
-    from sentence_transformers import SentenceTransformer
-except Exception as error:  # absent, or made for another transformers
-    SentenceTransformer = None
-    _NO_PEER = f"sentence-transformers cannot be imported: {error}"
-
 _CACHE_MB = 512
 _SEGMENTS_A_NOTE = 8
 _PEER_BATCH_SIZES = (32, 128, 512)
@@ -36,7 +30,7 @@ _worker = SimpleNamespace()  # what a worker's process holds
 def workers(bench: Bench, name: str) -> Iterator[tuple]:
     """This process leaves CUDA alone, so that it can fork."""
     most = 2 if bench.is_tiny else _most_workers(bench, name)
-    context = multiprocessing.get_context("fork" if not torch.cuda.is_initialized() else "spawn")
+    context = multiprocessing.get_context("fork")
     texts = _texts(bench, name)
     with ProcessPoolExecutor(most, context, _begin, (context.Barrier(most), texts)) as pool:
         _on_each(pool, most, _load, bench, name, most)
@@ -48,8 +42,10 @@ def workers(bench: Bench, name: str) -> Iterator[tuple]:
 
 def peer(bench: Bench, name: str) -> Iterator[tuple]:
     """In one process, with all the CPUs and torch's own choice of attention."""
-    if SentenceTransformer is None:
-        raise Skipped(_NO_PEER)
+    try:
+        from sentence_transformers import SentenceTransformer
+    except ImportError as error:
+        raise Skipped(f"sentence-transformers cannot be imported: {error}") from None
     with quiet_transformers():
         model = SentenceTransformer(str(folder_of(bench, name)), device=bench.device).half()
     model.max_seq_length = window_of(bench, name)

@@ -66,9 +66,9 @@ def prepare_gpu(workers: int = 1) -> None:
     if workers > 1:
         # A worker cannot take back memory that another holds idle, so each keeps to its share.
         torch.cuda.set_per_process_memory_fraction(_SHARED_MEMORY / workers)
-    if not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
-        # Or some products would ask for a C compiler.
-        torch.backends.python_native.triton.enabled = False  # type: ignore[attr-defined]
+    has_compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
+    if not has_compiler and hasattr(torch.backends, "python_native"):  # the benchmark also runs on torch 2.11
+        torch.backends.python_native.triton.enabled = False  # or some products would ask for a C compiler
 
 
 @contextmanager
