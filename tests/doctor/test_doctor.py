@@ -82,3 +82,13 @@ def test_a_full_window_is_tried_in_a_workers_memory(tiny_model, room, state):
 
     encoder.encoder.states = on_a_small_card
     assert node._full_window(encoder).state == state
+
+
+@pytest.mark.parametrize(("asked", "state"), [("auto", "ok"), ("fp16", "fault")])
+def test_a_model_that_fails_in_fp16_is_a_fault_only_if_a_run_would_keep_it(
+    tiny_model, monkeypatch, asked, state
+):
+    monkeypatch.setattr(node, "_SECONDS_OF_TIMING", 0.01)
+    settings = DoctorSettings(precision=asked, least_cosine=0.9999995)
+    findings = Examination({}, recipe_for(tiny_model()), "cpu", "fp16", 1, settings).of_node(False)
+    assert [found.state for found in findings if found.check == "agreement"] == [state]

@@ -13,6 +13,7 @@ from rich.filesize import decimal
 
 from longnote.encoders.fidelity import calibrate, cosines
 from longnote.encoders.gpu import explaining_gpu_memory, list_cards, prepare_gpu
+from longnote.encoders.half import TRIAL_NOTES, faithful_precision
 from longnote.encoders.inference.tensors import using_threads
 from longnote.encoders.models.quiet import quiet_transformers
 from longnote.encoders.notes import NoteEncoder
@@ -62,13 +63,21 @@ class Examination:
 
     def _encoding(self, recipe: Recipe) -> list[Finding]:
         settings, rng = self.settings, random.Random(0)
+        precision = self.precision
+        if (precision, settings.precision) == (
+            "fp16",
+            "auto",
+        ):  # a run leaves fp16 if the model cannot bear it
+            precision = faithful_precision(
+                recipe, _notes(TRIAL_NOTES, rng), settings.least_cosine, self.device
+            )
         calibration = (
-            calibrate(recipe, _notes(8, rng), settings.least_cosine) if self.precision == "int8" else None
+            calibrate(recipe, _notes(8, rng), settings.least_cosine) if precision == "int8" else None
         )
         encoder = NoteEncoder(
             recipe,
             self.device,
-            self.precision,
+            precision,
             settings.token_budget,
             calibration=calibration,
             cache_bytes=settings.cache_mb * 10**6,
@@ -83,7 +92,7 @@ class Examination:
 
         reference = NoteEncoder(recipe, can_use_fast_path=False)
         cosine = cosines(encoder(sample).pooled(), reference(sample).pooled())[0]
-        agreement = f"In {self.precision}, the least cosine to plain fp32 on a CPU is {cosine:.5f}."
+        agreement = f"In {precision}, the least cosine to plain fp32 on a CPU is {cosine:.5f}."
         if cosine >= settings.least_cosine:
             found.append(Finding("agreement", "ok", agreement))
         else:
