@@ -10,6 +10,11 @@ def test_text_stays_text_in_a_spreadsheet_and_numbers_stay_numbers():
     ]
 
 
+def test_a_header_is_no_formula_and_a_number_that_was_read_as_text_stays_a_number():
+    table = pd.DataFrame({"=cmd()": ["-1.5", "-1+2"]})
+    assert to_csv(table).split() == ["'=cmd()", "-1.5", "'-1+2"]
+
+
 def test_text_stays_text_in_latex():
     latex = to_latex(pd.DataFrame({"95%": [r"mean_max \input{x} 1 ± 2"]}))
     assert r"95\% \\" in latex

@@ -1,9 +1,12 @@
 """Tables as CSV and LaTeX, and their numbers as text."""
 
+import re
 from typing import Any
 
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?")
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -16,10 +19,13 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
 
 def to_csv(table: pd.DataFrame) -> str:
     """A table as CSV. Text that a spreadsheet would take for a formula gets an apostrophe."""
-    inert = table.map(
-        lambda v: f"'{v}" if isinstance(v, str) and v.startswith(("=", "+", "-", "@", "\t", "\r")) else v
-    )
-    return str(inert.to_csv(index=False))
+    inert = table.apply(lambda column: column if is_numeric_dtype(column) else column.map(_inert))
+    return str(inert.rename(columns=_inert).to_csv(index=False))
+
+
+def _inert(value: Any) -> Any:
+    may_be_a_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if may_be_a_formula and not _NEGATIVE_NUMBER.fullmatch(value) else value
 
 
 def to_latex(table: pd.DataFrame) -> str:

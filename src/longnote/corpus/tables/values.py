@@ -38,6 +38,8 @@ def cell(field: str, column: str, kind: str, nulls: Sequence[str] = ()) -> str:
     missing = ", ".join(map(literal, words))
     value = written if field == "text" else f"tidy({written})"
     value = f"CASE WHEN {f'trim({value})' if nulls else value} NOT IN ({missing}) THEN {value} END"
+    if field == "patient_id":  # without the apostrophe that keeps a spreadsheet from taking it for a formula
+        value = rf"regexp_replace({value}, '^''([=+@-])', '\1')"
     if field in ID_FIELDS:
         return without_point_zero(value)
     if field == "is_error":
