@@ -93,6 +93,7 @@ def test_small_work_lets_no_note_text_out(notes, tiny_model, tmp_path, capfd, ca
     said = [longnote.embed(notes, out=out, model=model, encoder="bert_te")]
     said += [command(out=out, model=model) for command in (longnote.audit, longnote.index)]
     said.append(longnote.search(out=out, queries=pd.DataFrame({"query_id": ["1"], "text": [query]})))
+    said.append(longnote.find(f"{MARKER[:3]}* OR {MARKER}", out=out))
     for file in bad_files(tmp_path):
         with pytest.raises(longnote.InputError) as failure:
             longnote.ingest(file, out=out)
@@ -126,6 +127,7 @@ def test_no_command_lets_note_text_out(shared_ray, notes, tiny_model, tmp_path, 
     run("similar", notes, text=f"like {MARKER}", workers=1, **model)
     run("index", workers=1, **model)
     run("search", queries=pd.DataFrame({"query_id": ["1"], "text": [f"like {MARKER}"]}))
+    run("find", MARKER)
     run("pretrain", notes, steps=1, length=16, **model)
     run("erase", patient="1")
 

@@ -704,12 +704,42 @@ def search(
 ) -> dict[str, Any]:
     """Find the patients whose notes match a query."""
 
+def find(
+    query: str | None = None,
+    *,
+    out: PathLike = 'longnote-out',
+    queries: PathLike | _Table | None = None,
+    status: Literal['affirmed', 'uncertain', 'negated', 'hypothetical', 'family', 'all'] | Sequence[Literal['affirmed', 'uncertain', 'negated', 'hypothetical', 'family', 'all']] = ('affirmed', 'uncertain'),
+    examples: PathLike | _Table | None = None,
+    lookback_days: int | None = None,
+    config: PathLike | None = None,
+    memory_gb: float = 2.0,
+    prediction_time_column: str | None = None,
+    patient_id_column: str | None = None,
+    encounter_id_column: str | None = None,
+    date_format: str | Sequence[str] = (),
+    time_zone: str | None = None,
+    encoding: str = 'utf-8',
+    language: str | None = None,
+    cues: PathLike | None = None,
+    since: date | str | None = None,
+    until: date | str | None = None,
+    category: str | Sequence[str] = (),
+    where: str | Sequence[str] = (),
+    patient: str | Sequence[str] = (),
+    forms: bool = True,
+    cpus: int | None = None,
+) -> dict[str, Any]:
+    """Find every patient whose notes match a query, and count them."""
+
 def serve(
     *,
     out: PathLike = 'longnote-out',
     port: int = 0,
     patients: PathLike | _Table | None = None,
     config: PathLike | None = None,
+    language: str | None = None,
+    cues: PathLike | None = None,
     date_format: str | Sequence[str] = (),
     encoding: str = 'utf-8',
     model: PathLike | None = None,

@@ -85,6 +85,7 @@ COMMANDS = (
         unpublished=r"index/((passages|charts|vectors)\.lance|topics)/.+",
     ),
     Command("search", "tasks.search.command", writes="search"),
+    Command("find", "tasks.find.command", writes="find"),
     Command("serve", "app.command"),
     Command("erase", "tasks.admin.erase"),
     Command("status", "tasks.admin.status"),

@@ -20,6 +20,7 @@ def test_each_runs_under_ray_job_submit(two_nodes, tiny_model, tmp_path):
         "predict": [notes, "--fitted", out / "outcome/models/y-tfidf-seed0"],
         "similar": [notes, *model, "--patient", "001"],
         "index": [notes, *model],
+        "find": ["ba*"],
         "audit": [notes, *model],
         "nightly": [tonight],
     }

@@ -1,0 +1,1 @@
+"""`find`, which gives every patient whose notes match a query."""
