@@ -64,7 +64,7 @@ def test_a_failure_shows_and_logs_neither_query_nor_text(site, monkeypatch, capl
         raise ValueError(search.asked()["q"])
 
     caplog.set_level(logging.DEBUG)
-    monkeypatch.setattr(search, "requested_hits", quoting)
+    monkeypatch.setattr(search, "_requested_cohort", quoting)
     response = site.test_client().get("/search", query_string=ASKED | {"token": TOKEN})
     assert response.status_code == 500
     assert "ValueError" in caplog.text
@@ -101,7 +101,7 @@ def test_a_form_that_is_sent_twice_is_saved_once_but_a_second_reviewer_is_told(s
 
 
 def test_the_pages_leave_out_a_changed_note_and_say_so(site, out):
-    client, asked = site.test_client(), {"q": "aortitis", "token": TOKEN}
+    client, asked = site.test_client(), {"q": "aortitis", "view": "ranked", "token": TOKEN}
     assert "note 007-2" in client.get("/search", query_string=asked).text
     note = next(row for row in NOTES if row["note_id"] == "007-2")
     longnote.ingest(pd.DataFrame([note | {"text": "Corrected."}]), out=out, append=True)
@@ -109,7 +109,7 @@ def test_the_pages_leave_out_a_changed_note_and_say_so(site, out):
         page = client.get(path, query_string=asked).text
         assert "leaves out 1 new or changed note." in page
         assert "note 007-2" not in page
-    assert "not indexed yet" in client.get("/search/cohort.csv", query_string=asked).text
+    assert "not indexed yet" in client.get("/search/hits.csv", query_string=asked).text
 
 
 def test_an_alert_says_when_the_registration_table_is_gone(site, out):
@@ -119,3 +119,10 @@ def test_an_alert_says_when_the_registration_table_is_gone(site, out):
     summary["settings"]["patients"] = str(out / "moved.csv")
     (out / "audit/summary.json").write_text(json.dumps(summary))
     assert "table cannot be read" in site.test_client().get("/review/alert", query_string=asked).text
+
+
+def test_a_description_that_no_chart_holds_in_full_gets_the_best_hits_and_no_cohort(site):
+    page = site.test_client().get("/search", query_string={"q": "aortitis unheard", "token": TOKEN}).text
+    assert "0 patients of 30" in page
+    assert "note 007-2" in page
+    assert "cohort.csv" not in page

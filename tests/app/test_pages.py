@@ -147,23 +147,24 @@ def test_a_reviewer_is_shown_what_they_would_replace_even_if_that_is_an_undo(vis
     expect(first.locator(".tag.confirmed")).to_have_count(0)
 
 
-def test_a_search_leads_to_a_cohort_the_map_and_a_chart(visit, address):
+def test_a_search_leads_to_hits_the_map_and_a_chart(visit, address):
     page = visit(address)
     page.get_by_role("link", name="Search").click()
+    page.get_by_role("link", name="Best hits").click()
     page.get_by_label("Query").fill("aortitis in young women")
     press(page, "Enter")
     best = page.get_by_role("article").first
     expect(best).to_contain_text("Patient 007 2024-03-15 · Nursing · note 007-2")
     expect(best).to_contain_text(MARKUP)
     assert best.locator("mark").all_inner_texts() == ["Young", "woman", "aortitis"]
-    cohort = downloaded(page, "cohort")
+    saved = downloaded(page, "Save these hits")
     shown = page.locator("article h2 a").all_inner_texts()
-    assert [f"Patient {name}" for name in cohort["patient_id"]] == shown
+    assert [f"Patient {name}" for name in saved["patient_id"]] == shown
 
     page.get_by_label("ward").select_option("ICU")
-    page.get_by_role("button", name="Search").click()
     expect(page.get_by_text("No hit holds any word of the query")).to_be_visible()
-    page.get_by_label("ward").select_option("")
+    with page.expect_navigation():
+        page.get_by_label("ward").select_option("")
     page.get_by_label("Query").fill('"with aortitis"')
     press(page, "Enter")
     page.get_by_role("link", name="Show on the map").click()
@@ -177,6 +178,8 @@ def test_a_search_leads_to_a_cohort_the_map_and_a_chart(visit, address):
     expect(page.locator(".timeline li")).to_have_count(4)
     like = page.locator("aside a").first
     name = like.inner_text()
+    nearest = downloaded(page, "Save the nearest 100 patients")["patient_id"]
+    assert (len(nearest), f"Patient {nearest[0]}") == (29, name)
     like.click()
     expect(page.get_by_role("heading", level=1)).to_have_text(name)
     assert name != "Patient 007"
@@ -190,7 +193,7 @@ def test_the_command_listens_on_loopback_and_an_empty_folder_says_what_to_run(vi
             listening = [tuple(socket.laddr) for socket in psutil.Process(server.pid).net_connections()]
             assert listening == [("127.0.0.1", urlsplit(address).port)]
             page = visit(address)
-            for link, needed in {"Review": "audit", "Search": "index", "Map": "index"}.items():
+            for link, needed in {"Review": "audit", "Search": "ingest NOTES", "Map": "index"}.items():
                 page.get_by_role("link", name=link).click()
                 expect(page.locator("pre")).to_have_text(f"longnote {needed} --out {tmp_path}")
         finally:

@@ -1,14 +1,17 @@
 """A patient's chart: their registration details, a timeline of their notes, and the patients like them."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
 import pandas as pd
 from flask import Blueprint, render_template, request
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
+from longnote.app.downloads import csv_download
 from longnote.app.folder import Folder, served
-from longnote.app.marks import marked
+from longnote.app.marks import marking
 from longnote.errors import InputError
 from longnote.matcher.inputs.note_table import Block
 from longnote.tasks.audit.review import note_dates
@@ -16,6 +19,7 @@ from longnote.tasks.audit.review import note_dates
 pages = Blueprint("charts", __name__)
 
 _NOTES_A_PAGE = 100
+_SIMILAR_COUNTS = (10, 100, 1000)
 
 
 @dataclass(frozen=True)
@@ -44,16 +48,7 @@ class Chart:
 
     @property
     def details(self) -> list[str]:
-        """The registration details, in words."""
-        known = self.registered
-        details = [
-            known.get("name") or " ".join(known.get(part, "") for part in ("given", "family")).strip(),
-            {1: "male", -1: "female"}.get(known.get("sex")),
-            f"born {known['birth_date']:%Y-%m-%d}" if "birth_date" in known else None,
-            f"age {known['age']:g}" if "age" in known else None,
-            f"record {known['mrn']}" if "mrn" in known else None,
-        ]
-        return [detail for detail in details if detail]
+        return details_of(self.registered)
 
     def around(self, note_id: str | None, count: int) -> pd.DataFrame:
         """Up to `count` notes, with this one among them."""
@@ -62,22 +57,47 @@ class Chart:
         return self.notes.iloc[start : start + count]
 
 
+def details_of(known: pd.Series) -> list[str]:
+    """A patient's registration details, in words."""
+    details = [
+        known.get("name") or " ".join(known.get(part, "") for part in ("given", "family")).strip(),
+        {1: "male", -1: "female"}.get(known.get("sex")),
+        f"born {known['birth_date']:%Y-%m-%d}" if "birth_date" in known else None,
+        f"age {known['age']:g}" if "age" in known else None,
+        f"record {known['mrn']}" if "mrn" in known else None,
+    ]
+    return [detail for detail in details if detail]
+
+
 @pages.get("/chart")
 def chart() -> Any:
-    folder, query, opened = served(), request.args.get("q"), request.args.get("note")
+    folder = served()
+    opened = request.args.get("note")
     found = Chart.read(folder, request.args.get("patient", ""))
     if found.notes.empty and found.registered.empty:
         raise InputError("This folder holds no note of that patient.")
-    index = folder.index() if folder.summary("index") else None
-
-    def mark(text: str) -> Markup:
-        return marked(text, {"query": index.parse(query).places_in(text)} if index and query else {})
-
+    mark: Callable[[str], Markup] = escape
+    with suppress(InputError):  # there may be no query
+        mark = marking(request.args.get("q", ""), folder.language().code)
+    similar = None
+    with suppress(InputError):  # a chart can be read without the index and its model
+        similar = folder.index().patients_like(found.patient_id)
     return render_template(
         "chart.html",
         chart=found,
         notes=found.around(opened, _NOTES_A_PAGE),
         opened=opened,
         mark=mark,
-        similar=index.patients_like(found.patient_id) if index and index.has_chart_vectors else None,
+        similar=similar,
+        similar_counts=_SIMILAR_COUNTS,
     )
+
+
+@pages.get("/chart/similar.csv")
+def save_similar() -> Any:
+    count = min(max(request.args.get("count", _SIMILAR_COUNTS[0], int), 1), _SIMILAR_COUNTS[-1])
+    scores = served().index().patients_like(request.args.get("patient", ""), count)
+    table = pd.DataFrame(
+        {"patient_id": scores.index, "rank": range(1, len(scores) + 1), "score": scores.array}
+    )
+    return csv_download(table, "similar_patients.csv")

@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+import sys
 from contextlib import suppress
 from threading import Thread
 
@@ -21,7 +22,11 @@ def serve(settings: ServeSettings) -> Summary:
     folder, token = Folder.open(settings), secrets.token_urlsafe(24)
     try:
         server = create_server(
-            create_site(folder, token), host="127.0.0.1", port=settings.port, ident="longnote"
+            create_site(folder, token),
+            host="127.0.0.1",
+            port=settings.port,
+            ident="longnote",
+            outbuf_overflow=sys.maxsize,  # or a long page or export would wait in a temporary file
         )
     except OSError as error:
         raise InputError(

@@ -21,6 +21,7 @@ from longnote.io.database import Database, open_database
 from longnote.io.outputs import Summary, read_summary
 from longnote.io.storage import Location
 from longnote.matcher.registration.table import read_patients
+from longnote.tasks.find.language import Language
 
 if TYPE_CHECKING:
     from longnote.tasks.search.index import Index
@@ -66,8 +67,8 @@ class Folder:
         return folder
 
     def first_page(self) -> str:
-        has_only_index = self.summary("index") and not self.summary("audit")
-        return "search.results" if has_only_index else "review.alerts"
+        has_only_notes = self.summary("ingest") and not self.summary("audit")
+        return "search.results" if has_only_notes else "review.alerts"
 
     def summary(self, command: str) -> Summary | None:
         return read_summary(self.root / FOLDERS[command])
@@ -104,6 +105,9 @@ class Folder:
         """The values of `category` and of each kept column, where there are any."""
         columns = self.notes().drop(columns=["note_id", "patient_id", "bucket", "position"])
         return {name: values for name, column in columns.items() if (values := sorted(column.cat.categories))}
+
+    def language(self) -> Language:
+        return self.kept("language", ["ingest"], lambda: Language.of(self.corpus(), self.settings))
 
     def index(self) -> "Index":
         def read() -> "Index":

@@ -1,13 +1,17 @@
 """Turn a note into HTML in which some stretches are marked. All of the note stays text."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import groupby
 
 from markupsafe import Markup
 
+from longnote.text.query import Finder, parse, wanted_terms
 from longnote.text.words import find_words
 
 Places = Iterable[tuple[int, int]]
+
+# Of a description. They would light up the whole chart.
+_FILLERS = {"a", "an", "and", "at", "by", "for", "in", "is", "of", "on", "or", "the", "to", "was", "with"}
 
 
 def marked(text: str, places: Mapping[str, Places]) -> Markup:
@@ -25,6 +29,19 @@ def marked(text: str, places: Mapping[str, Places]) -> Markup:
             stretch = Markup('<mark class="{}">{}</mark>').format(name, stretch)
         stretches.append(stretch)
     return Markup().join(stretches)
+
+
+def marking(query: str, language: str) -> Callable[[str], Markup]:
+    """A function that marks each mention of what the query asks for."""
+    terms = wanted_terms(parse(query))
+    telling = [term for term in terms if term.is_quoted or term.text not in _FILLERS]
+    finders = [Finder(term, language) for term in telling or terms]
+
+    def mark(text: str) -> Markup:
+        mentions = [mention for finder in finders for mention in finder.mentions(text)]
+        return marked(text, {"query": [(mention.start, mention.end) for mention in mentions]})
+
+    return mark
 
 
 def places_of(words: Collection[str], text: str) -> Places:

@@ -1,53 +1,78 @@
-"""The search page, and its hits as a cohort."""
+"""The search page: every patient who matches a query, or the best hits. Its address is its whole state."""
 
+import math
+from datetime import date
 from typing import Any
 
 import pandas as pd
 from flask import Blueprint, render_template, request
 
+from longnote.app.charts import details_of
+from longnote.app.cohort import FoundPatients
 from longnote.app.downloads import csv_download
-from longnote.app.folder import served
-from longnote.app.marks import marked
+from longnote.app.folder import NotReadyError, served
+from longnote.app.marks import marked, marking
+from longnote.corpus.filters import FilterSettings
 from longnote.errors import InputError
 from longnote.reports.tables import as_records
+from longnote.tasks.find.settings import COUNTED_BY_DEFAULT
+from longnote.text.query import parse
+from longnote.text.status import Status
 
 pages = Blueprint("search", __name__, url_prefix="/search")
 
 _HIT_COUNTS = (20, 100, 1000)
+_PATIENTS_A_PAGE = 50
 _MOST_CHOICES = 200  # in a list; a column with more values is typed in
 
 
 @pages.get("")
 def results() -> Any:
-    index, hits, absent, problem = (folder := served()).index(), None, [], None
-    if query := request.args.get("q", "").strip():
+    folder = served()
+    labels = folder.labels()
+    is_ranked = request.args.get("view") == "ranked"
+    cohort = None
+    ranked = None
+    problem = None
+    if "q" in asked():
         try:
-            hits = as_records(requested_hits())
-            absent = index.absent_words(query)
+            if not is_ranked:
+                cohort = _page_of_cohort()
+            # No chart holds every word of most descriptions.
+            if is_ranked or (cohort and not cohort["patients"] and folder.summary("index")):
+                ranked = _page_of_hits()
         except InputError as error:
-            problem = str(error)
+            problem = error
     return render_template(
         "search.html",
-        hits=hits,
-        absent=absent,
+        is_ranked=is_ranked,
+        cohort=cohort,
+        ranked=ranked,
         problem=problem,
-        mark=lambda text: marked(text, {"query": index.parse(query).places_in(text)}),
-        labels={
-            name: values if len(values) <= _MOST_CHOICES else None for name, values in folder.labels().items()
-        },
-        hit_counts=_HIT_COUNTS,
+        needed=problem if isinstance(problem, NotReadyError) else None,
         asked=asked(),
-        summary=folder.summary("index"),
-        notes_lacking=index.freshness().notes_lacking,
+        labels={name: values if len(values) <= _MOST_CHOICES else None for name, values in labels.items()},
+        statuses=list(Status) if folder.language().has_statuses else [],
+        counted=_counted(),
+        hit_counts=_HIT_COUNTS,
+        hit_count=_hit_count(),
+        summary=folder.summary("ingest"),
+        registered=folder.registration(),
+        details_of=details_of,
     )
 
 
 @pages.get("/cohort.csv")
-def cohort() -> Any:
+def export_cohort() -> Any:
+    return csv_download(_requested_cohort().table("sentences" in request.args), "cohort.csv")
+
+
+@pages.get("/hits.csv")
+def save_hits() -> Any:
     if served().index().freshness().notes_lacking:  # a file would not say what it lacks
-        raise InputError("Some notes are not indexed yet. Run `longnote index`, and export again.")
-    hits = requested_hits().drop(columns=["query_id", "passage"])
-    return csv_download(hits[["patient_id", *hits.columns.drop("patient_id")]], "cohort.csv")
+        raise InputError("Some notes are not indexed yet. Run `longnote index`, and save the hits again.")
+    found = requested_hits().drop(columns=["query_id", "passage"])
+    return csv_download(found[["patient_id", *found.columns.drop("patient_id")]], "best_hits.csv")
 
 
 def asked() -> dict[str, str]:
@@ -56,25 +81,101 @@ def asked() -> dict[str, str]:
     return {
         name: value
         for name, value in request.args.items()
-        if value and (name in wanted or name.startswith("label:"))
+        if value.strip() and (name in wanted or name.startswith("label:"))
     }
 
 
 def requested_hits() -> pd.DataFrame:
+    filters = _filters()
+    return served().index().search(asked().get("q", ""), _hit_count(), **filters.model_dump())
+
+
+def _requested_cohort() -> FoundPatients:
+    folder = served()
+    query = parse(asked().get("q", ""))
+    filters = _filters()
+    counted = _counted()
+    if not counted:
+        raise InputError("No mention would count. Tick at least one status.")
+
+    def find() -> FoundPatients:
+        return FoundPatients.of(folder.corpus(), query, filters, counted, folder.language())
+
+    return folder.kept("cohort", ["ingest"], find, query, filters, counted)
+
+
+def _page_of_cohort() -> dict[str, Any]:
+    found = _requested_cohort()
+    last = max(1, math.ceil(len(found.patients) / _PATIENTS_A_PAGE))
+    number = min(max(request.args.get("page", 1, int), 1), last)
+    patients = found.patients.iloc[(number - 1) * _PATIENTS_A_PAGE : number * _PATIENTS_A_PAGE]
+    sentences = as_records(found.sentences(patients["patient_id"]))
+    return {
+        "found": found,
+        "page": number,
+        "last_page": last,
+        "patients": [
+            patient | {"mentions": [row for row in sentences if row["patient_id"] == patient["patient_id"]]}
+            for patient in as_records(patients)
+        ],
+        "mark": marking(asked()["q"], served().language().code),
+    }
+
+
+def _page_of_hits() -> dict[str, Any]:
+    found = requested_hits()
+    index = served().index()
+    query = index.parse(asked()["q"])
+    return {
+        "hits": as_records(found),
+        "absent": index.absent_words(asked()["q"]),
+        "mark": lambda text: marked(text, {"query": query.places_in(text)}),
+        "notes_lacking": index.freshness().notes_lacking,
+    }
+
+
+def _counted() -> list[str]:
+    """The form also sends a blank status, which tells no tick from an address that names none."""
+    if not served().language().has_statuses:
+        return list(Status)
+    ticked = request.args.getlist("status") or COUNTED_BY_DEFAULT
+    return [status for status in Status if status in ticked]
+
+
+def _hit_count() -> int:
+    given = request.args.get("hits", 0, int)
+    return given if given in _HIT_COUNTS else _HIT_COUNTS[0]
+
+
+def _filters() -> FilterSettings:
     given = asked()
-    return (
-        served()
-        .index()
-        .search(
-            given.get("q", ""),
-            min(request.args.get("hits", _HIT_COUNTS[0], int), _HIT_COUNTS[-1]),
-            since=given.get("since"),
-            until=given.get("until"),
-            where=[
-                f"{name.removeprefix('label:')}={value}"
-                for name, value in given.items()
-                if name.startswith("label:")
-            ],
-            patient=given.get("patient", "").strip() or (),
-        )
+    since = _day(given.get("since"), "From")
+    until = _day(given.get("until"), "To")
+    if since and until and since > until:
+        raise InputError("The day under From comes after the day under To. Swap them.")
+    where = [
+        f"{name.removeprefix('label:')}={value}" for name, value in given.items() if name.startswith("label:")
+    ]
+    patients = _patients_called(given["patient"].strip()) if "patient" in given else []
+    return FilterSettings.load(since=since, until=until, where=where, patient=patients)
+
+
+def _day(written: str | None, field: str) -> date | None:
+    try:
+        return date.fromisoformat(written) if written else None
+    except ValueError:
+        raise InputError(f"The date under {field} is no day of the calendar. Choose it again.") from None
+
+
+def _patients_called(typed: str) -> list[str]:
+    """The patient with this id, or else those with this record number or name."""
+    if typed in served().notes()["patient_id"].cat.categories:
+        return [typed]
+    known = (
+        served().registration().reindex(columns=["mrn", "name", "given", "family"]).fillna("").astype("str")
     )
+    known["given"] += " " + known["family"]
+    is_called = known.apply(lambda column: column.str.casefold()).eq(typed.casefold()).any(axis="columns")
+    if not is_called.any():
+        raise InputError("No patient here has that id, record number or name. Check the field Patient.")
+    return list(known.index[is_called])

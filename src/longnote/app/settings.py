@@ -5,9 +5,10 @@ from pydantic import Field
 from longnote.corpus.memory import TableInput
 from longnote.io.settings import FolderSettings
 from longnote.settings import InputPath, Several
+from longnote.tasks.find.settings import LanguageSettings
 
 
-class ServeSettings(FolderSettings):
+class ServeSettings(LanguageSettings, FolderSettings):
     """Review alerts and search notes in a browser."""
 
     common = ("port", "patients")

@@ -14,6 +14,16 @@ document.addEventListener("keydown", (event) => {
   else target.click();
 });
 
+// After Back, a browser puts back what was typed last, which the results on the page know nothing of.
+addEventListener("pageshow", (event) => {
+  if (event.persisted) document.querySelector("[data-follows-address]")?.reset();
+});
+
+// A changed tick or choice applies at once, so that the form never disagrees with the count beside it.
+document.querySelector("[data-follows-address]")?.addEventListener("change", ({ target }) => {
+  if (target.matches("select, [type=checkbox]")) target.form.requestSubmit();
+});
+
 const decision = document.querySelector(".decision");
 if (decision) {
   const { reviewer, right_patient_id: rightPatient } = decision.elements;

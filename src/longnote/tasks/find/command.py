@@ -104,8 +104,9 @@ def _parsed_queries(settings: FindSettings, scratch: Location) -> dict[str, Node
         try:
             queries[query_id] = parse(text)
         except InputError as error:
+            reason = str(error).splitlines()[0]  # the rest quotes the query, and a job's errors are logged
             raise InputError(
-                f"Correct the query {list_labels([query_id])} of {settings.queries}. {error}"
+                f"Correct the query {list_labels([query_id])} of {settings.queries}. {reason}"
             ) from None
     return queries
 
