@@ -25,6 +25,7 @@ MARKER = "zqxmarker"
 # Notes, and the vocabulary of a fitted model.
 MAY_HOLD_TEXT = (
     "corpus/notes/*",
+    "adapt/model/tokenizer.json",
     "cohort/notes.parquet",
     "index/*.lance/**/*",
     "outcome/models/*/vocabulary.json",
@@ -129,6 +130,7 @@ def test_no_command_lets_note_text_out(shared_ray, notes, tiny_model, tmp_path, 
     run("search", queries=pd.DataFrame({"query_id": ["1"], "text": [f"like {MARKER}"]}))
     run("find", MARKER)
     run("pretrain", notes, steps=1, length=16, **model)
+    run("adapt", notes, static=True, dimensions=256)
     run("erase", patient="1")
 
     for file in bad_files(tmp_path):

@@ -339,7 +339,7 @@ def adapt(
     splits: PathLike | _Table | None = None,
     test_share: float = 0.1,
     dimensions: int = 1024,
-    least_patients: int = 3,
+    least_patients: int = 5,
     held_out: int = 400,
     seed: int = 0,
 ) -> dict[str, Any]:

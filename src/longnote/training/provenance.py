@@ -89,6 +89,6 @@ def check_unseen(
     for name, count in leaks.items():
         fault = f"The model {name} was trained on {count:,} of the {len(tested):,} test patients, which flatters it."
         if not go_on:
-            raise InputError(f"{fault} Pretrain it without them, or give --allow-seen-patients.")
+            raise InputError(f"{fault} Train it without them, or give --allow-seen-patients.")
         log.warning(fault)
     return leaks

@@ -44,9 +44,7 @@ class Basis:
         vectors = normalised(vectors)
         # Fewer for a small corpus, whose every note would otherwise get a topic of its own.
         count = min(topics, len(vectors) // 4, len(stems))
-        by_topic = (
-            randomized_svd(terms, count, n_iter=2, random_state=0)[2].T if count else terms[:0].T.toarray()
-        )
+        by_topic = fit_topics(terms, count)
         centred = vectors - vectors.mean(axis=0)
         by_axis = np.linalg.eigh(centred.T @ centred)[1][:, -_WIDEST:]
         by_topic = by_topic / _spread(terms @ by_topic)
@@ -63,6 +61,13 @@ class Basis:
                 np.hstack([terms @ self.topics, normalised(vectors[rows]) @ self.axes]) - self.centre
             )
         return placed
+
+
+def fit_topics(terms: sparse.csr_array, count: int, iterations: int = 2, seed: int = 0) -> Floats:
+    """Latent semantic analysis: the main directions of the rows of `terms`, as (terms, count)."""
+    if not count:
+        return terms[:0].T.toarray()
+    return randomized_svd(terms, count, n_iter=iterations, random_state=seed)[2].T
 
 
 def learn_metric(vectors: Floats, owner: Indices, shrinkage: float, emphasis: float) -> Floats:

@@ -15,6 +15,7 @@ from longnote.tasks.adapt.evaluation import OwnChart
 from longnote.tasks.adapt.method import Method
 from longnote.tasks.adapt.report import report_page, result_lines
 from longnote.tasks.adapt.settings import AdaptSettings
+from longnote.tasks.adapt.static.method import Static
 from longnote.training.provenance import hashed, patients_seen, record_patients
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ def adapt(settings: AdaptSettings) -> Summary:
 
 def _method(settings: AdaptSettings) -> Method:
     if settings.static:
-        raise InputError("This version cannot learn a static model.")
+        return Static(settings)
     raise InputError("This version cannot fine-tune a model.")
 
 

@@ -1,6 +1,5 @@
 """The question that measures vectors without labels: is a note's own chart the nearest among all the charts?"""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -13,13 +12,11 @@ from longnote.errors import InputError
 from longnote.evaluation.bootstrap import PatientBootstrap, interval
 from longnote.io.outputs import Summary
 from longnote.schema import Floats, Indices, normalised
+from longnote.tasks.adapt.charts import distinct_notes
 from longnote.text.tfidf import Tfidf
 
-# They bound what measuring costs.
-_MOST_NOTES = 5
-_MOST_CHARACTERS = 4000
+_LONGEST_NOTE = 4000  # in characters. It bounds what measuring costs
 _TIE = 1e-6
-_SENTENCE_END = re.compile(r"(?<=[.!?]\s)|(?<=[\n\u3002])")
 
 
 @dataclass(frozen=True)
@@ -31,8 +28,8 @@ class OwnChart:
 
     @classmethod
     def of(cls, charts: Iterable[tuple[str, list[str]]]) -> Self:
-        """Take some notes of each chart, without the text that was copied forward. A lone note is cut in two."""
-        distinct = [notes for _, chart in charts if len(notes := _distinct_notes(chart)) > 1]
+        """Ask it of the `distinct_notes` of these charts."""
+        distinct = [notes for _, chart in charts if len(notes := distinct_notes(chart, _LONGEST_NOTE)) > 1]
         if len(distinct) < 2:
             raise InputError("The held-out patients have too little text to measure a model on. Add notes.")
         owners = np.repeat(np.arange(len(distinct)), [len(notes) for notes in distinct])
@@ -83,19 +80,3 @@ class OwnChart:
             }
             for name, places in ranks.items()
         }
-
-
-def _distinct_notes(chart: list[str]) -> list[str]:
-    """The chart's notes, spread over its length, each without the sentences of those taken before it."""
-    seen: set[str] = set()
-    notes: list[list[str]] = []
-    for text in chart[:: max(len(chart) // _MOST_NOTES, 1)][:_MOST_NOTES]:
-        sentences = [sentence for sentence in _SENTENCE_END.split(text) if sentence.strip() not in seen]
-        seen.update(filter(None, map(str.strip, sentences)))
-        if "".join(sentences).strip():
-            notes.append(sentences)
-    if len(notes) == 1:
-        parts = notes[0] if len(notes[0]) > 1 else re.findall(r"\S+\s*", notes[0][0])
-        notes = [parts[: len(parts) // 2], parts[len(parts) // 2 :]]
-    texts = ["".join(sentences).strip()[:_MOST_CHARACTERS] for sentences in notes]
-    return list(filter(None, texts))

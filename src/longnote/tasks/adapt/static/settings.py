@@ -10,5 +10,5 @@ class StaticSettings(Settings):
 
     dimensions: int = Field(1024, ge=8)
     """The length of a static model's vectors."""
-    least_patients: int = Field(3, ge=2)
+    least_patients: int = Field(5, ge=2)
     """A word enters a static model's vocabulary only if the notes of this many patients hold it."""
