@@ -1,4 +1,5 @@
 import re
+from contextlib import suppress
 
 import duckdb
 import numpy as np
@@ -21,6 +22,8 @@ from longnote.text.query.pieces import pieces_of
         ("“chest  pain”, «b» „c“", '"chest pain" "b" "c"'),
         ("Rh(-) (CD20(+) OR ER-/PR-)", "Rh(-) (CD20(+) OR ER-/PR-)"),
         ("Tomography (CT scan) - score -2.5 (%).", "Tomography CT scan score -2.5"),
+        ("a\u00a0(22\u2009mm)\tb", "a 22 mm b"),
+        ("E. coli OR vitamin C. Then", "E. coli OR (vitamin C Then)"),
         ('ORIF NOTE "OR"', 'ORIF NOTE "OR"'),
     ],
 )
@@ -50,6 +53,17 @@ def test_an_error_points_at_its_place(query, at, says):
     reason, shown, caret = str(raised.value).split("\n")
     assert shown[caret.index("^") :].startswith(at)
     assert f"character {query.index(at) + 1}:" in reason
+
+
+@settings(max_examples=200, deadline=None, derandomize=True)
+@given(
+    st.lists(st.sampled_from(["x", "y", " ", " ", "\u00a0", "(", ")", '"', "-", "*", ".", " OR ", " NOT "]))
+)
+def test_no_word_of_a_query_is_lost(parts):
+    query = "".join(parts)
+    with suppress(InputError):
+        read_as = str(parse(query))
+        assert re.findall("[xy]", read_as) == re.findall("[xy]", query)
 
 
 @pytest.mark.parametrize("query", ["", " ?! ", '""', "()", "(" * 500 + "a" + ")" * 500])
@@ -112,6 +126,7 @@ def test_a_tree_is_true_as_its_logic_says():
             ('"pleural effusion"', "{pleural\r\n  effusions}; pleural\n\neffusion; pleural. Effusion"),
             ("pneumothorax", "{pneumo-\nthorax} {pneumothoraces}"),
             ('"C. diff"', "{C. Diff} {c diff} CBC with diff"),
+            ("C. diff", "{C.diff} Vitamin C, and a CBC with diff"),
             ("pneumothora*", "{pneumothorax} hydropneumothorax"),
             ("*ectomy", "post-{nephrectomy}"),
             ("*T2N0*", "{pT2N0M0} T2 N0"),

@@ -1,5 +1,6 @@
 """Parse a query. NOT binds most tightly, then words side by side (or AND), and OR least."""
 
+import re
 from collections.abc import Callable
 from functools import cache
 from threading import Lock
@@ -16,6 +17,7 @@ _END = rf"(?![^\s(){_QUOTES}])"
 _WORD = (
     rf"[^\s(){_QUOTES}]+(?:\((?:\++|[-\u2010-\u2013\u2212])\)[^\s(){_QUOTES}]*)*"  # with the sign of Rh(-)
 )
+_INITIAL = r"(?:[A-Za-z]\. +(?=[a-z]))?"  # C. diff is one name
 _LEADING_MINUS = rf"-(?=[^\W\d]|[*({_QUOTES}])"  # but not that of -2.5
 _SHOWN_AROUND = 35
 _BUSY = Lock()  # pyparsing's first call of an action is not safe among threads
@@ -23,10 +25,11 @@ _BUSY = Lock()  # pyparsing's first call of an action is not safe among threads
 
 def parse(query: str) -> Node:
     """The tree of a query. Raises InputError, with a message that points at the place."""
+    query = re.sub(r"\s", " ", query)  # pyparsing skips only ASCII's blanks
     try:
         with _BUSY:
-            found = _grammar().parse_string(query)
-    except pp.ParseFatalException as error:
+            found = _grammar().parse_string(query, parse_all=True)
+    except pp.ParseBaseException as error:
         raise InputError(_pointing(query, error.loc, error.msg)) from None
     except RecursionError:
         raise InputError("The query has too many brackets within brackets.") from None
@@ -42,7 +45,7 @@ def _grammar() -> pp.ParserElement:
     and_, or_, not_ = (pp.Regex(name + _END).suppress() for name in ("AND", "OR", "NOT"))
     phrase = pp.Regex(rf"[{_QUOTES}][^{_QUOTES}]*[{_QUOTES}]").set_parse_action(_phrase)
     open_quote = pp.Char(_QUOTES).set_parse_action(_refusal("this quotation mark is never closed"))
-    word = ~(and_ | or_ | not_) + pp.Regex(_WORD).set_parse_action(_word)
+    word = ~(and_ | or_ | not_) + pp.Regex(_INITIAL + _WORD).set_parse_action(_word)
 
     either = pp.Forward()
     operand = pp.Forward()
@@ -55,7 +58,7 @@ def _grammar() -> pp.ParserElement:
     both = (operand + pp.ZeroOrMore(pp.Opt(and_) + operand)).set_parse_action(_joining(And))
     either <<= (both + pp.ZeroOrMore(or_ + both)).set_parse_action(_joining(Or)) + pp.Opt(stray) | stray
     unopened = pp.Literal(")").set_parse_action(_refusal("this bracket was never opened"))
-    return (pp.Opt(either) + pp.Opt(unopened)).parse_with_tabs()
+    return pp.Opt(either) + pp.Opt(unopened)
 
 
 def _stray_operator() -> pp.ParserElement:
@@ -79,7 +82,7 @@ def _phrase(query: str, place: int, found: pp.ParseResults) -> list[Term]:
 
 
 def _word(query: str, place: int, found: pp.ParseResults) -> list[Term]:
-    return _term(query, place, Term(found[0].rstrip(".,;:!?")))
+    return _term(query, place, Term(" ".join(found[0].split()).rstrip(".,;:!?")))
 
 
 def _term(query: str, place: int, term: Term) -> list[Term]:
