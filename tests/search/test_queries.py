@@ -20,7 +20,7 @@ NOTES = {
     "down": f"Girl with Down syndrome. {FILLER}",
     "down rival": "Sat down, lay down.",
     "hepatitis": f"Serology confirms hepatitis A. {FILLER}",
-    "hepatitis rival": "Hepatitis B, hepatitis C.",
+    "hepatitis rival": "Hepatitis B, hepatitis C. A scan.",
     "cerebritis": f"Early cerebritis. {FILLER}",
     "cerebritis rival": "Cerebral angiogram. Cerebral perfusion. Cervical collar.",
     "singular": f"One metastasis. {FILLER}",

@@ -66,6 +66,13 @@ class Question:
             for term, status in zip(self._wanted, own, strict=True)
         }
 
+    @cached_property
+    def phrase(self) -> Finder | None:
+        """For a query of several plain words, which are best found side by side."""
+        if self.filter is not None or len(self._wanted) == 1:
+            return None
+        return Finder(Term(" ".join(term.text for term in self._wanted)), self.language)
+
     def is_as_typed(self, term: Term, mention: Mention) -> bool:
         """Whether a mention has the term's own inflection, and the capital that tells "Down" from "down"."""
         if term in self._names:

@@ -16,12 +16,13 @@ _MARGIN = 200  # characters around a passage, for the rest of a word or a phrase
 class Fit(IntEnum):
     """How well a passage fits. Each ranks above all the later ones, whatever the scores."""
 
-    AS_TYPED = 0  # it states all that the query asks for, in the same forms and with the same denials
-    WHOLE = 1
-    PART = 2  # it states more of the terms than it denies
-    MIXED = 3
-    DENIAL = 4  # each mention is negated, hypothetical or of a relative
-    NO_WORD = 5
+    SIDE_BY_SIDE = 0  # as the next, and in one phrase
+    AS_TYPED = 1  # it states all that the query asks for, in the same forms and with the same denials
+    WHOLE = 2
+    PART = 3  # it states more of the terms than it denies
+    MIXED = 4
+    DENIAL = 5  # each mention is negated, hypothetical or of a relative
+    NO_WORD = 6
 
 
 class Reading(NamedTuple):
@@ -50,7 +51,10 @@ def read_passage(question: Question, note: str, start: int, end: int) -> Reading
         elif status in STATED:
             is_as_typed.setdefault(term, False)
     denied = {term for term, _ in mentions} - set(is_as_typed)
-    return Reading(_fit(question, is_as_typed, len(denied)), min(found, key=list(Status).index).value)
+    fit = _fit(question, is_as_typed, len(denied))
+    if fit == Fit.AS_TYPED and question.phrase and question.phrase.mentions_among(note, pieces):
+        fit = Fit.SIDE_BY_SIDE
+    return Reading(fit, min(found, key=list(Status).index).value)
 
 
 def _fit(question: Question, stated: dict[Term, bool], denied: int) -> Fit:
