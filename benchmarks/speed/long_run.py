@@ -16,6 +16,7 @@ from benchmarks.speed.jobs import embed
 from benchmarks.speed.workload import Workload
 from longnote.encoders.calibration import Calibration
 from longnote.encoders.fidelity import calibrate, cosines, has_native_bf16
+from longnote.encoders.inference.tensors import keep_freed_memory
 from longnote.encoders.notes import NoteEncoder
 from longnote.engine.encoding.shards import tokens_per_shard
 
@@ -88,6 +89,7 @@ def long_run(bench: Bench) -> dict:
 def _bare_rate(workload: Workload, calibration: Calibration, together, texts: np.ndarray) -> float:
     """The model alone, on segments that are already tokenised."""
     encoder = NoteEncoder(workload.recipe, precision="int8", calibration=calibration)
+    keep_freed_memory()  # as the job's workers do
     segments = encoder.segmenter(texts.tolist())
     encoder.encoder(segments.distinct[::8])
     together.wait()

@@ -13,6 +13,7 @@ from longnote.encoders.fidelity import calibrate, has_native_bf16
 from longnote.encoders.inference.forward import DTYPES
 from longnote.encoders.inference.packed import Linear
 from longnote.encoders.inference.products import integer_product
+from longnote.encoders.inference.tensors import keep_freed_memory
 from longnote.encoders.inputs.batching import in_batches
 from longnote.encoders.notes import NoteEncoder
 from longnote.engine.encoding.shards import tokens_per_shard
@@ -23,6 +24,7 @@ _ROWS, _INPUTS, _OUTPUTS = 1024, 3072, 768
 def shares(bench: Bench) -> dict:
     """On one thread, in its CPU time, for the segments of one shard of the job."""
     torch.set_num_threads(1)
+    keep_freed_memory()  # as the job's workers do
     precisions = ["fp32", "bf16", "int8"] if has_native_bf16() else ["fp32", "int8"]
     return {
         model: {precision: _share(bench, Workload.of(model), precision) for precision in precisions}

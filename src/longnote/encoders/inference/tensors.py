@@ -1,5 +1,7 @@
 """Small torch helpers. None makes the host wait for a GPU."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,6 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
+
+# glibc's M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD, in bytes. The last is as high as it goes.
+_MALLOC_OPTIONS = {-1: 256 << 20, -2: 64 << 20, -3: 32 << 20}
 
 
 def to_device(array: NDArray[Any], device: torch.device) -> Tensor:
@@ -22,6 +27,16 @@ def to_device(array: NDArray[Any], device: torch.device) -> Tensor:
 def mean_and_max(rows: Tensor, members: Tensor, starts: Tensor) -> list[Tensor]:
     """The mean and max of each group of `rows[members]`, which is never built. Groups begin at `starts`."""
     return [functional.embedding_bag(members, rows, starts, mode=mode) for mode in ("mean", "max")]
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each layer's results back to the kernel. It lasts as long as the process.
+
+    oneDNN writes into fresh memory, and in int8 the page faults can add a third to a batch's time.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 @contextmanager

@@ -12,6 +12,7 @@ import ray.data
 import torch
 
 from longnote.encoders.gpu import prepare_gpu
+from longnote.encoders.inference.tensors import keep_freed_memory
 from longnote.engine.encoding.crashes import Attempts
 from longnote.engine.encoding.messages import Assignment, ShardDone
 from longnote.engine.encoding.shards import Shard
@@ -51,6 +52,7 @@ class EncodingActor(ShardEncoder):
         if (workers := self.assignment.workers).device == "cuda":
             prepare_gpu(workers.per_gpu)
         _ = self.encoder
+        keep_freed_memory()
         gc.freeze()  # or each collection would search torch's and transformers' million objects
 
 
