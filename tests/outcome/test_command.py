@@ -13,11 +13,11 @@ from transformers import AutoTokenizer, XLNetLMHeadModel
 
 import longnote
 from longnote.encoders.models.checkpoint import Checkpoint
+from longnote.engine.feeding import rows_at
 from longnote.io.storage import Location
 from longnote.schema import vector_column
 from longnote.tasks.outcome.examples.inputs import Inputs
 from longnote.tasks.outcome.method_settings import MethodSettings
-from longnote.tasks.pretrain.distributed import rows_at
 from longnote.training.provenance import read_clean_text
 from tests.support.files import snapshot, write_csv
 

@@ -8,6 +8,7 @@ from longnote.corpus.splits import load_holdout
 from longnote.corpus.staging import stage_corpus
 from longnote.encoders.catalog import XLNET
 from longnote.encoders.models.checkpoint import RECORD, Checkpoint
+from longnote.encoders.models.native import NativeRecipe
 from longnote.engine.cluster import check_shared, wait_for
 from longnote.engine.on_demand import Runtime
 from longnote.engine.trainer import WorkerGroup, run_training
@@ -19,12 +20,12 @@ from longnote.io.store import fingerprint
 from longnote.io.workspace import Workspace, writing
 from longnote.reports.tables import to_csv
 from longnote.tasks.pretrain.charts import PretrainingCharts
-from longnote.tasks.pretrain.progress import showing_perplexity
 from longnote.tasks.pretrain.settings import PretrainingSettings, PretrainSettings, ScratchSettings
 from longnote.tasks.pretrain.start import new_model, objective_of
 from longnote.tasks.pretrain.tokenising import Tokenising
-from longnote.tasks.pretrain.worker import PROGRESS, Pretraining
+from longnote.tasks.pretrain.worker import Pretraining
 from longnote.training.documents import snippet_recipe
+from longnote.training.progress import PROGRESS, showing_progress
 from longnote.training.provenance import hashed, patients_seen, save_encoder
 
 log = logging.getLogger(__name__)
@@ -42,6 +43,7 @@ def pretrain(settings: PretrainSettings) -> Summary:
     objective = (
         objective_of(given) if given else "permutation" if settings.from_scratch == "xlnet" else "masked"
     )
+    recipe = _own_recipe(given) if given else None
     with writing(settings.out, "pretrain") as workspace:
         staged = stage_corpus(settings, workspace)
         with open_database(workspace.scratch, settings.memory_gb) as database:
@@ -66,6 +68,8 @@ def pretrain(settings: PretrainSettings) -> Summary:
         progress = (folder / PROGRESS).read_json()
         curve = progress.pop("curve")
         (folder / "model").copy_folder_to(output.draft / "model")
+        if recipe is not None:
+            recipe.save(output.draft / "model")
         (output.draft / "training.csv").write_bytes(to_csv(pd.DataFrame(curve)).encode())
         facts = {
             "run": name,
@@ -86,6 +90,15 @@ def pretrain(settings: PretrainSettings) -> Summary:
         "{unigram_perplexity:,.1f}. The model is in {0}.".format(output.folder / "model", **summary)
     )
     return summary
+
+
+def _own_recipe(start: Checkpoint) -> NativeRecipe | None:
+    """An embedding model's pooling and prompts, which the pretrained model keeps."""
+    try:
+        return NativeRecipe.of(start) if start.has_own_recipe else None
+    except InputError as error:  # pretraining itself needs no recipe
+        log.warning("The pretrained model will have no recipe. %s", error)
+        return None
 
 
 def _describe(
@@ -124,14 +137,16 @@ def _train(
         wait_for(group.resources, settings.wait_seconds, group.count)
         check_shared(workspace.scratch)
         sequences = Tokenising(charts, recipe, workspace.new_scratch()).run(settings.memory_gb)
-        if not sequences.count or not sequences.held_out:
+        count = sequences.training.count
+        if not count or not sequences.held_out:
             raise InputError("The notes leave no tokens to train on, or none to hold out. Add notes.")
-        epochs = settings.steps * settings.batch_size / sequences.count
+        epochs = settings.steps * settings.batch_size / count
         log.info(
-            f"Pretraining on {sequences.count:,} sequences of {len(charts.training):,} patients, {epochs:,.1f} times "
+            f"Pretraining on {count:,} sequences of {len(charts.training):,} patients, {epochs:,.1f} times "
             f"over. {charts.test_patients:,} test patients are left out."
         )
         seen = patients_seen(start) | hashed(charts.training)
         work = Pretraining(start, sequences, settings, seen, settings.clean_text, folder)
-        with showing_perplexity(folder / PROGRESS, settings.steps):
+        remark = "step {step:,}, held-out perplexity {perplexity:,.1f}"
+        with showing_progress("Pretraining", folder / PROGRESS, settings.steps, remark):
             run_training(work, group, folder / "checkpoints")

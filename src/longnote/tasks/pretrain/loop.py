@@ -7,24 +7,22 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from transformers import get_linear_schedule_with_warmup
 
 from longnote.schema import Indices
 from longnote.tasks.pretrain.objectives import LanguageModel, MaskedText
 from longnote.tasks.pretrain.settings import PretrainingSettings
 from longnote.training.loop import Hooks
 from longnote.training.steps import (
-    Stepper,
     device_of,
     mixed_precision,
     own_pieces,
     rank_and_workers,
     summed_over_workers,
 )
+from longnote.training.stepwise import Curve, Schedule, train_stepwise
 
 # From a step, to the global batch of that step and of each later one.
 Batches = Callable[[int], Iterable[Sequence[Indices]]]
-Curve = list[dict[str, float]]
 
 
 def pretrain_model(
@@ -35,31 +33,19 @@ def pretrain_model(
     hooks: Hooks,
 ) -> Curve:
     """Train the model, and return its held-out perplexity at the start, at each checkpoint and at the end."""
-    parallel = hooks.parallelise(model)
-    optimiser = torch.optim.AdamW(model.parameters(), settings.learning_rate)
-    schedule = get_linear_schedule_with_warmup(optimiser, settings.warmup_steps, settings.steps)
-    take_step = Stepper(model, optimiser)
-    parts = {"model": model, "optimiser": optimiser, "schedule": schedule, "scaler": take_step.scaler}
 
-    def measured(step: int) -> dict[str, float]:
-        return {"step": step, "perplexity": perplexity(model, held_out, settings.piece_size)}
-
-    if (state := hooks.resume_from) is not None:
-        for name, part in parts.items():
-            part.load_state_dict(state[name])
-    curve: Curve = list(state["curve"]) if state else [measured(0)]
-    done = int(curve[-1]["step"])
-    for step, sequences in enumerate(batches(done), done + 1):
-        # Seeded by the step, so neither a restart nor the number of workers changes its targets.
-        rng = np.random.default_rng([settings.seed, step])
-        torch.manual_seed(rng.integers(2**31) + rank_and_workers()[0])
+    def losses(
+        parallel: nn.Module, sequences: Sequence[Indices], rng: np.random.Generator
+    ) -> Iterator[Tensor]:
         examples = [model.mask(tokens, rng) for tokens in sequences]
-        take_step(_losses(parallel.train(), examples, settings.piece_size))
-        schedule.step()
-        if step % settings.checkpoint_steps == 0 or step == settings.steps:
-            curve.append(measured(step))
-            hooks.after_epoch({name: part.state_dict() for name, part in parts.items()} | {"curve": curve})
-    return curve
+        return _losses(parallel.train(), examples, settings.piece_size)
+
+    def measure() -> dict[str, float]:
+        return {"perplexity": perplexity(model, held_out, settings.piece_size)}
+
+    optimiser = torch.optim.AdamW(model.parameters(), settings.learning_rate)
+    schedule = Schedule(settings.steps, settings.warmup_steps, settings.checkpoint_steps, settings.seed)
+    return train_stepwise(model, optimiser, schedule, batches, losses, measure, hooks)
 
 
 def held_out_examples(model: LanguageModel, sequences: Iterable[Indices]) -> list[MaskedText]:

@@ -1,6 +1,5 @@
 """Cut the corpus into pretraining sequences, one Ray task a bucket, and shuffle them out of core."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +8,12 @@ import pyarrow as pa
 from longnote.corpus.parts import part_name
 from longnote.encoders.recipe import Recipe
 from longnote.encoders.segments import Segmenter
+from longnote.engine.feeding import SHUFFLED, Feed, load_parts
 from longnote.engine.shard_map import map_on_ray
-from longnote.io.database import open_database, scalar
+from longnote.io.database import open_database
 from longnote.io.storage import Location
 from longnote.schema import Indices
 from longnote.tasks.pretrain.charts import PretrainingCharts
-from longnote.tasks.pretrain.distributed import ROWS_PER_GROUP, Sequences
 
 _SEQUENCES = pa.schema(
     [
@@ -28,6 +27,15 @@ _MOST_HELD_OUT = 512
 
 
 @dataclass(frozen=True)
+class Sequences:
+    """The tokenised corpus: a file of training sequences, and the held-out ones in memory."""
+
+    training: Feed
+    held_out: list[Indices]
+    token_counts: Indices
+
+
+@dataclass(frozen=True)
 class Tokenising:
     """The step that turns charts into pretraining sequences."""
 
@@ -37,16 +45,16 @@ class Tokenising:
 
     def run(self, memory_gb: float) -> Sequences:
         """Tokenise every bucket on Ray, then shuffle the training sequences into one file."""
-        counts = np.sum(list(map_on_ray(Tokenising.write_bucket, self, self.charts.corpus.buckets)), axis=0)
+        buckets = self.charts.corpus.buckets
+        counts = np.sum(list(map_on_ray(Tokenising.write_bucket, self, buckets)), axis=0)
         with open_database(self.folder, memory_gb) as database:
-            database.from_arrow(pa.RecordBatchReader.from_batches(_SEQUENCES, self._written())).create("cut")
-            shuffled = "SELECT tokens FROM cut WHERE {} ORDER BY md5(patient_id || '/' || place)"
-            training = database.sql(shuffled.format("NOT held_out")).to_arrow_reader(ROWS_PER_GROUP)
-            file = self.folder / "training.parquet"
-            file.write_tables(pa.Table.from_batches([batch]) for batch in training)
-            held_out = database.sql(f"{shuffled.format('held_out')} LIMIT {_MOST_HELD_OUT}").fetchall()
-            count = scalar(database, "SELECT count(*) FROM cut WHERE NOT held_out")
-        return Sequences(file, count, [np.array(tokens) for (tokens,) in held_out], counts)
+            load_parts(database, "cut", (self.folder / part_name(bucket) for bucket in buckets), _SEQUENCES)
+            training = Feed.write(
+                database, "cut WHERE NOT held_out", "tokens", self.folder / "training.parquet"
+            )
+            query = f"SELECT tokens FROM cut WHERE held_out {SHUFFLED} LIMIT {_MOST_HELD_OUT}"
+            held_out = database.sql(query).fetchall()
+        return Sequences(training, [np.array(tokens) for (tokens,) in held_out], counts)
 
     def write_bucket(self, bucket: int) -> Indices:
         """Write one bucket's sequences, and return how often each token occurs in those for training."""
@@ -65,7 +73,3 @@ class Tokenising:
                 else _SEQUENCES.empty_table()
             )
         return counts
-
-    def _written(self) -> Iterator[pa.RecordBatch]:
-        for bucket in self.charts.corpus.buckets:
-            yield from (self.folder / part_name(bucket)).read_table().cast(_SEQUENCES).to_batches()

@@ -1,20 +1,21 @@
 """What a Ray Train worker does to pretrain."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
 
 from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.engine.trainer import checkpointing, worker_device
 from longnote.io.storage import Location
-from longnote.tasks.pretrain.distributed import Sequences
+from longnote.schema import Indices
 from longnote.tasks.pretrain.loop import held_out_examples, pretrain_model, unigram_perplexity
 from longnote.tasks.pretrain.settings import PretrainingSettings
 from longnote.tasks.pretrain.start import load_language_model
-from longnote.training.loop import State
+from longnote.tasks.pretrain.tokenising import Sequences
+from longnote.training.progress import PROGRESS, record_progress, recording_progress
 from longnote.training.provenance import save_encoder
 from longnote.training.steps import rank_and_workers
-
-PROGRESS = "progress.json"
 
 
 @dataclass(frozen=True)
@@ -30,30 +31,27 @@ class Pretraining:
 
     def __call__(self) -> None:
         settings, hooks = self.settings, checkpointing("pretraining")
-        is_first = rank_and_workers()[0] == 0
         model = load_language_model(self.start, settings.seed).to(worker_device())
         held_out = held_out_examples(model, self.sequences.held_out)
         facts = {
             "unigram_perplexity": unigram_perplexity(self.sequences.token_counts, held_out),
             "held_out_targets": sum(len(example.targets) for example in held_out),
-            "sequences": self.sequences.count,
+            "sequences": self.sequences.training.count,
             "tokens": int(self.sequences.token_counts.sum()),
             "resumed_at_step": hooks.resume_from["curve"][-1]["step"] if hooks.resume_from else 0,
         }
-
-        def record(state: State) -> None:
-            if is_first:
-                (self.folder / PROGRESS).write_json(facts | {"curve": state["curve"]})
-
-        def checkpoint(state: State) -> None:
-            hooks.after_epoch(state)
-            record(state)
-
-        batches = partial(
-            self.sequences.batches, steps=settings.steps, batch_size=settings.batch_size, seed=settings.seed
+        file = self.folder / PROGRESS
+        curve = pretrain_model(
+            model, self._batches, held_out, settings, recording_progress(hooks, file, facts)
         )
-        curve = pretrain_model(model, batches, held_out, settings, replace(hooks, after_epoch=checkpoint))
-        record({"curve": curve})
-        if is_first:
+        record_progress(file, facts | {"curve": curve})
+        if rank_and_workers()[0] == 0:
             tokenizer = self.start.load_tokenizer()
             save_encoder(model.model, tokenizer, self.patients_seen, self.folder / "model", self.clean_text)
+
+    def _batches(self, first: int) -> Iterator[list[Indices]]:
+        settings = self.settings
+        for batch in self.sequences.training.batches(
+            first, settings.steps, settings.batch_size, settings.seed
+        ):
+            yield [tokens.astype(np.int64) for tokens in batch["tokens"].to_numpy()]
