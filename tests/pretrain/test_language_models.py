@@ -12,7 +12,7 @@ from longnote.tasks.pretrain.objectives import MaskedText
 from longnote.tasks.pretrain.settings import ScratchSettings
 from longnote.tasks.pretrain.start import load_language_model, new_model
 from longnote.training.loop import Hooks
-from tests.support.training import SEQUENCES, both, pretrained
+from tests.support.training import SEQUENCES, every_training, pretrained
 from tests.support.workers import on_two_workers
 
 TOKENS = np.arange(10, 34)
@@ -95,9 +95,9 @@ def test_unigram_perplexity_by_hand():
 @pytest.mark.cluster
 @pytest.mark.slow
 def test_two_workers_in_pieces_take_the_steps_of_one_with_the_whole_batch(tiny_model, tmp_path):
-    """For pretraining, and for an outcome network."""
-    alone = both(Hooks(), tiny_model("xlnet"), 8)
-    for one, two in zip(alone, on_two_workers(both, tmp_path, tiny_model("xlnet"), 1), strict=True):
+    """For pretraining, an outcome network and contrastive fine-tuning."""
+    alone = every_training(Hooks(), tiny_model("xlnet"), 8)
+    for one, two in zip(alone, on_two_workers(every_training, tmp_path, tiny_model("xlnet"), 1), strict=True):
         torch.testing.assert_close(two["gradients"], one["gradients"], atol=1e-5, rtol=1e-3)
         # On average: Adam turns the rounding of a gradient that is nearly 0 into a whole step.
         gaps = torch.cat(

@@ -11,6 +11,7 @@ from longnote.tasks.pretrain.loop import held_out_examples, pretrain_model
 from longnote.tasks.pretrain.settings import PretrainingSettings
 from longnote.tasks.pretrain.start import load_language_model
 from longnote.training.settings import TrainingSettings
+from tests.support.contrastive import fine_tuned
 
 SEQUENCES = [np.random.default_rng(i).integers(8, 60, 6 + 5 * i % 23) for i in range(40)]
 
@@ -45,5 +46,10 @@ def sequence_model(hooks, piece_size):
     return {"weights": model.state_dict(), "gradients": gradients, "curve": curve}
 
 
-def both(hooks, folder, piece_size):
-    return [pretrained(hooks, folder, piece_size=piece_size), sequence_model(hooks, piece_size)]
+def every_training(hooks, folder, piece_size):
+    return [
+        pretrained(hooks, folder, piece_size=piece_size),
+        sequence_model(hooks, piece_size),
+        fine_tuned(hooks, folder, piece_size=2 * piece_size),  # on two workers, with cached gradients
+        fine_tuned(hooks, folder, piece_size=16),
+    ]

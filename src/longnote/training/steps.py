@@ -24,11 +24,10 @@ def device_of(model: nn.Module) -> torch.device:
     return next(model.parameters()).device
 
 
-def mixed_precision(device: torch.device) -> torch.autocast:
-    """Autocast to bf16 on a GPU, or to fp16 on one that lacks it. It does nothing on a CPU."""
-    return torch.autocast(
-        device.type, torch.float16 if _lacks_bf16(device) else torch.bfloat16, device.type == "cuda"
-    )
+def mixed_precision(device: torch.device, on_cpu: bool = False) -> torch.autocast:
+    """Autocast to bf16 on a GPU, or to fp16 on one that lacks it. With `on_cpu`, also on a CPU that gains by bf16."""
+    is_on = device.type == "cuda" or (on_cpu and bool(torch.cpu.get_capabilities().get("avx512_bf16")))
+    return torch.autocast(device.type, torch.float16 if _lacks_bf16(device) else torch.bfloat16, is_on)
 
 
 def own_pieces(model: nn.Module, batch_size: int, piece_size: int) -> Iterator[tuple[Indices, int]]:

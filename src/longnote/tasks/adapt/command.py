@@ -35,19 +35,22 @@ def adapt(settings: AdaptSettings) -> Summary:
             staged.publish()
             log.info("The model in %s was adapted with these notes and settings.", output.folder / "model")
             return earlier
+        method.kept = workspace.cache.entry("adapt", {"run": run})
         facts = _train_and_measure(method, split, settings, workspace, output.draft / "model")
         summary = staged.counts | {"run": run, "folder": str(output.folder)} | facts
         (output.draft / "report.html").write_bytes(report_page(summary, settings).encode())
         staged.publish()
         summary = workspace.publish("adapt", settings, summary)
-        method.tidy()
+        method.kept.delete()
     return summary
 
 
 def _method(settings: AdaptSettings) -> Method:
     if settings.static:
         return Static(settings)
-    raise InputError("This version cannot fine-tune a model.")
+    from longnote.tasks.adapt.contrastive.method import Contrastive  # imports Ray
+
+    return Contrastive(settings)
 
 
 def _name_of_run(method: Method, corpus_digest: str, split: Split) -> str:

@@ -13,6 +13,7 @@ class Method(ABC):
     """Trains a model. The command chooses the patients, measures the model, records whom it saw, and publishes it."""
 
     name: str
+    kept: Location  # for what a rerun resumes from. The command names it, and deletes it at the end
     start: Checkpoint | None = None  # the model that it adapts, whose record of patients is carried over
     refits = (
         False  # whether it is cheap enough to train again once it is measured, with the held-out patients
@@ -30,6 +31,3 @@ class Method(ABC):
         """The model before `train`, by id or folder. It is asked for afterwards."""
         assert self.start is not None
         return self.start.location.uri if self.start.location else self.start.name
-
-    def tidy(self) -> None:  # noqa: B027 - a method need keep nothing
-        """Delete what was kept for resuming, once the model is published."""

@@ -7,10 +7,11 @@ from pydantic import Field, NonNegativeInt, model_validator
 from longnote.corpus.settings import CorpusSettings, HoldoutSettings
 from longnote.engine.settings import ClusterSettings
 from longnote.settings import InputPath
+from longnote.tasks.adapt.contrastive.settings import ContrastiveSettings
 from longnote.tasks.adapt.static.settings import StaticSettings
 
 
-class AdaptSettings(StaticSettings, HoldoutSettings, ClusterSettings, CorpusSettings):
+class AdaptSettings(ContrastiveSettings, StaticSettings, HoldoutSettings, ClusterSettings, CorpusSettings):
     """Adapt an embedding model to the notes, and measure whether that helped."""
 
     panel = "Adapting"
@@ -34,4 +35,8 @@ class AdaptSettings(StaticSettings, HoldoutSettings, ClusterSettings, CorpusSett
             include=set(StaticSettings.model_fields), exclude_defaults=True
         ):
             raise ValueError("--dimensions and --least-patients need --static")
+        if self.static and self.model_dump(
+            include=set(ContrastiveSettings.model_fields), exclude_defaults=True
+        ):
+            raise ValueError("--steps and the other settings of fine-tuning do not apply to --static")
         return self

@@ -1,0 +1,1 @@
+"""Fine-tuning an embedding model to tell which passages come from one patient."""

@@ -1,0 +1,106 @@
+"""Take from charts whatever would match two notes without their meaning: copies, templates, names and numbers."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Self
+
+from longnote.tasks.adapt.charts import halves, sentences_of
+
+_FEWEST_TEMPLATE_PATIENTS = 5
+_TEMPLATE_SHARE = 0.05
+_COMMON_WORD_SHARE = 0.1
+
+_DIGITS = re.compile(r"\d+")
+_LETTERS = re.compile(r"[^\W\d_]{2,}")
+# A word of letters, or a run of letters and digits with any hyphens, slashes and dots within it.
+_WORD = re.compile(r"[^\W\d_]+(?![^\W_]|-\d)|[^\W_]+(?:[-/.][^\W_]+)*")
+_RECORD_NUMBER = re.compile(r"\d(?:\D?\d){4}")
+_INTRODUCED = re.compile(
+    r"\b(?:(?:mrs?|ms|mme|dr)\b\.?|(?:name|nom|patient|фио) ?:) *(\w+)(?:,? (\w+))?", re.IGNORECASE
+)
+_CAPITALS_IN_A_ROW = re.compile(r"\b([^\W\d_a-z]{2,}),? +(?=([^\W\d_a-z]{2,})\b)")
+
+
+@dataclass(frozen=True)
+class Cleaner:
+    """Cleans charts, given what many patients' notes have in common."""
+
+    templates: frozenset[int]  # the keys of sentences
+    lower_case: frozenset[str]  # words that are written so, and are hence no names
+    common: frozenset[str]
+
+    @classmethod
+    def fit(cls, charts: Iterable[Sequence[str]]) -> Self:
+        """Count the patients who have each sentence and each word."""
+        sentences: Counter[int] = Counter()
+        words: Counter[str] = Counter()
+        patients = 0
+        for notes in charts:
+            patients += 1
+            sentences.update({_key(sentence) for note in notes for sentence in sentences_of(note)})
+            words.update({word for note in notes for word in _LETTERS.findall(note)})
+        template_from = max(_FEWEST_TEMPLATE_PATIENTS, patients * _TEMPLATE_SHARE)
+        common_from = max(_FEWEST_TEMPLATE_PATIENTS, patients * _COMMON_WORD_SHARE)
+        return cls(
+            frozenset(key for key, count in sentences.items() if count >= template_from),
+            frozenset(word for word in words if word.islower()),
+            frozenset(word.lower() for word, count in words.items() if count >= common_from),
+        )
+
+    def __call__(self, notes: Sequence[str]) -> list[str]:
+        """A chart as texts that share no sentence, name or record number. A lone note is cut in two.
+
+        Each such thing stays where it first stands, so that a word mistaken for a name is still learned.
+        """
+        parts = self._own_sentences(notes)
+        texts = ["".join(part) for part in (halves(parts[0]) if len(parts) == 1 else parts)]
+        unseen = dict.fromkeys(self._identifiers(texts), True)
+
+        def once(word: re.Match[str]) -> str:
+            name = word[0].lower()
+            if name not in unseen:
+                return word[0]
+            is_first = unseen[name]
+            unseen[name] = False
+            return word[0] if is_first else ""
+
+        return list(filter(None, (_WORD.sub(once, text).strip() for text in texts)))
+
+    def _own_sentences(self, notes: Sequence[str]) -> list[list[str]]:
+        seen: set[int] = set()
+        parts = []
+        for note in notes:
+            kept = []
+            for sentence in sentences_of(note):
+                key = _key(sentence)
+                if key not in seen and key not in self.templates and sentence.strip():
+                    kept.append(sentence)
+                seen.add(key)
+            if kept:
+                parts.append(kept)
+        return parts
+
+    def _identifiers(self, texts: Sequence[str]) -> set[str]:
+        """The chart's likely names, dates and record numbers, in lower case."""
+        text = "\n".join(texts)
+        words = set(_WORD.findall(text))
+        numbers = {word.lower() for word in words if _RECORD_NUMBER.search(word)}
+        # One word in capitals is more likely an abbreviation.
+        in_capitals = [word for word in chain(*_CAPITALS_IN_A_ROW.findall(text)) if word.isupper()]
+        capitalised = [word for word in words if _is_capitalised(word)]
+        names = {word.lower() for word in [*in_capitals, *capitalised]} - self.lower_case
+        names |= {word.lower() for word in chain(*_INTRODUCED.findall(text))}
+        return numbers | (names - self.common)
+
+
+def _is_capitalised(word: str) -> bool:
+    """As Lee and McCoy are, and IgG is not."""
+    return word.isalpha() and (word.istitle() or (word[0].isupper() and word[-2:].islower()))
+
+
+def _key(sentence: str) -> int:
+    """The same for a sentence that was copied and given new numbers, within this process."""
+    return hash(_DIGITS.sub("0", " ".join(sentence.lower().split())))
