@@ -8,8 +8,8 @@ import torch
 from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.models.native import NativeRecipe
 from longnote.tasks.adapt.contrastive.objective import Pairs
-from longnote.tasks.adapt.contrastive.settings import ContrastiveSettings
 from longnote.tasks.adapt.contrastive.worker import fine_tune, load_encoder
+from longnote.tasks.adapt.settings import ContrastiveSettings
 
 without_bf16 = patch("torch.cpu.get_capabilities", dict)
 

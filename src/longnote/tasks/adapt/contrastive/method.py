@@ -16,11 +16,10 @@ from longnote.io.storage import Location
 from longnote.io.workspace import Workspace
 from longnote.tasks.adapt.charts import Charts
 from longnote.tasks.adapt.contrastive.pairing import Pairing
-from longnote.tasks.adapt.contrastive.settings import ContrastiveSettings
 from longnote.tasks.adapt.contrastive.topics import count_tokens
 from longnote.tasks.adapt.contrastive.worker import FineTuning
 from longnote.tasks.adapt.method import Method
-from longnote.tasks.adapt.settings import AdaptSettings
+from longnote.tasks.adapt.settings import AdaptSettings, ContrastiveSettings
 from longnote.training.progress import PROGRESS, showing_progress
 from longnote.training.provenance import hashed, patients_seen
 

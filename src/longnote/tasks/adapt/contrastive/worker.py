@@ -19,8 +19,8 @@ from longnote.io.storage import Location
 from longnote.tasks.adapt.contrastive.metric import Metric
 from longnote.tasks.adapt.contrastive.objective import ContrastiveLoss, Pairs, PassageEncoder, encode
 from longnote.tasks.adapt.contrastive.pairing import pairs_in
-from longnote.tasks.adapt.contrastive.settings import ContrastiveSettings
 from longnote.tasks.adapt.contrastive.topics import start_from_topics
+from longnote.tasks.adapt.settings import ContrastiveSettings
 from longnote.training.loop import Hooks
 from longnote.training.progress import PROGRESS, record_progress, recording_progress
 from longnote.training.provenance import save_encoder
