@@ -28,6 +28,7 @@ SECTIONS = [
     Section("encoding.check", "qwen3", 70),
     Section("training.pretrain", "bert", 30),
     Section("training.pretrain", "xlnet", 30),
+    Section("training.adapt", "minilm", 25),
     Section("training.snippets", "xlnet", 30),
     Section("training.words", "han", 20),
     Section("training.hierarchy", "han", 20),

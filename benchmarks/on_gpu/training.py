@@ -11,7 +11,11 @@ from torch import nn
 from torch.optim.optimizer import register_optimizer_step_post_hook
 from transformers import BertForMaskedLM, XLNetLMHeadModel
 
+from longnote.encoders.inference.forward import views_of
+from longnote.encoders.inputs.batching import Template
 from longnote.encoders.models.loading import load_model
+from longnote.tasks.adapt.contrastive.objective import Pairs, PassageEncoder
+from longnote.tasks.adapt.contrastive.worker import fine_tune
 from longnote.tasks.identify.networks.hierarchy import Hierarchy
 from longnote.tasks.identify.networks.objective import Matching
 from longnote.tasks.outcome.methods import words as word_methods
@@ -46,6 +50,8 @@ _SETTINGS = SimpleNamespace(
     batch_size=_BATCH,
     piece_size=8,
     learning_rate=1e-4,
+    word_learning_rate=3e-3,
+    temperature=0.05,
     seed=0,
     dropout=0.1,
     chart_notes=50,
@@ -72,6 +78,24 @@ def pretrain(bench: Bench, name: str) -> Iterator[tuple]:
     first, last = yield from _watched(bench, model, fit, "held-out perplexity", is_mixed=True)
     if last >= first:
         raise CheckFailed("The perplexity did not fall, though some words are far commoner than others.")
+
+
+def adapt(bench: Bench, name: str) -> Iterator[tuple]:
+    """In several pieces a step, so that gradients are cached. The first view is the token mean."""
+    prepare(bench)
+    backbone = load_model(folder_of(bench, name), torch.float32)
+    model = PassageEncoder(backbone, Template.of(tokenizer_of(bench)), views_of).to(bench.device)
+    size = 2 * _BATCH
+    passages = random_segments(bench, np.full((_STEPS + 1) * size, min(window_of(bench, name), 64)))
+    spare, *batches = (
+        Pairs(passages[start : start + size], np.arange(size) // 2) for start in range(0, len(passages), size)
+    )
+
+    def fit() -> list[float]:
+        curve, _ = fine_tune(model, lambda done: batches[done:], spare, _SETTINGS, 0, Hooks())
+        return [point["loss"] for point in curve]
+
+    yield from _watched(bench, model, fit, "held-out loss", is_mixed=True)
 
 
 def snippets(bench: Bench, name: str) -> Iterator[tuple]:

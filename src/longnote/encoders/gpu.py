@@ -68,7 +68,8 @@ def prepare_gpu(workers: int = 1) -> None:
         torch.cuda.set_per_process_memory_fraction(_SHARED_MEMORY / workers)
     has_compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
     if not has_compiler and hasattr(torch.backends, "python_native"):  # the benchmark also runs on torch 2.11
-        torch.backends.python_native.triton.enabled = False  # or some products would ask for a C compiler
+        # Or some products would ask for a C compiler.
+        torch.backends.python_native.triton.enabled = False  # type: ignore[attr-defined]
 
 
 @contextmanager
