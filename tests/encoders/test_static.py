@@ -85,6 +85,14 @@ def test_embed_keys_the_store_by_the_table_and_needs_no_gpu_where_the_store_took
         np.testing.assert_allclose(np.stack(found), published(model, ROWS["text"]), atol=1e-5)
 
 
+def test_rays_workers_encode_with_a_model_in_a_subfolder(shared_ray, static, tmp_path):
+    in_a_subfolder(static, model := tmp_path / "model")
+    summary = longnote.embed(ROWS, out=tmp_path / "run", model=model, workers=1)
+    assert "driver" not in summary["texts_encoded_by_node"]
+    found = pd.read_parquet(tmp_path / "run/embed/notes").set_index("note_id")["vector"][ROWS["note_id"]]
+    np.testing.assert_allclose(np.stack(found), published(model, ROWS["text"]), atol=1e-5)
+
+
 def test_the_audit_and_the_index_use_the_vectors_that_embed_made(static, tmp_path):
     longnote.embed(ROWS, out=tmp_path, model=static, passages=True)
     assert longnote.audit(out=tmp_path, model=static)["notes_encoded"] == 0

@@ -171,4 +171,5 @@ def _reads_only_backwards(model: Any, template: Template, name: str) -> bool:
         states = [token_states(model, template.batch([(first, second)]))[0] for second in (first, other)]
     except (ValueError, TypeError, AttributeError):
         raise _not_for_text(name) from None
-    return torch.allclose(*(own[len(template.before)] for own in states), rtol=1e-6, atol=1e-7)
+    place = len(template.before)
+    return torch.allclose(states[0][place], states[1][place], rtol=1e-6, atol=1e-7)
