@@ -701,6 +701,8 @@ def search(
     hits: int = 10,
     queries: PathLike | _Table | None = None,
     config: PathLike | None = None,
+    encoding: str = 'utf-8',
+    quotes: Literal['auto', 'csv', 'backslash', 'none'] = 'auto',
     since: date | str | None = None,
     until: date | str | None = None,
     category: str | Sequence[str] = (),
@@ -708,7 +710,6 @@ def search(
     patient: str | Sequence[str] = (),
     excerpts: bool = False,
     allow_stale: bool = False,
-    encoding: str = 'utf-8',
     model: PathLike | None = None,
 ) -> dict[str, Any]:
     """Find the patients whose notes match a query."""
@@ -729,6 +730,7 @@ def find(
     date_format: str | Sequence[str] = (),
     time_zone: str | None = None,
     encoding: str = 'utf-8',
+    quotes: Literal['auto', 'csv', 'backslash', 'none'] = 'auto',
     language: str | None = None,
     cues: PathLike | None = None,
     since: date | str | None = None,

@@ -114,6 +114,13 @@ def test_refusals(out, options, message):
         longnote.find(out=out, **options)
 
 
+def test_a_file_of_queries_that_was_typed_by_hand(out, tmp_path):
+    (tmp_path / "queries.csv").write_text('query_id,text\nmatch,"effusion pleural" OR adalimumab\n')
+    with pytest.raises(longnote.InputError, match="quotes"):
+        longnote.find(queries=tmp_path / "queries.csv", out=out)
+    assert found(out, None, queries=tmp_path / "queries.csv", quotes="none") == {"007"}
+
+
 def test_an_example_counts_only_what_was_known_by_then(out):
     times = ["2024-04-01", "2024-01-10", "2024-02-01", "2024-04-01", "2024-04-01"]
     rows = pd.DataFrame({"patient_id": ["has", "has", "has", "007", "stranger"], "prediction_time": times})

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from longnote.corpus.memory import TableInput
-from longnote.corpus.settings import SourceSettings
+from longnote.corpus.settings import QueryFileSettings, SourceSettings
 from longnote.corpus.tables.columns import Schema
 from longnote.corpus.tables.reader import read_table
 from longnote.errors import InputError, list_labels
@@ -13,10 +13,11 @@ from longnote.io.storage import Location
 _QUERIES = Schema("given_queries", fields=("query_id", "query"), required=("query_id", "query"))
 
 
-def read_queries(where: TableInput, encoding: str, scratch: Location) -> pd.Series:
+def read_queries(where: TableInput, settings: QueryFileSettings, scratch: Location) -> pd.Series:
     """Each query's text, by its id."""
+    reading = SourceSettings.load(encoding=settings.encoding, quotes=settings.quotes)
     with open_database(scratch) as database:
-        table = read_table(database, where, _QUERIES, SourceSettings.load(encoding=encoding))
+        table = read_table(database, where, _QUERIES, reading)
         database.execute("DELETE FROM given_queries WHERE query_id IS NULL AND query IS NULL")
         table.refuse("query_id", "query_id IS NULL", "is no id. Give each query one")
         table.refuse(

@@ -145,6 +145,15 @@ class CorpusSettings(FolderSettings, SourceSettings):
     arguments = ("notes",)
 
 
+class QueryFileSettings(Settings):
+    panel = "Reading --queries"
+
+    encoding: str = "utf-8"
+    """The encoding of CSV and TSV files, such as cp1252."""
+    quotes: Literal["auto", "csv", "backslash", "none"] = "auto"
+    """How --queries encloses its fields. With none, each " belongs to its query, as in a file typed by hand."""
+
+
 class HoldoutSettings(Settings):
     panel = "The test set"
 

@@ -4,7 +4,6 @@ import re
 from typing import Any
 
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
 
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?")
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
@@ -19,7 +18,7 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
 
 def to_csv(table: pd.DataFrame) -> str:
     """A table as CSV. Text that a spreadsheet would take for a formula gets an apostrophe."""
-    inert = table.apply(lambda column: column if is_numeric_dtype(column) else column.map(_inert))
+    inert = table.apply(lambda column: column if column.dtype.kind in "biuf" else column.map(_inert))
     return str(inert.rename(columns=_inert).to_csv(index=False))
 
 

@@ -100,7 +100,7 @@ def _parsed_queries(settings: FindSettings, scratch: Location) -> dict[str, Node
     if settings.queries is None:
         return {_ONLY_QUERY: parse(settings.query or "")}
     queries = {}
-    for query_id, text in read_queries(settings.queries, settings.encoding, scratch).items():
+    for query_id, text in read_queries(settings.queries, settings, scratch).items():
         try:
             queries[query_id] = parse(text)
         except InputError as error:

@@ -1,16 +1,16 @@
 """The settings of `find`."""
 
-from typing import Literal, Self
+from typing import Final, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
 from longnote.corpus.filters import FilterSettings
 from longnote.corpus.memory import TableInput
-from longnote.corpus.settings import CutOffSettings
+from longnote.corpus.settings import CutOffSettings, QueryFileSettings
 from longnote.io.settings import FolderSettings, MemorySettings
 from longnote.settings import InputPath, Settings, Several
 
-COUNTED_BY_DEFAULT = ("affirmed", "uncertain")
+COUNTED_BY_DEFAULT: Final = ("affirmed", "uncertain")
 
 
 class LanguageSettings(Settings):
@@ -22,8 +22,8 @@ class LanguageSettings(Settings):
     """A file of further phrases that give a mention its status."""
 
 
-class _TableSettings(Settings):
-    panel = "Reading --queries and --examples"
+class _ExampleFileSettings(Settings):
+    panel = "Reading --examples"
 
     prediction_time_column: str | None = None
     """The column of --examples after which no note counts. With `none`, every note does."""
@@ -35,11 +35,11 @@ class _TableSettings(Settings):
     """A strptime pattern for dates that could be read two ways, such as '%d/%m/%Y %H:%M'. Repeatable."""
     time_zone: str | None = None
     """The zone of times that have no offset, such as Europe/Paris or UTC. Needed where other times have one."""
-    encoding: str = "utf-8"
-    """The encoding of CSV and TSV files, such as cp1252."""
 
 
-class FindSettings(FilterSettings, LanguageSettings, _TableSettings, MemorySettings, FolderSettings):
+class FindSettings(
+    FilterSettings, LanguageSettings, QueryFileSettings, _ExampleFileSettings, MemorySettings, FolderSettings
+):
     """Find every patient whose notes match a query, and count them."""
 
     arguments = ("query",)
@@ -70,5 +70,5 @@ class FindSettings(FilterSettings, LanguageSettings, _TableSettings, MemorySetti
 
     def cut_off(self) -> CutOffSettings:
         """The settings by which every command reads --examples."""
-        names = ["examples", "lookback_days", *_TableSettings.model_fields]
+        names = ["examples", "lookback_days", "encoding", *_ExampleFileSettings.model_fields]
         return CutOffSettings.load(**{name: getattr(self, name) for name in names})

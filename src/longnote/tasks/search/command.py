@@ -33,7 +33,7 @@ def search(settings: SearchSettings) -> Summary:
         return {"hits": as_records(hits), "absent_words": index.absent_words(settings.query)}
     assert settings.queries is not None
     with writing(settings.out, "search") as workspace:
-        queries = read_queries(settings.queries, settings.encoding, workspace.scratch)
+        queries = read_queries(settings.queries, settings, workspace.scratch)
         _check_queries(queries, index)
         output = workspace.output("search")
         schema = HITS if settings.excerpts else HITS.remove(HITS.get_field_index("passage"))

@@ -6,6 +6,7 @@ from pydantic import Field, PositiveInt, model_validator
 
 from longnote.corpus.filters import FilterSettings
 from longnote.corpus.memory import TableInput
+from longnote.corpus.settings import QueryFileSettings
 from longnote.engine.settings import EncodingRunSettings
 from longnote.io.settings import FolderSettings
 from longnote.matcher.settings import MatcherSettings
@@ -42,7 +43,7 @@ class QuerySettings(FilterSettings):
     """How many patients to return for each query."""
 
 
-class SearchSettings(QuerySettings, FolderSettings):
+class SearchSettings(QuerySettings, QueryFileSettings, FolderSettings):
     """Find the patients whose notes match a query."""
 
     panel = "Queries"
@@ -58,8 +59,6 @@ class SearchSettings(QuerySettings, FolderSettings):
     """Put each passage in hits.parquet, which then holds patient text."""
     allow_stale: bool = False
     """Search even though some notes are not indexed yet. Those cannot be found."""
-    encoding: str = "utf-8"
-    """The encoding of --queries, such as cp1252."""
     model: InputPath | None = None
     """Where the index's model now lies, if it has moved."""
 
