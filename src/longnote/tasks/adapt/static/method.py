@@ -20,7 +20,7 @@ from longnote.tasks.adapt.static.vocabulary import count_tokens, learn_tokenizer
 
 log = logging.getLogger(__name__)
 
-_VERSION = 1  # part of a run's name. Raise it when a change alters the model
+_METHOD = 1  # part of a run's name. Raise it when a change alters the model
 # They bound time and memory, whatever the size of the corpus.
 _MOST_NOTES = 60_000
 _MOST_CHARACTERS = 80_000_000
@@ -36,7 +36,7 @@ class Static(Method):
 
     def describe(self) -> Summary:
         decisive = self.settings.model_dump(include={"dimensions", "least_patients", "seed"})
-        return decisive | {"static": _VERSION}
+        return decisive | {"static": _METHOD}
 
     def train(self, charts: Charts, workspace: Workspace, folder: Location) -> Summary:
         sample = _sample(charts)
