@@ -82,8 +82,9 @@ def _terms_of_chunk(chunk: str) -> str:
     spellings: list[str] = []
     previous = None
     for piece in pieces_of(chunk):
-        joined = spellings[: _MOST_JOINED - 1] if previous and can_join(chunk, previous, piece) else []
-        spellings = [piece.text, *(before + piece.text for before in joined)]
+        if previous is None or not can_join(chunk, previous, piece):
+            spellings.clear()
+        spellings = [piece.text, *(before + piece.text for before in spellings[: _MOST_JOINED - 1])]
         terms += spellings
         if piece.sign:
             terms += [spelling + piece.sign for spelling in spellings]

@@ -51,7 +51,7 @@ def _word(slot: Slot) -> str:
 
 def _steps(form: str, slot: Slot) -> list[str]:
     """A pattern for each character of a form, with what may come before it."""
-    letters = []
+    letters: list[str] = []
     may_part = set()
     for place, character in enumerate(form):
         if place in slot.hyphens or place == slot.number_at:
