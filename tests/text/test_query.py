@@ -24,6 +24,7 @@ from longnote.text.query.pieces import pieces_of
         ("Tomography (CT scan) - score -2.5 (%).", "Tomography CT scan score -2.5"),
         ("a\u00a0(22\u2009mm)\tb", "a 22 mm b"),
         ("E. coli OR vitamin C. Then", "E. coli OR (vitamin C Then)"),
+        ("She is Rh(-) with a variant (c.704del, p.", "She is Rh(-) with a variant c.704del p"),
         ('ORIF NOTE "OR"', 'ORIF NOTE "OR"'),
     ],
 )
@@ -44,7 +45,7 @@ def test_a_query_is_read(query, read_as):
         ("gout NOT", "NOT", "after it"),
         ("gout NOT ?", "NOT", "no word to exclude"),
         ("gout *", "*", "needs letters"),
-        ("word " * 30 + "(a", "(a", "never closed"),
+        ("word " * 30 + "(a OR b", "(a", "never closed"),
     ],
 )
 def test_an_error_points_at_its_place(query, at, says):

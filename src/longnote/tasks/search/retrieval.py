@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import pandas as pd
@@ -58,13 +59,13 @@ class Retriever:
     ) -> tuple[pd.DataFrame, Fit]:
         """About `depth` passages with their own `bm25` and their chart's, and the best fit of any that were left."""
         conditions = [*on_notes, *on_patients]
-        some = any_of(map(question.lookup, question.required or question.terms))
-        lookups = {
-            Fit.AS_TYPED: question.lookup(question.ideal, as_typed=True),
-            Fit.WHOLE: question.lookup(question.ideal),
-            Fit.PART: some,
+        matching = partial(self._matching, question, conditions=conditions, count=depth)
+        by_fit = {
+            Fit.PART: matching(any_of(map(question.lookup, question.required or question.terms))),
+            Fit.WHOLE: matching(question.lookup(question.ideal)),
         }
-        by_fit = {fit: self._matching(question, lookup, conditions, depth) for fit, lookup in lookups.items()}
+        if len(by_fit[Fit.WHOLE]) == depth:
+            by_fit[Fit.AS_TYPED] = matching(question.lookup(question.ideal, as_typed=True))
         left = min((fit for fit, passages in by_fit.items() if len(passages) == depth), default=Fit.NO_WORD)
         found = list(by_fit.values())
         matched = set(pd.concat(found)["patient"])

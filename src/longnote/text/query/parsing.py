@@ -14,11 +14,13 @@ from longnote.text.words import words
 
 _QUOTES = '"“”„«»'
 _END = rf"(?![^\s(){_QUOTES}])"
-_WORD = (
-    rf"[^\s(){_QUOTES}]+(?:\((?:\++|[-\u2010-\u2013\u2212])\)[^\s(){_QUOTES}]*)*"  # with the sign of Rh(-)
-)
+_SIGN = r"\((?:\++|[-\u2010-\u2013\u2212])\)"  # of Rh(-)
+_WORD = rf"[^\s(){_QUOTES}]+(?:{_SIGN}[^\s(){_QUOTES}]*)*"
 _INITIAL = r"(?:[A-Za-z]\. +(?=[a-z]))?"  # C. diff is one name
 _LEADING_MINUS = rf"-(?=[^\W\d]|[*({_QUOTES}])"  # but not that of -2.5
+_OPERATOR = re.compile(rf"\b(?:AND|OR|NOT)\b|(?<![^\s(]){_LEADING_MINUS}")
+_BRACKET = re.compile(rf"(?P<sign>{_SIGN})|[()]")
+_SHORTEST_SENTENCE = 6  # words
 _SHOWN_AROUND = 35
 _BUSY = Lock()  # pyparsing's first call of an action is not safe among threads
 
@@ -26,6 +28,8 @@ _BUSY = Lock()  # pyparsing's first call of an action is not safe among threads
 def parse(query: str) -> Node:
     """The tree of a query. Raises InputError, with a message that points at the place."""
     query = re.sub(r"\s", " ", query)  # pyparsing skips only ASCII's blanks
+    if len(query.split()) >= _SHORTEST_SENTENCE and not _OPERATOR.search(query):
+        query = _BRACKET.sub(lambda found: found["sign"] or " ", query)  # in prose, one may be left open
     try:
         with _BUSY:
             found = _grammar().parse_string(query, parse_all=True)
