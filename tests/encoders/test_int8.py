@@ -57,6 +57,14 @@ def test_vectors_are_near_a_plain_loop_and_equal_it_if_nothing_is_rounded(tiny_m
     )
 
 
+def test_any_layer_can_stay_in_float(tiny_model, any_cpu):
+    _, calibration = int8_encoder(tiny_model())
+    for kept in ("0.project", "0.mix", "0.expand", "0.contract"):
+        others = Calibration({name: each for name, each in calibration.scalings.items() if name != kept})
+        encoder = NoteEncoder(recipe_for(tiny_model(), window=48), precision="int8", calibration=others)
+        assert error_of(encoder, tiny_model()) < 0.03
+
+
 def test_a_vector_is_the_same_in_any_batch(tiny_model, any_cpu):
     encoder, _ = int8_encoder(tiny_model())
     alone = np.vstack([encoder([text]).pooled() for text in UNSEEN])

@@ -85,6 +85,6 @@ def _by_products(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     if not (least.item() > 1 / _LARGEST_SUM and most.item() < _LARGEST_SUM):
         # Only the heads that went out of range, or a segment's vector would depend on its neighbours.
         redone = (sums.clamp(1 / _LARGEST_SUM, _LARGEST_SUM) != sums).flatten(2).any(2)
-        parts = (part[redone][None] for part in (query, key, value))
-        attended[redone] = functional.scaled_dot_product_attention(*parts)[0]
+        query, key, value = (part[redone][None] for part in (query, key, value))
+        attended[redone] = functional.scaled_dot_product_attention(query, key, value)[0]
     return attended

@@ -28,7 +28,8 @@ def int8_bert(model: Any, scalings: Mapping[str, Scaling]) -> PackedBert:
             return Linear(name, weight, bias, gelu)
         if scaling.zeros is None:
             return _RangeByToken(weight, bias, scaling)
-        in_bf16 = name.endswith("project") and gains_by_bf16()  # and so is the attention that follows
+        # Attention takes the type of its input, and a layer that stays in float needs float32 from it.
+        in_bf16 = name.endswith("project") and name.replace("project", "mix") in scalings and gains_by_bf16()
         return _FixedRange(weight, bias, scaling, gelu, torch.bfloat16 if in_bf16 else torch.float32)
 
     return PackedBert(model, linear)
