@@ -9,11 +9,8 @@ from playwright.sync_api import sync_playwright
 from waitress.server import create_server
 
 import longnote
-from longnote.app.folder import Folder
-from longnote.app.settings import ServeSettings
-from longnote.app.site import create_site
 from tests.support.files import write_csv
-from tests.support.pages import NOTES, PATIENTS, TOKEN
+from tests.support.pages import NOTES, PATIENTS, TOKEN, site_of
 
 
 @pytest.fixture(scope="session")
@@ -34,7 +31,7 @@ def out(first_folder, tmp_path):
 
 @pytest.fixture
 def site(out):
-    return create_site(Folder.open(ServeSettings.load(out=out)), TOKEN)
+    return site_of(out)
 
 
 @pytest.fixture

@@ -9,11 +9,8 @@ import pytest
 from playwright.sync_api import expect
 
 import longnote
-from longnote.app.folder import Folder
-from longnote.app.settings import ServeSettings
-from longnote.app.site import create_site
 from tests.support.files import write_csv
-from tests.support.pages import MARKUP, TOKEN, downloaded, press
+from tests.support.pages import MARKUP, TOKEN, downloaded, press, site_of
 
 SAID = [f"=Small effusion {MARKUP}.", "Possible effusion.", "No effusion.", "Lungs are clear."]
 IDS = [f"{number:04d}" for number in range(2100)]
@@ -39,7 +36,7 @@ def site(tmp_path_factory):
     patients = write_csv(
         folder / "patients.csv", [{"patient_id": "0000", "name": "Given Family", "mrn": "M77"}]
     )
-    return create_site(Folder.open(ServeSettings.load(out=folder / "out", patients=patients)), TOKEN)
+    return site_of(folder / "out", patients=patients)
 
 
 def get(site, path="/search", **asked):
@@ -54,10 +51,10 @@ def test_the_pages_and_the_export_hold_exactly_the_counted_patients(site):
     page = get(site, q="effusion").text
     assert "1,050 patients of 2,100" in page
     assert "only denied in 525 more" in page
-    shown = re.findall(r">Patient (\d+)<", page)
+    shown = re.findall(r'<h2><a href="/chart\?patient=(\d+)', page)
     while following := re.search(r'href="([^"]+)">Next', page):
         page = site.test_client().get(html.unescape(following[1])).text
-        shown += re.findall(r">Patient (\d+)<", page)
+        shown += re.findall(r'<h2><a href="/chart\?patient=(\d+)', page)
         assert MARKUP not in page
     assert shown == STATED
 
@@ -80,7 +77,8 @@ def test_the_page_agrees_with_find(site, query):
 def test_one_chart_is_found_by_id_record_or_name_and_shows_every_mention(site, typed):
     page = get(site, q="effusion", patient=typed).text
     assert re.findall(r'class="query">(\w+)', page) == ["effusion", "Effusions"]
-    assert "Given Family · record M77" in page
+    assert ">Given Family</a>" in page
+    assert "record M77" in page
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,11 @@ ASKED = {"note": "003-0", "patient": "003", "q": "aortitis"}
 
 def decide(client, note="003-0", patient_id="020", headers=None, token=TOKEN, **form):
     text_hash = hashlib.sha256(TEXTS[note].encode()).hexdigest()
-    form = {"patient_id": patient_id, "decision": "confirmed", "seen": "", "text_hash": text_hash} | form
+    form = (
+        {"patient_id": patient_id, "decision": "confirmed", "seen": "", "text_hash": text_hash}
+        | {"reviewer": "ab"}
+        | form
+    )
     return client.post(
         "/review/alert", query_string={"note": note, "token": token}, data=form, headers=headers
     )
@@ -54,7 +58,9 @@ def test_every_address_needs_the_token_and_this_host_and_forbids_caching(site):
     ],
 )
 def test_only_the_pages_themselves_can_decide(site, out, sent):
-    assert decide(site.test_client(), **sent).status_code == 403
+    refused = decide(site.test_client(), **sent)
+    assert refused.status_code == 403
+    assert ("Nothing was saved" in refused.text) == ("token" in sent)
     assert list(out.glob("decisions/*")) == []
     assert decide(site.test_client(), headers={"Origin": "http://localhost"}).status_code == 303
 
@@ -80,7 +86,7 @@ def test_erase_takes_a_patients_decisions_and_keeps_the_others(site, out):
     }
     assert pd.read_parquet(out / "audit/decisions.parquet")["comment"].tolist() == ["about five"]
     response = site.test_client().get("/chart", query_string={"patient": "020", "token": TOKEN})
-    assert "note 020-" not in response.text
+    assert "020-" not in response.text
 
 
 @pytest.mark.parametrize(
@@ -102,13 +108,13 @@ def test_a_form_that_is_sent_twice_is_saved_once_but_a_second_reviewer_is_told(s
 
 def test_the_pages_leave_out_a_changed_note_and_say_so(site, out):
     client, asked = site.test_client(), {"q": "aortitis", "view": "ranked", "token": TOKEN}
-    assert "note 007-2" in client.get("/search", query_string=asked).text
+    assert "007-2" in client.get("/search", query_string=asked).text
     note = next(row for row in NOTES if row["note_id"] == "007-2")
     longnote.ingest(pd.DataFrame([note | {"text": "Corrected."}]), out=out, append=True)
     for path in ("/search", "/map"):
         page = client.get(path, query_string=asked).text
         assert "leaves out 1 new or changed note." in page
-        assert "note 007-2" not in page
+        assert "007-2" not in page
     assert "not indexed yet" in client.get("/search/hits.csv", query_string=asked).text
 
 
@@ -124,5 +130,5 @@ def test_an_alert_says_when_the_registration_table_is_gone(site, out):
 def test_a_description_that_no_chart_holds_in_full_gets_the_best_hits_and_no_cohort(site):
     page = site.test_client().get("/search", query_string={"q": "aortitis unheard", "token": TOKEN}).text
     assert "0 patients of 30" in page
-    assert "note 007-2" in page
+    assert "007-2" in page
     assert "cohort.csv" not in page

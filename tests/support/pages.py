@@ -1,7 +1,14 @@
 """The corpus that the tests of `serve` show, and what a user does with its pages."""
 
+import html
+import io
+import re
+
 import pandas as pd
 
+from longnote.app.folder import Folder
+from longnote.app.settings import ServeSettings
+from longnote.app.site import create_site
 from tests.support.charts import chart_rows, moved
 
 TOKEN, MARKUP = "the-token", "<script>alert(1)</script>"
@@ -33,7 +40,49 @@ def press(page, key):
         page.keyboard.press(key)
 
 
-def downloaded(page, link):
+def get(site, path, **asked):
+    return site.test_client().get(path, query_string={"token": TOKEN} | asked)
+
+
+def shown(site, path, **asked):
+    """The words of a page."""
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", get(site, path, **asked).text)).split())
+
+
+def exported(site, path, **asked):
+    return pd.read_csv(io.BytesIO(get(site, path, **asked).data), dtype=str, keep_default_na=False)
+
+
+def listed(site, **asked):
+    """The ids of the notes on a page of the review list."""
+    page = get(site, "/review", **asked).text
+    return [html.unescape(note_id) for note_id in re.findall(r'class="id" title="([^"]*)"', page)]
+
+
+def form_of(response, kind="decision"):
+    """The address and the fields of the page's form of this class, as a browser would send them."""
+    address, body = re.search(
+        rf'<form class="\w+ {kind}".*?action="([^"]*)"(.*?)</form>', response.text, re.DOTALL
+    ).groups()
+    fields = re.findall(r'<(?:input[^>]* name="(\w+)"|button name="(seen)")[^>]* value="([^"]*)"', body)
+    return html.unescape(address), {name or button: html.unescape(value) for name, button, value in fields}
+
+
+def send(site, form, **typed):
+    address, fields = form
+    return site.test_client().post(address, data=fields | typed, follow_redirects=True)
+
+
+def decide(site, note_id, decision="confirmed", **typed):
+    form = form_of(get(site, "/review/alert", note=note_id))
+    return send(site, form, decision=decision, **{"reviewer": "ab"} | typed)
+
+
+def site_of(out, **settings):
+    return create_site(Folder.open(ServeSettings.load(out=out, **settings)), TOKEN)
+
+
+def downloaded(page, name, role="link"):
     with page.expect_download() as download:
-        page.get_by_role("link", name=link).click()
+        page.get_by_role(role, name=name).click()
     return pd.read_csv(download.value.path(), dtype=str, keep_default_na=False)

@@ -46,4 +46,4 @@ def serve(settings: ServeSettings) -> Summary:
 def _load_model(folder: Folder) -> None:
     """So that the first search is quick too. Reviewing need not wait for it."""
     with suppress(InputError):  # the search page says what is wrong
-        folder.index()
+        folder.view().index()

@@ -59,8 +59,8 @@ class ChartComparison:
     def _expected(self) -> Traits:
         """The filed patient at the note's time, by the registration or else by the other notes."""
         registered = self.filed.registered
-        day, birth_day = _days([self.note["note_date"], registered.get("birth_date")])
-        implied = Traits.of_chart(self._others["text"], _days(self._others["note_date"]), day)
+        day, birth_day = _days([self.note["note_day"], registered.get("birth_date")])
+        implied = Traits.of_chart(self._others["text"], _days(self._others["note_day"]), day)
         age = registered_age(day, birth_day, registered.get("age", implied.age))
         return Traits(registered.get("sex") or implied.sex, age)
 
@@ -77,5 +77,5 @@ def _support(chart: Chart, note_id: str) -> pd.DataFrame:
 
 
 def _identifying(chart: Chart) -> set[str]:
-    written = " ".join(chart.registered.get(name, "") for name in ("name", "given", "family", "mrn"))
+    written = " ".join(chart.registered.get(name, "") for name in ("name", "mrn"))
     return {word for word in words(written) if len(word) > 2}

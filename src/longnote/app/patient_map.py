@@ -9,7 +9,7 @@ from flask import Blueprint, render_template, request
 from sklearn.manifold import TSNE
 from sklearn.preprocessing import minmax_scale
 
-from longnote.app.folder import Folder, served
+from longnote.app.folder import View, served
 from longnote.app.search import asked, requested_hits
 from longnote.errors import InputError
 from longnote.reports.tables import as_records
@@ -19,7 +19,7 @@ pages = Blueprint("map", __name__, url_prefix="/map")
 
 _COLOURS = 10  # as in the style sheet
 _NOTE_COUNT = "number of notes"
-_IDENTIFYING = ["given", "family", "name", "mrn", "birth_date"]
+_IDENTIFYING = ["name", "mrn", "birth_date"]
 
 
 @dataclass(frozen=True)
@@ -73,11 +73,13 @@ def patients() -> Any:
     )
 
 
-def _columns(folder: Folder, patient_ids: pd.Index) -> pd.DataFrame:
+def _columns(folder: View, patient_ids: pd.Index) -> pd.DataFrame:
     """What these patients can be coloured by: their registration, and the usual labels of their notes."""
     notes = folder.notes()
     charts = notes[notes["patient_id"].isin(patient_ids)].astype({"patient_id": "str"}).groupby("patient_id")
-    registered = folder.registration().drop(columns=_IDENTIFYING, errors="ignore").dropna(axis=1, how="all")
+    registered = (
+        folder.people().registered.drop(columns=_IDENTIFYING, errors="ignore").dropna(axis=1, how="all")
+    )
     columns = {str(name): values for name, values in registered.items()}
     if "sex" in columns:
         columns["sex"] = columns["sex"].map({1: "male", -1: "female"})

@@ -1,18 +1,16 @@
 """The search page: every patient who matches a query, or the best hits. Its address is its whole state."""
 
 import math
-from datetime import date
 from typing import Any
 
 import pandas as pd
 from flask import Blueprint, render_template, request
 
-from longnote.app.charts import details_of
 from longnote.app.cohort import FoundPatients
 from longnote.app.downloads import csv_download
+from longnote.app.filters import filter_arguments, requested_filters
 from longnote.app.folder import NotReadyError, served
 from longnote.app.marks import marked, marking
-from longnote.corpus.filters import FilterSettings
 from longnote.errors import InputError
 from longnote.reports.tables import as_records
 from longnote.tasks.find.settings import COUNTED_BY_DEFAULT
@@ -57,8 +55,6 @@ def results() -> Any:
         hit_counts=_HIT_COUNTS,
         hit_count=_hit_count(),
         summary=folder.summary("ingest"),
-        registered=folder.registration(),
-        details_of=details_of,
     )
 
 
@@ -77,23 +73,18 @@ def save_hits() -> Any:
 
 def asked() -> dict[str, str]:
     """The query and its filters, for links to other pages."""
-    wanted = ("q", "hits", "since", "until", "patient")
-    return {
-        name: value
-        for name, value in request.args.items()
-        if value.strip() and (name in wanted or name.startswith("label:"))
-    }
+    return filter_arguments("q", "hits")
 
 
 def requested_hits() -> pd.DataFrame:
-    filters = _filters()
+    filters = requested_filters()
     return served().index().search(asked().get("q", ""), _hit_count(), **filters.model_dump())
 
 
 def _requested_cohort() -> FoundPatients:
     folder = served()
     query = parse(asked().get("q", ""))
-    filters = _filters()
+    filters = requested_filters()
     counted = _counted()
     if not counted:
         raise InputError("No mention would count. Tick at least one status.")
@@ -145,37 +136,3 @@ def _counted() -> list[str]:
 def _hit_count() -> int:
     given = request.args.get("hits", 0, int)
     return given if given in _HIT_COUNTS else _HIT_COUNTS[0]
-
-
-def _filters() -> FilterSettings:
-    given = asked()
-    since = _day(given.get("since"), "From")
-    until = _day(given.get("until"), "To")
-    if since and until and since > until:
-        raise InputError("The day under From comes after the day under To. Swap them.")
-    where = [
-        f"{name.removeprefix('label:')}={value}" for name, value in given.items() if name.startswith("label:")
-    ]
-    patients = _patients_called(given["patient"].strip()) if "patient" in given else []
-    return FilterSettings.load(since=since, until=until, where=where, patient=patients)
-
-
-def _day(written: str | None, field: str) -> date | None:
-    try:
-        return date.fromisoformat(written) if written else None
-    except ValueError:
-        raise InputError(f"The date under {field} is no day of the calendar. Choose it again.") from None
-
-
-def _patients_called(typed: str) -> list[str]:
-    """The patient with this id, or else those with this record number or name."""
-    if typed in served().notes()["patient_id"].cat.categories:
-        return [typed]
-    known = (
-        served().registration().reindex(columns=["mrn", "name", "given", "family"]).fillna("").astype("str")
-    )
-    known["given"] += " " + known["family"]
-    is_called = known.apply(lambda column: column.str.casefold()).eq(typed.casefold()).any(axis="columns")
-    if not is_called.any():
-        raise InputError("No patient here has that id, record number or name. Check the field Patient.")
-    return list(known.index[is_called])

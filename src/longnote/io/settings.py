@@ -4,6 +4,9 @@ from pydantic import Field
 
 from longnote.settings import DEFAULT_MEMORY_GB, PathOrUri, Settings
 
+DEMO_FOLDER = "longnote-demo"
+DEMO_RESULTS = "run"  # in that folder
+
 
 class FolderSettings(Settings):
     out: PathOrUri = "longnote-out"

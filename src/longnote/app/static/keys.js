@@ -1,36 +1,38 @@
 // Shortcuts and small conveniences. Every page also works without this file.
 
-document.addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.repeat) return;
-  if (event.target.matches("input, select")) {
-    const leaves = event.key === "Escape" || (event.key === "Enter" && event.target.closest(".decision"));
-    if (leaves) event.target.blur();
-    return;
+// A shortcut needs Alt, so that no typing can decide anything. A Mac types letters with that key alone.
+const isMac = /Mac|iP/.test(navigator.platform);
+if (isMac) document.querySelector("[data-modifier]")?.replaceChildren("Keys: hold ⌃⌥");
+
+function shortcutOf(event) {
+  if (event.metaKey || event.repeat) return null;
+  if (event.altKey && event.ctrlKey === isMac) {
+    return /^[a-z]$/i.test(event.key) ? event.key.toLowerCase() : event.code.replace("Key", "").toLowerCase();
   }
-  const target = document.querySelector(`[data-key="${CSS.escape(event.key)}"]`);
+  return event.key === "/" && !event.ctrlKey && !event.target.matches("input, select") ? "/" : null;
+}
+
+document.addEventListener("keydown", (event) => {
+  const key = shortcutOf(event);
+  const target = key && document.querySelector(`[data-key="${CSS.escape(key)}"]`);
   if (!target) return;
   event.preventDefault();
   if (target.matches("input")) target.focus();
   else target.click();
 });
 
-// After Back, a browser puts back what was typed last, which the results on the page know nothing of.
-addEventListener("pageshow", (event) => {
-  if (event.persisted) document.querySelector("[data-follows-address]")?.reset();
-});
-
-// A changed tick or choice applies at once, so that the form never disagrees with the count beside it.
-document.querySelector("[data-follows-address]")?.addEventListener("change", ({ target }) => {
-  if (target.matches("select, [type=checkbox]")) target.form.requestSubmit();
-});
-
-const decision = document.querySelector(".decision");
-if (decision) {
-  const { reviewer, right_patient_id: rightPatient } = decision.elements;
-  reviewer.value = sessionStorage.reviewer ?? reviewer.value;
-  reviewer.addEventListener("input", () => (sessionStorage.reviewer = reviewer.value));
-  const suggested = decision.querySelector("[data-suggested]");
-  suggested?.addEventListener("click", () => (rightPatient.value = suggested.dataset.suggested));
+for (const form of document.querySelectorAll("[data-follows-address]")) {
+  // After Back, a browser puts back what was typed last, which the results on the page know nothing of.
+  addEventListener("pageshow", (event) => event.persisted && form.reset());
+  // A changed tick or choice applies at once, so that the form never disagrees with the count beside it.
+  form.addEventListener("change", ({ target }) => target.matches("select, [type=checkbox]") && form.requestSubmit());
 }
 
-for (const opened of document.querySelectorAll(".timeline [open]")) opened.scrollIntoView({ block: "nearest" });
+// Only the timeline scrolls, so its patient's name stays in sight.
+for (const timeline of document.querySelectorAll(".timeline")) {
+  const opened = timeline.querySelector("[data-first]") ?? timeline.querySelector("[open]");
+  const place = (element) => element.getBoundingClientRect().top - timeline.getBoundingClientRect().top;
+  if (opened) timeline.scrollTop += place(opened);
+  const mention = opened?.querySelector("mark.query");
+  if (mention && place(mention) > timeline.clientHeight * 0.8) timeline.scrollTop += place(mention) - timeline.clientHeight / 2;
+}

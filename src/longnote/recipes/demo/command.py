@@ -12,6 +12,7 @@ from longnote.commands import FOLDERS, run_command
 from longnote.engine.on_demand import Runtime
 from longnote.errors import InputError
 from longnote.io.outputs import Summary, read_summary
+from longnote.io.settings import DEMO_RESULTS
 from longnote.io.storage import Location
 from longnote.recipes.demo.files import write_demo_files
 from longnote.recipes.demo.settings import DemoSettings
@@ -42,7 +43,7 @@ def demo(settings: DemoSettings) -> Summary:
     root = Location.parse(settings.out)
     if not root.is_local:
         raise InputError("The demo writes to a folder on this machine. Give one as --out.")
-    run = root / "run"
+    run = root / DEMO_RESULTS
     corpus = read_summary(run / FOLDERS["ingest"])
     if corpus and (corpus["settings"]["notes"] != str(root / "notes.csv") or corpus["settings"]["append"]):
         raise InputError(f"The demo would replace the corpus in {run}. Give it another --out.")

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from longnote.engine.settings import ClusterSettings
+from longnote.io.settings import DEMO_FOLDER
 from longnote.settings import PathOrUri
 
 
@@ -11,7 +12,7 @@ class DemoSettings(ClusterSettings):
 
     common = ("patients", "model", "pretrain")
 
-    out: PathOrUri = "longnote-demo"
+    out: PathOrUri = DEMO_FOLDER
     """The folder for the generated files. The results go to its folder `run`."""
     patients: int = Field(80, ge=20)
     """How many patients to generate."""

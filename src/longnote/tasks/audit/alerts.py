@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.special import logit
 
 from longnote.matcher.inputs.note_table import NoteTable
@@ -92,14 +93,17 @@ class Queue:
         return queue.sort_index().sort_values("log_ratio", ascending=False, kind="stable")
 
     def listed(self, queue: pd.DataFrame) -> pd.DataFrame:
-        """The alerts to read, with their decisions. A budget never pushes a confirmed one off the list."""
+        """The alerts to read, with their decisions."""
         table = queue.drop(self.decided(DISMISSED), errors="ignore")
-        if self.settings.budget:
-            is_confirmed = table.index.isin(self.decided(CONFIRMED))
-            table = table[
-                is_confirmed | (np.cumsum(~is_confirmed) <= self.settings.budget - is_confirmed.sum())
-            ]
+        table = table[within_budget(table.index.isin(self.decided(CONFIRMED)), self.settings.budget)]
         return table.join(self.decisions)
+
+
+def within_budget(is_confirmed: NDArray[np.bool_], budget: int | None) -> NDArray[np.bool_]:
+    """Which alerts are listed, given the most suspect first. A budget never pushes a confirmed one off the list."""
+    if budget is None:
+        return np.ones(len(is_confirmed), bool)
+    return is_confirmed | (np.cumsum(~is_confirmed) <= budget - is_confirmed.sum())
 
 
 def _still_filed(table: pd.DataFrame, note_table: NoteTable) -> pd.DataFrame:

@@ -68,7 +68,10 @@ def review_list(
     notes = block.read(corpus, columns).to_pandas() if len(block) else pd.DataFrame(columns=columns)
     kept = {name: f"kept_{name}" if find([*table, *_RESERVED], [name]) else name for name in columns[3:]}
     described = (
-        notes[columns[2:]].rename(columns=kept).assign(note_date=note_dates(notes)).set_axis(block.numbers)
+        notes[columns[2:]]
+        .rename(columns=kept)
+        .assign(note_date=note_dates(notes, corpus.is_utc))
+        .set_axis(block.numbers)
     )
     first = [*_FIRST, "note_date", "category", *kept.values(), *_DECISION]
     table = table.join(described)
@@ -76,10 +79,22 @@ def review_list(
     return table[[*first, *others, *SEEN]], list(kept.values())
 
 
-def note_dates(notes: pd.DataFrame) -> pd.Series:
-    """Each note's time to the minute, or else its date, as text."""
-    return (
-        pd.to_datetime(notes["charttime"])
-        .dt.strftime("%Y-%m-%d %H:%M")
-        .fillna(notes["chartdate"].astype("str"))
-    )
+def note_dates(notes: pd.DataFrame, is_utc: bool) -> pd.Series:
+    """Each note's time to the minute, or else its date, as text.
+
+    A time in UTC says so. If it falls on another day than the one that was written, that day goes first.
+    """
+    days = written_days(notes)
+    times = _formatted(notes["charttime"], "%Y-%m-%d %H:%M UTC" if is_utc else "%Y-%m-%d %H:%M")
+    if is_utc:
+        times = times.mask(times.str[:10] != days, days + " (" + times + ")")
+    return times.fillna(days)
+
+
+def written_days(notes: pd.DataFrame) -> pd.Series:
+    """Each note's day as it was written, as text. Filters go by it."""
+    return notes["chartdate"].astype("str").fillna(_formatted(notes["charttime"], "%Y-%m-%d"))
+
+
+def _formatted(times: pd.Series, pattern: str) -> pd.Series:
+    return pd.to_datetime(times).dt.strftime(pattern).astype("str")

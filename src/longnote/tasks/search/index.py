@@ -22,7 +22,7 @@ from longnote.keywords import naming_keywords
 from longnote.settings import PathLike
 from longnote.tasks.search.freshness import Freshness, corpus_digest, index_summary
 from longnote.tasks.search.header import Header
-from longnote.tasks.search.neighbours import ChartVectors, StoredVectors, nearest
+from longnote.tasks.search.neighbours import ChartVectors, StoredVectors
 from longnote.tasks.search.question import Question
 from longnote.tasks.search.retrieval import Retriever, note_conditions
 from longnote.tasks.search.rounds import Search
@@ -197,9 +197,7 @@ class Index:
 
     def patients_like(self, patient_id: str, count: int = 10) -> pd.Series:
         """The scores that `longnote similar` gives the nearest patients, by id. It is empty for an unknown one."""
-        stored = self._stored_vectors()
-        found = nearest(stored.of_patients([patient_id]), stored, count)
-        return found.set_index("neighbour_id")["score"]
+        return self._stored_vectors().nearest_to(patient_id, count).set_index("neighbour_id")["score"]
 
     def patient_vectors(self, patient_ids: Sequence[str] | None = None) -> ChartVectors:
         """The ids and chart vectors of these patients, or of a random sample of up to 2,000."""

@@ -89,6 +89,10 @@ class StoredVectors:
     def of_patients(self, patient_ids: Iterable[str]) -> ChartVectors:
         return self.of_numbers(map(patient_number, patient_ids))
 
+    def nearest_to(self, patient_id: str, count: int) -> pd.DataFrame:
+        """Rows of `NEIGHBOURS`. There are none for a patient who has no vector."""
+        return nearest(self.of_patients([patient_id]), self, count)
+
     def of_numbers(self, numbers: Iterable[int]) -> ChartVectors:
         """The vectors of those of these patients who have one, in the order of their ids."""
         conditions = [*not_keys(self.outdated), f"patient IN ({listed(numbers) or -1})"]
