@@ -39,7 +39,7 @@ def bm25(charts, queries, k1=1.2, b=0.75):
 
 def accuracy(notes, queries, out):
     """The queries have `text` and `true_patient_id`."""
-    longnote.index(notes, out=out, replace=True, precision="fp32")
+    longnote.index(notes, out=out, replace=True, precision="int8")
     index, queries = longnote.Index.open(out), pd.read_csv(queries, dtype=str)
     charts = pd.read_parquet(notes).groupby("patient_id")["text"].agg(" ".join)
     rankings = {"BM25 over whole charts": bm25(charts, queries["text"])}

@@ -13,8 +13,6 @@ from longnote.text.query.slots import LONGEST_ABBREVIATION, Slot
 from longnote.text.status import STATUS_LANGUAGES, Status, statuses
 from longnote.text.words import words
 
-# Of the terms' BM25 beside that of the stems. Chosen on the tuning half of cases_en's queries.
-TERMS_WEIGHT = 1.0
 STATED = (Status.AFFIRMED, Status.UNCERTAIN)
 
 
@@ -91,7 +89,7 @@ class Question:
     def scoring(self) -> FullTextQuery:
         """A passage's BM25, by the stems of its words and by the query's very terms."""
         terms = {each for term in self.terms for slot in self._slots[term] for each in terms_of_slot(slot)}
-        exact = MatchQuery(" ".join(sorted(terms)), "terms", boost=TERMS_WEIGHT)
+        exact = MatchQuery(" ".join(sorted(terms)), "terms")
         return any_of([MatchQuery(self.text, "text"), exact])
 
     @cached_property
