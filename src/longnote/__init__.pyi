@@ -346,6 +346,7 @@ def adapt(
     learning_rate: float = 0.0001,
     word_learning_rate: float = 0.003,
     temperature: float = 0.05,
+    topic_start: bool = True,
     piece_size: int = 128,
     checkpoint_steps: int = 50,
     train_workers: int | None = None,

@@ -1,6 +1,7 @@
 """`adapt --model`: what it trains on, its gradients, and the folder that it leaves."""
 
 from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,13 +12,13 @@ from sentence_transformers.sentence_transformer.modules import Pooling
 
 import longnote
 from longnote.encoders.models.checkpoint import Checkpoint
-from longnote.encoders.models.native import NativeRecipe
+from longnote.encoders.models.native import Dense, NativeRecipe
 from longnote.io.storage import Location
 from longnote.schema import normalised
 from longnote.tasks.adapt.contrastive.cleaning import Cleaner
 from longnote.tasks.adapt.contrastive.metric import Metric
 from longnote.tasks.adapt.contrastive.objective import ContrastiveLoss, Pairs, encode
-from longnote.tasks.adapt.contrastive.topics import count_tokens, start_from_topics
+from longnote.tasks.adapt.contrastive.topics import can_start_from_topics, count_tokens, start_from_topics
 from longnote.training.loop import Hooks
 from longnote.training.provenance import hashed, save_encoder, seen_by
 from tests.support.contrastive import encoder_of, fine_tuned, random_pairs, without_bf16
@@ -120,6 +121,14 @@ def test_topics_bring_together_tokens_that_share_notes_unless_notes_are_few(tiny
 
     assert abs(likeness(counts[:50])) < 0.15
     assert likeness(counts) > 0.4
+
+
+def test_only_a_bert_whose_vector_is_its_mean_starts_from_topics(embedding_model, tiny_model):
+    recipe = recipe_for(embedding_model, "native")
+    assert can_start_from_topics(recipe)
+    for change in ({"poolings": ("cls",)}, {"steps": (None, Dense("weights", "Identity", ""), None)}):
+        assert not can_start_from_topics(replace(recipe, native=replace(recipe.native, **change)))
+    assert not can_start_from_topics(recipe_for(tiny_model("modernbert"), "native"))
 
 
 @pytest.mark.parametrize("has_recipe", [True, False])

@@ -24,6 +24,8 @@ class ContrastiveSettings(Settings):
     """AdamW's highest learning rate for the word embeddings, each of which few steps reach."""
     temperature: PositiveFloat = 0.05
     """Cosines are divided by this in the loss."""
+    topic_start: bool = True
+    """Start a mean-pooled BERT from the notes' topics, with its layers turned down. It then needs fewer steps."""
     piece_size: PositiveInt = 128
     """The most passages that a worker puts through the model at once. Lower it if memory is short."""
     checkpoint_steps: PositiveInt = 50

@@ -16,7 +16,7 @@ from longnote.io.storage import Location
 from longnote.io.workspace import Workspace
 from longnote.tasks.adapt.charts import Charts
 from longnote.tasks.adapt.contrastive.pairing import Pairing
-from longnote.tasks.adapt.contrastive.topics import count_tokens
+from longnote.tasks.adapt.contrastive.topics import can_start_from_topics, count_tokens
 from longnote.tasks.adapt.contrastive.worker import FineTuning
 from longnote.tasks.adapt.method import Method
 from longnote.tasks.adapt.settings import AdaptSettings, ContrastiveSettings
@@ -91,10 +91,11 @@ class Contrastive(Method):
                 f"Fine-tuning for {steps:,} steps of {batch_size:,} pairs, from {len(charts.patients):,} patients."
             )
             notes = (note for _, chart in charts for note in chart)
+            has_topics = settings.topic_start and can_start_from_topics(self.recipe)
             work = FineTuning(
                 self.start,
                 native,
-                count_tokens(notes, self.recipe),
+                count_tokens(notes, self.recipe) if has_topics else None,
                 training,
                 range(training.count, pairs.count),
                 settings.model_copy(update={"steps": steps, "batch_size": batch_size}),

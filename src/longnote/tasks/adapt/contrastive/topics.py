@@ -1,4 +1,4 @@
-"""Start a BERT from the corpus's topics, which a second of linear algebra finds and hours of gradients would not."""
+"""Start a BERT from the corpus's topics, which linear algebra finds in seconds."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -24,6 +24,13 @@ _TOPICS_WEIGHT = 1.5  # against the model's own word embeddings
 _LAYERS_WEIGHT = 0.2
 
 
+def can_start_from_topics(recipe: Recipe) -> bool:
+    """Only a mean of tokens reads the embeddings. A dense layer, as an adapted model has, expects the old states."""
+    native = recipe.native
+    assert native is not None
+    return recipe.checkpoint.is_packable and native.poolings == ("mean",) and not any(native.steps)
+
+
 def count_tokens(notes: Iterable[str], recipe: Recipe) -> sparse.csr_array:
     """How often each token is in each of the first notes."""
     segmenter = Segmenter(replace(recipe, window=_TOKENS_A_NOTE, overflow="cut"))
@@ -40,8 +47,9 @@ def count_tokens(notes: Iterable[str], recipe: Recipe) -> sparse.csr_array:
 def start_from_topics(model: Any, counts: sparse.csr_array, seed: int) -> None:
     """Add to each token's embedding its place among the topics, and let the embeddings reach the last layer.
 
-    A general model's layers smooth away the rare words that tell patients apart, so each is turned down, and
-    training decides how much of it to bring back. With too few notes for sound topics, the model stays as it is.
+    A mean of a general model's embeddings tells patients apart better than its layers do, so those are turned
+    down, and training decides how much of them to bring back.
+    With too few notes for sound topics, the model stays as it is.
     """
     table = model.get_input_embeddings().weight
     tokens = np.flatnonzero(document_frequency(counts))

@@ -37,7 +37,7 @@ class FineTuning:
 
     start: Checkpoint
     recipe: NativeRecipe
-    token_counts: sparse.csr_array  # of a sample of the notes
+    token_counts: sparse.csr_array | None  # of a sample of the notes, to start from their topics
     training: Feed
     spare: range  # rows of the same file that are not trained on
     settings: ContrastiveSettings
@@ -49,7 +49,7 @@ class FineTuning:
         hooks, file = checkpointing("adapting"), self.folder / PROGRESS
         facts = {"resumed_at_step": hooks.resume_from["curve"][-1]["step"] if hooks.resume_from else 0}
         model = load_encoder(self.start, self.recipe, worker_device())
-        if self.start.is_packable:
+        if self.token_counts is not None:
             start_from_topics(model.model, self.token_counts, self.seed)
         spare = pairs_in(self.training.file.read_rows(np.array(self.spare)))
         hooks = recording_progress(hooks, file, facts)
