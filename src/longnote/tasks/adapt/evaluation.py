@@ -56,7 +56,7 @@ class OwnChart:
         notes = np.arange(len(self.owners))
         filing = sparse.csr_array((np.ones(len(notes)), (self.owners, notes)))
         products = vectors @ vectors.T
-        products = products.toarray() if sparse.issparse(products) else np.nan_to_num(products)
+        products = np.nan_to_num(products) if isinstance(products, np.ndarray) else products.toarray()
         with_charts = (filing @ products).T
         squares = (filing @ with_charts).diagonal()
         itself = products.diagonal()

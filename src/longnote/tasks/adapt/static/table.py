@@ -34,7 +34,7 @@ def learn_table(counts: sparse.csr_array, owners: Indices, dimensions: int, seed
 
     filing = sparse.csr_array((np.ones(len(owners), np.float32), (owners, np.arange(len(owners)))))
     charts = normalize(filing @ weigh(counts, rarity))
-    count = min(dimensions, max(charts.shape[0] // _CHARTS_A_TOPIC, 1), np.count_nonzero(holders))
+    count = min(dimensions, max(charts.shape[0] // _CHARTS_A_TOPIC, 1), int(np.count_nonzero(holders)))
     topics = np.ascontiguousarray(fit_topics(charts, count, _ITERATIONS, seed))
     metric = _metric(normalize(counts @ sparse.diags_array(weights)) @ topics, owners)
 
