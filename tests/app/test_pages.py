@@ -222,12 +222,9 @@ def test_a_search_leads_to_hits_the_map_and_a_chart(visit, address):
     page.get_by_label("Query").fill('"with aortitis"')
     press(page, "Enter")
     page.get_by_role("link", name="Show on the map").click()
-    expect(page.locator("circle")).to_have_count(30)
-    page.get_by_label("Colour by").select_option("ward")
-    page.get_by_role("button", name="Show").click()
-    expect(page.locator("aside li")).to_have_text([f"{MARKUP} 15", "ICU 15"])
-
-    page.locator("circle.hit").click()
+    expect(page.get_by_role("link", name="The best hit")).to_be_visible()
+    page.get_by_role("link", name="List").click()
+    page.get_by_role("link", name="Patient 007").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("Patient 007")
     expect(page.locator(".timeline li")).to_have_count(4)
     like = page.locator("aside a").first

@@ -15,6 +15,7 @@ from longnote.encoders.segments import Segmenter
 from longnote.io.storage import Location
 from longnote.schema import vector_column
 from longnote.tasks.search import passages, tables
+from longnote.tasks.search.neighbours import StoredVectors
 from longnote.tasks.search.retrieval import Retriever
 from tests.support import s3
 from tests.support.charts import chart_rows
@@ -364,7 +365,7 @@ def test_notes_that_were_flagged_or_dropped_leave_every_answer_at_once(out):
     hits = index.search("quartz aortitis", 12)
     assert (len(hits), patients(hits)[0]) == (11, "004")
     assert "003-1" not in set(hits["note_id"])
-    assert "005" not in {*patients(hits), *index.patients_like("004", 12).index, *index.patient_vectors()[0]}
+    assert "005" not in {*patients(hits), *index.patients_like("004", 12).index}
 
 
 def test_erase_after_other_columns_were_kept_takes_out_that_patient_alone(out, built):
@@ -387,7 +388,9 @@ def test_erase_takes_a_note_that_has_since_moved_out_of_the_chart_that_held_it(o
     longnote.index(remaining, out=fresh, model=tiny_model(), prompt="doc: ", keep_column="ward")
     for name in ("passages", "charts"):
         pd.testing.assert_frame_equal(rows_of(out, name), rows_of(fresh, name))
-    found, expected = (longnote.Index.open(each).patient_vectors(["003"])[1] for each in (out, fresh))
+    found, expected = (
+        StoredVectors(longnote.Index.open(each).tables).of_patients(["003"])[1] for each in (out, fresh)
+    )
     np.testing.assert_allclose(found, expected, atol=0.03)
 
 

@@ -28,22 +28,21 @@ _MOST_CHOICES = 200  # in a list; a column with more values is typed in
 def results() -> Any:
     folder = served()
     labels = folder.labels()
-    is_ranked = request.args.get("view") == "ranked"
     cohort = None
     ranked = None
     problem = None
     if "q" in asked():
         try:
-            if not is_ranked:
+            if not is_ranked():
                 cohort = _page_of_cohort()
             # No chart holds every word of most descriptions.
-            if is_ranked or (cohort and not cohort["patients"] and folder.summary("index")):
+            if is_ranked() or (cohort and not cohort["patients"] and folder.summary("index")):
                 ranked = _page_of_hits()
         except InputError as error:
             problem = error
     return render_template(
         "search.html",
-        is_ranked=is_ranked,
+        is_ranked=is_ranked(),
         cohort=cohort,
         ranked=ranked,
         problem=problem,
@@ -60,7 +59,7 @@ def results() -> Any:
 
 @pages.get("/cohort.csv")
 def export_cohort() -> Any:
-    return csv_download(_requested_cohort().table("sentences" in request.args), "cohort.csv")
+    return csv_download(requested_cohort().table("sentences" in request.args), "cohort.csv")
 
 
 @pages.get("/hits.csv")
@@ -76,12 +75,16 @@ def asked() -> dict[str, str]:
     return filter_arguments("q", "hits")
 
 
+def is_ranked() -> bool:
+    return request.args.get("view") == "ranked"
+
+
 def requested_hits() -> pd.DataFrame:
     filters = requested_filters()
     return served().index().search(asked().get("q", ""), _hit_count(), **filters.model_dump())
 
 
-def _requested_cohort() -> FoundPatients:
+def requested_cohort() -> FoundPatients:
     folder = served()
     query = parse(asked().get("q", ""))
     filters = requested_filters()
@@ -96,7 +99,7 @@ def _requested_cohort() -> FoundPatients:
 
 
 def _page_of_cohort() -> dict[str, Any]:
-    found = _requested_cohort()
+    found = requested_cohort()
     last = max(1, math.ceil(len(found.patients) / _PATIENTS_A_PAGE))
     number = min(max(request.args.get("page", 1, int), 1), last)
     patients = found.patients.iloc[(number - 1) * _PATIENTS_A_PAGE : number * _PATIENTS_A_PAGE]

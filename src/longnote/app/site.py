@@ -9,8 +9,9 @@ from flask import Flask, Response, abort, g, redirect, render_template, request,
 from jinja2 import StrictUndefined
 from werkzeug.exceptions import HTTPException
 
-from longnote.app import charts, deciding, lookup, patient_map, review, search
+from longnote.app import charts, deciding, lookup, review, search
 from longnote.app.folder import Folder, NotReadyError, served
+from longnote.app.map import page as patient_map
 from longnote.errors import InputError, RedactedError, redacted
 
 log = logging.getLogger(__name__)
@@ -75,6 +76,8 @@ def create_site(folder: Folder, token: str) -> Flask:
     @site.after_request
     def add_headers(response: Response) -> Response:
         response.headers.update(_HEADERS)
+        if request.endpoint == "map.patients":  # BokehJS writes its styles into the page
+            response.content_security_policy.style_src = "'self' 'unsafe-inline'"
         return response
 
     site.register_error_handler(Exception, _error_page)

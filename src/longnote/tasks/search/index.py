@@ -22,7 +22,7 @@ from longnote.keywords import naming_keywords
 from longnote.settings import PathLike
 from longnote.tasks.search.freshness import Freshness, corpus_digest, index_summary
 from longnote.tasks.search.header import Header
-from longnote.tasks.search.neighbours import ChartVectors, StoredVectors
+from longnote.tasks.search.neighbours import StoredVectors
 from longnote.tasks.search.question import Question
 from longnote.tasks.search.retrieval import Retriever, note_conditions
 from longnote.tasks.search.rounds import Search
@@ -46,7 +46,6 @@ HITS = pa.schema(
         ("passage", pa.string()),
     ]
 )
-_SAMPLE = 2000  # of the patients
 _QUESTIONS_KEPT = 32
 
 
@@ -198,13 +197,6 @@ class Index:
     def patients_like(self, patient_id: str, count: int = 10) -> pd.Series:
         """The scores that `longnote similar` gives the nearest patients, by id. It is empty for an unknown one."""
         return self._stored_vectors().nearest_to(patient_id, count).set_index("neighbour_id")["score"]
-
-    def patient_vectors(self, patient_ids: Sequence[str] | None = None) -> ChartVectors:
-        """The ids and chart vectors of these patients, or of a random sample of up to 2,000."""
-        stored = self._stored_vectors()
-        if patient_ids is None:
-            return stored.of_numbers(stored.patient_numbers()[:_SAMPLE])
-        return stored.of_patients(patient_ids)
 
     def _stored_vectors(self) -> StoredVectors:
         if not self.has_chart_vectors:
