@@ -87,7 +87,7 @@ function windowOfAddress() {
 }
 
 let thinnedAt = 0;
-let resting;
+let resting = null; // a timer, while the window moves
 function onMove() {
   pointed.hidden = true;
   if (Date.now() - thinnedAt > PAUSE) {
@@ -96,6 +96,7 @@ function onMove() {
   }
   clearTimeout(resting);
   resting = setTimeout(() => {
+    resting = null;
     keepWindow();
     draw();
   }, PAUSE);
@@ -202,6 +203,7 @@ function rowAt({ x, y }) {
 }
 
 plot.on_event("mousemove", (event) => {
+  if (resting) return;
   const row = rowAt(event);
   pointed.hidden = row === undefined;
   area.classList.toggle("on-dot", !pointed.hidden);
