@@ -8,6 +8,7 @@ import pytest
 
 import longnote
 from longnote.engine.matching import checking, search
+from longnote.io.workspace import Workspace
 from longnote.matcher.inputs import filing, note_table
 from longnote.tasks.audit import command
 from tests.admin.traces import decide, decisions_of
@@ -151,19 +152,51 @@ def test_a_dismissal_lapses_with_its_text_though_its_table_is_given_every_night(
     assert longnote.audit(pd.DataFrame(TONIGHT[:1]), **night)["alerts_dismissed"] == 1
 
 
-@pytest.mark.parametrize("step", ["read_alerts", "save_matcher"])
-def test_a_list_that_is_saved_while_an_audit_runs_is_read(audited, monkeypatch, step):
+@pytest.mark.parametrize(
+    ("owner", "step"), [(command, "read_alerts"), (command, "save_matcher"), (Workspace, "publish")]
+)
+def test_a_list_that_is_saved_while_an_audit_runs_is_read(audited, monkeypatch, owner, step):
     _, out = audited
     again = {"out": out, "fitted": out / "audit/model"}
 
-    def with_an_edit(*arguments, real=getattr(command, step)):  # noqa: B008
+    def with_an_edit(*arguments, real=getattr(owner, step), **options):  # noqa: B008
         write_in_list(out, "003-0", "confirmed")
-        return real(*arguments)
+        return real(*arguments, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(command, step, with_an_edit)
+        patch.setattr(owner, step, with_an_edit)
         longnote.audit(**again)
     assert decisions_of(out) == {("003-0", "020"): ("confirmed", None)}
+    assert ",confirmed," in max(out.glob("audit/earlier/*")).read_text()
+    assert not (out / "audit/replaced-review.csv").exists()
+
+
+def test_a_corrected_note_is_no_alert_and_the_budget_goes_to_the_most_suspect_of_all_notes(audited):
+    _, out = audited
+
+    def queue_after(note, **settings):
+        longnote.audit(pd.DataFrame([note]), out=out, append=True, refit=False, **settings)
+        return set(pd.read_parquet(out / "audit/alerts.parquet")["note_id"])
+
+    assert queue_after({"note_id": "040-1", "patient_id": "005", "text": note_of(5, 9)}) == {"003-0", FORMULA}
+    assert queue_after(TONIGHT[0], budget=3) == set(scores(out)["suspicion"].nlargest(3).index)
+    decide(out, "003-0", "020", "confirmed")
+    assert "003-0" not in queue_after(
+        {"note_id": "003-0", "patient_id": "003", "text": note_of(3, 0)}, budget=3
+    )
+
+
+def test_a_later_note_that_shares_only_a_template_carries_nothing(tiny_model, tmp_path):
+    """Few notes have the template, and its phrases are as rare as those of the copied passage."""
+    template = note_of(90, 0)
+    rows = [
+        row | {"chartdate": f"2024-01-1{row['note_id'][-1]}"}
+        for row in moved(chart_rows(30), {"003-1": "020"})
+    ]
+    added = dict.fromkeys(["003-1", "020-2", "008-0", "015-0"], template) | {"020-3": note_of(3, 1)[:90]}
+    rows = [row | {"text": f"{row['text']} {added.get(row['note_id'], '')}"} for row in rows]
+    longnote.audit(pd.DataFrame(rows), out=tmp_path, model=tiny_model(), budget=120)
+    assert review(tmp_path).set_index("note_id")["carried_by_notes"]["003-1"] == "020-3"
 
 
 def test_an_edit_of_the_list_counts_after_the_page_has_touched_its_alert_and_the_clash_is_told_once(audited):

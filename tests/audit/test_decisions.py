@@ -112,6 +112,13 @@ def test_only_what_was_changed_in_a_list_is_read_and_each_change_once(read, root
     assert log.clashes() == []
 
 
+def test_the_next_list_does_not_take_back_an_edit_that_came_too_late_for_it(read, root):
+    shown = append(root, *X, "confirmed").latest_id(X)
+    header = "note_id,decision,seen_text,seen_entry,seen_run\n"
+    read(f"{header}x,dismissed,text,{shown},1\n")
+    assert decisions(read(f"{header}x,confirmed,text,{shown},2\n")) == ["confirmed", "dismissed"]
+
+
 def test_a_row_of_an_old_list_is_about_the_text_that_it_showed(read):
     entry = read(f"{LIST}x,dismissed,,earlier text,\n").latest(X)
     assert [entry.for_text(text).decision for text in ("earlier text", "text")] == ["dismissed", "open"]

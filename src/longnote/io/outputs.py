@@ -30,6 +30,11 @@ def published_files(folder: Location) -> set[str]:
     return {*(folder / _OWN).read_json(), SUMMARY} if (folder / _OWN).exists() else set()
 
 
+def replaced_name(name: str) -> str:
+    """Where an editable file lies once a new one has replaced it, until its command has read it."""
+    return f"replaced-{name}"
+
+
 @dataclass(frozen=True)
 class Output:
     """A command's result folder. Files are written to `draft`, then published with the summary last."""
@@ -50,8 +55,11 @@ class Output:
         if not (self.folder / _OWN).exists():
             (self.folder / _OWN).write_json([])
 
-    def publish(self, summary: Summary) -> Summary:
-        """Replace the earlier result with the draft, and return the summary as it was written."""
+    def publish(self, summary: Summary, editable: Collection[str] = ()) -> Summary:
+        """Replace the earlier result with the draft, and return the summary as it was written.
+
+        Users may write in the `editable` files at any time, so each is kept under its `replaced_name`.
+        """
         if self.lease is not None and not self.lease.exists():
             raise InputError(
                 f"Another run took over {self.folder.parent} while this one was cut off from it. Run it again."
@@ -69,7 +77,9 @@ class Output:
             | {name: library_version(name) for name in _LIBRARIES},
         }
         # Once the manifest exists the draft is committed, and `recover` can finish the move.
-        (self.draft / _MANIFEST).write_json({"files": self.draft.files(), "summary": summary})
+        (self.draft / _MANIFEST).write_json(
+            {"files": self.draft.files(), "summary": summary, "editable": list(editable)}
+        )
         self.recover()
         return summary
 
@@ -91,6 +101,8 @@ class Output:
                 (self.folder / name).delete()
             own.write_json(manifest["files"])
             for name in set(self.draft.files()) & set(manifest["files"]):
+                if name in manifest.get("editable", []) and (self.folder / name).exists():
+                    (self.folder / name).move_to(self.folder / replaced_name(name))
                 (self.draft / name).move_to(self.folder / name)
             (self.folder / SUMMARY).write_json(manifest["summary"])
         self.draft.delete()

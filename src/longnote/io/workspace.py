@@ -3,7 +3,7 @@
 import re
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -44,11 +44,13 @@ class Workspace:
         """The command's result folder, with this run's draft of it."""
         return Output(self.root / FOLDERS[command], self.scratch / "drafts" / command, self.lease)
 
-    def publish(self, command: str, settings: Settings, summary: Summary) -> Summary:
+    def publish(
+        self, command: str, settings: Settings, summary: Summary, editable: Sequence[str] = ()
+    ) -> Summary:
         """Publish the command's draft, and return its summary with the settings and the time taken."""
         seconds = {"total": time.perf_counter() - self.started} | summary.get("seconds", {})
         used = settings.model_dump(mode="json")
-        return self.output(command).publish(summary | {"settings": used, "seconds": seconds})
+        return self.output(command).publish(summary | {"settings": used, "seconds": seconds}, editable)
 
     def new_scratch(self) -> Location:
         """An unused location in this run's scratch space."""

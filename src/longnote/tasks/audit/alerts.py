@@ -12,7 +12,7 @@ from longnote.matcher.inputs.note_table import NoteTable
 from longnote.matcher.scoring.note_scores import NoteScores
 from longnote.schema import Indices
 from longnote.tasks.audit.decisions.log import CONFIRMED, DISMISSED, KEY, DecisionLog
-from longnote.tasks.audit.decisions.tables import decisions_on
+from longnote.tasks.audit.decisions.tables import decisions_on, entry_table
 from longnote.tasks.audit.files import ALERTS_FILE
 from longnote.tasks.audit.history import History
 from longnote.tasks.audit.settings import AuditSettings
@@ -26,6 +26,7 @@ class Queue:
 
     alerts: pd.DataFrame
     decisions: pd.DataFrame
+    corrected: Indices  # the notes that were confirmed under another patient, and have been moved since
     settings: AuditSettings
     has_new_criteria: bool
 
@@ -41,16 +42,15 @@ class Queue:
         """`earlier` holds the scores of the notes that are as the last audit saw them."""
         alerts = history.table(ALERTS_FILE)
         if alerts is None:
-            alerts = note_table.notes[KEY].head(0).assign(first_run=0)
-        decisions = decisions_on(log, note_table.notes)
-        # A dismissed note with a new text is an alert again only if that text makes it one.
-        edited = decisions.index[decisions.pop("has_lapsed")].difference(
-            [] if earlier is None else earlier.index
-        )
-        alerts = _still_filed(alerts, note_table).drop(edited, errors="ignore")
+            alerts = note_table.notes[KEY].head(0).assign(first_run=0, log_ratio=np.nan)
+        decisions = decisions_on(log, note_table.notes).drop(columns="has_lapsed")
+        alerts = _still_filed(alerts, note_table)
+        # A note with a new text is an alert again only if that text makes it one, or if it was confirmed.
+        is_unchanged = alerts.index.isin([] if earlier is None else earlier.index)
+        alerts = alerts[is_unchanged | decisions["decision"].reindex(alerts.index).eq(CONFIRMED)]
         before = history.summary.get("settings", {})
         has_new_criteria = any(before.get(name) != getattr(settings, name) for name in _CRITERIA)
-        return cls(alerts, decisions, settings, has_new_criteria)
+        return cls(alerts, decisions, _corrected(log, note_table), settings, has_new_criteria)
 
     @property
     def cut(self) -> float:
@@ -63,10 +63,16 @@ class Queue:
     def to_check_again(self, note_table: NoteTable, new: Indices, earlier: pd.DataFrame | None) -> Indices:
         """The alerts whose chart has grown, and the notes that ought to be alerts but have no row in the queue."""
         alerts = self.alerts.index.to_numpy()
-        due = [] if earlier is None else earlier.index[earlier["suspicion"] >= self.settings.threshold]
+        due = [] if earlier is None else self._most_suspect(earlier["suspicion"])
         grown = alerts[np.isin(note_table.owner[alerts], note_table.owner[new])]
         lacking = np.setdiff1d(np.union1d(due, self.decided(CONFIRMED)), alerts)
         return np.setdiff1d(np.union1d(grown, lacking), self.decided(DISMISSED)).astype(int)
+
+    def _most_suspect(self, suspicions: pd.Series) -> Indices:
+        """The notes that reach the threshold, and as many as fill the budget."""
+        left = suspicions.dropna().drop(self.decided(DISMISSED), errors="ignore")
+        filling = left.drop(self.corrected, errors="ignore").nlargest(self.settings.budget or 0)
+        return np.union1d(left.index[left >= self.settings.threshold], filling.index)
 
     def ranked(self, scored: NoteScores) -> Indices:
         """The rows of the notes that could be listed, the most suspect first."""
@@ -82,8 +88,16 @@ class Queue:
             else np.union1d(self.decided(CONFIRMED), self.alerts.index)
         )
         is_alert = (scored.log_ratio >= self.cut) | np.isin(scored.notes, staying)
-        is_alert[self.ranked(scored)[: self.settings.budget or 0]] = True
+        is_alert[self._filling_the_budget(scored)] = True
         return scored[is_alert]
+
+    def _filling_the_budget(self, scored: NoteScores) -> Indices:
+        """The rows that are within the budget. They vie with the alerts that were not checked this time."""
+        rows = self.ranked(scored)
+        rows = rows[~np.isin(scored.notes[rows], self.corrected)]
+        others = self.alerts["log_ratio"].drop([*scored.notes, *self.decided(DISMISSED)], errors="ignore")
+        ahead = np.searchsorted(np.sort(-others.dropna()), -scored.log_ratio[rows], side="right")
+        return rows[np.arange(len(rows)) + ahead < (self.settings.budget or 0)]
 
     def updated(self, checked: Indices, found: pd.DataFrame, run: int) -> pd.DataFrame:
         """The new queue, the most suspect first: the alerts `found`, and the earlier ones that were not checked."""
@@ -104,6 +118,12 @@ def within_budget(is_confirmed: NDArray[np.bool_], budget: int | None) -> NDArra
     if budget is None:
         return np.ones(len(is_confirmed), bool)
     return is_confirmed | (np.cumsum(~is_confirmed) <= budget - is_confirmed.sum())
+
+
+def _corrected(log: DecisionLog, note_table: NoteTable) -> Indices:
+    confirmed = entry_table(entry for entry in log.standing() if entry.decision == CONFIRMED).to_pandas()
+    numbers = note_table.numbers_of(confirmed["note_id"])
+    return np.setdiff1d(numbers[numbers >= 0], _still_filed(confirmed, note_table).index)
 
 
 def _still_filed(table: pd.DataFrame, note_table: NoteTable) -> pd.DataFrame:

@@ -101,11 +101,12 @@ def audit(settings: AuditSettings) -> Summary:
         found = _find_alerts(run, queue, wanted)
         summary = _write_results(run, wanted, found)
 
-        _take_in_decisions(run)  # review.csv is about to be replaced
         history.keep_lists(output.draft)
+        _take_in_decisions(run)  # all that the copy of review.csv holds
         # Last, so that a refusal or a crash leaves the corpus and its audit as they were.
         staged.publish()
-        summary = workspace.publish("audit", settings, summary)
+        summary = workspace.publish("audit", settings, summary, editable=[REVIEW_FILE])
+        _take_in_decisions(run)  # and what was saved in it until the moment it was replaced
         history.delete_signatures(workspace.store(settings.store), keeping=summary["signatures"])
     logger.info(
         "The list is %s, and the report %s.", output.folder / REVIEW_FILE, output.folder / "report.html"
@@ -208,7 +209,9 @@ def _write_results(run: _Run, wanted: Indices, found: _Findings) -> Summary:
     log = _take_in_decisions(run)  # reviewers have gone on while the notes were checked
     queue = run.queue(log)
     alerts = queue.updated(wanted, found.alerts, number)
-    listed, kept = review_list(queue.listed(alerts), found.note_table, run.corpus, settings.misfile_rate)
+    listed, kept = review_list(
+        queue.listed(alerts), found.note_table, run.corpus, settings.misfile_rate, number
+    )
     if settings.excerpts:
         listed = listed.join(excerpts(found.note_table, run.corpus, listed, model))
     clashes = log.clashes(after=run.history.summary.get("last_log_file", ""))

@@ -1,11 +1,13 @@
 """Read each alert's note beside its chart and its suggested one, to find what is particular to it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from longnote.corpus.parts import Corpus
 from longnote.matcher.inputs.conflicts import Traits
@@ -49,12 +51,21 @@ class RareTerms:
 
     def rare_among(self, terms: list[str], share: float = _RARE_SHARE) -> list[str]:
         """Those of these words that few notes hold, the rarest first."""
-        held = count_terms(terms, self.kind, self.tokeniser) @ self._documents if terms else np.empty(0)
+        held = self.hashed(terms) @ self._documents if terms else np.empty(0)
         return [terms[i] for i in np.argsort(held, kind="stable") if held[i] <= self._most(share)]
 
-    def count_in(self, text: str) -> int:
-        terms = count_terms([text], self.kind, self.tokeniser).indices
-        return int(np.sum(self._documents[terms] <= self._most(_RARE_SHARE)))
+    def hashed(self, texts: Sequence[str]) -> sparse.csr_array:
+        return count_terms(texts, self.kind, self.tokeniser)
+
+    def found_only_in(self, texts: Sequence[str], terms: Indices) -> Indices:
+        """Those of these hashed terms that no other note of the corpus holds, as far as the counts can tell."""
+        held_here = (self.hashed(texts)[:, terms] > 0).sum(axis=0)
+        return terms[self._documents[terms] <= np.maximum(held_here, self._usual_count)]
+
+    @cached_property
+    def _usual_count(self) -> float:
+        """The count of a term that no note holds. It has a floor, and other terms may have the same hash."""
+        return float(np.median(self._documents[::64]))
 
     def _most(self, share: float) -> float:
         return max(share * self.frequencies.notes, _FEW_NOTES)
@@ -74,8 +85,9 @@ def read_alerts(
     work = []
     for rows in row_batches(len(alerts.notes), _ALERTS_AT_ONCE):
         notes = np.column_stack([alerts.notes[rows], alerts.nearest[rows, :2]])
-        own_charts = note_table.notes_of(note_table.owner[notes[:, 0]])
-        work.append((note_table.block(np.append(notes, own_charts)), notes))
+        both = notes[:, [0, 2]]  # the note, and the nearest of the suggested chart if there is one
+        charts = note_table.notes_of(note_table.owner[both[both >= 0]])
+        work.append((note_table.block(np.append(notes, charts)), notes))
     shared = corpus, RareTerms.of(model, "words"), RareTerms.of(model, "phrases")
     return [facts for found in shard_map(_read, shared, work) for facts in found]
 
@@ -90,26 +102,41 @@ def _read(shared: tuple[Corpus, RareTerms, RareTerms], shard: tuple[Block, Indic
         text, day, owner = notes.loc[note, ["text", "day", "owner"]]
         chart = charts.get_group(owner).drop(note)
         others = [notes["text"].get(other, "") for other in nearest]
+        in_both = notes["owner"].isin([owner, notes["owner"].get(nearest[1])])
         context = AlertContext(
             stated=Traits.of_note(text),
             implied=Traits.of_chart(chart["text"], chart["day"].to_numpy(), day),
             rare_words=[len(rare_words.rare_among(shared_words(text, other))) for other in others],
-            carriers=_carriers(text, day, chart, rare_phrases),
+            carriers=_carriers(text, day, chart, notes["text"][in_both].tolist(), rare_phrases),
         )
         found.append(context)
     return found
 
 
-def _carriers(text: str, day: float, chart: pd.DataFrame, rare_phrases: RareTerms) -> list[int]:
-    """The chart's later notes that repeat a rare passage of this one. Without times, any note may be later."""
+def _carriers(
+    text: str, day: float, chart: pd.DataFrame, both_charts: list[str], phrases: RareTerms
+) -> list[int]:
+    """The chart's later notes that repeat a passage of this one. Without times, any note may be later.
+
+    A passage that also stands outside the filed and the suggested chart is a template's.
+    """
     is_earlier = chart["day"] < day
     own = _runs(text).difference(*map(_runs, chart["text"][is_earlier]))
-    shared = {note: own & _runs(other) for note, other in chart["text"][~is_earlier].items()}
-    return [
-        note
-        for note, runs in shared.items()
-        if runs and rare_phrases.count_in(_joined(text, runs)) >= _RARE_PHRASES
-    ]
+    shared = {
+        note: runs for note, other in chart["text"][~is_earlier].items() if (runs := own & _runs(other))
+    }
+    if not shared:
+        return []
+    particular = phrases.found_only_in(both_charts, phrases.hashed([text]).indices)
+
+    def count_repeated(note: int) -> int:
+        # Joining the runs makes phrases that the other note lacks.
+        holds = (
+            phrases.hashed([_joined(text, shared[note]), chart["text"][note]])[:, particular].toarray() > 0
+        )
+        return int(holds.all(axis=0).sum())
+
+    return [note for note in shared if count_repeated(note) >= _RARE_PHRASES]
 
 
 def _runs(text: str) -> set[tuple[str, ...]]:

@@ -48,7 +48,7 @@ def _against_registration(check: RegistrationCheck, row: int) -> Iterator[str]:
     if sex or age:
         stated, own = check.stated[np.array([row])], check.own[[row]]
         years = stated.age_of(check.registration, own[:, None])[0, 0]
-        registered = [_SEXES[int(check.registration.sex[own[0]])], "" if np.isnan(years) else f"{int(years)}"]
+        registered = [_SEXES[int(check.registration.sex[own[0]])], _age(years)]
         person = _person(stated.age[0], clear_sex(stated.sex)[0])
         yield f"Says {person}; registered {', '.join(filter(None, registered))}."
     if birth_date and how != BY_BIRTH_DATE:
@@ -84,6 +84,12 @@ def _suggestion(own: np.ndarray, suggested: np.ndarray, scores: np.ndarray) -> I
         yield "The suggested chart fits better" + (f" in {', '.join(closer)}." if closer else ".")
         if scores[1] - scores[2] < 1:
             yield "Another fits about as well, so the suggestion is unsure."
+
+
+def _age(years: float) -> str:
+    if np.isnan(years):
+        return ""
+    return "not yet born" if years < 0 else f"{int(years)}"
 
 
 def _person(age: float, sex: float) -> str:

@@ -17,12 +17,10 @@ from longnote.io.storage import Location
 from longnote.io.store import FINGERPRINT, Store, VectorSet
 from longnote.matcher.registration.table import read_patients
 from longnote.matcher.saving import load_matcher
-from longnote.tasks.audit.files import REVIEW_FILE
+from longnote.tasks.audit.files import EARLIER, REVIEW_FILE
 from longnote.tasks.audit.settings import AuditSettings
 
 log = logging.getLogger(__name__)
-
-_EARLIER = "earlier"
 
 
 @dataclass(frozen=True)
@@ -89,11 +87,11 @@ class History:
 
     def keep_lists(self, draft: Location) -> None:
         """Copy the earlier review lists into the draft, the last one with whatever a reviewer wrote in it."""
-        for name in (self.folder / _EARLIER).files():
-            (self.folder / _EARLIER / name).copy_to(draft / _EARLIER / name)
+        for name in (self.folder / EARLIER).files():
+            (self.folder / EARLIER / name).copy_to(draft / EARLIER / name)
         if self.summary and (self.folder / REVIEW_FILE).exists():
             name = f"review-{self.summary['run']:04d}-{self.summary['finished'][:10]}.csv"
-            (self.folder / REVIEW_FILE).copy_to(draft / _EARLIER / name)
+            (self.folder / REVIEW_FILE).copy_to(draft / EARLIER / name)
 
     def delete_signatures(self, store: Store, keeping: str | None) -> None:
         """Those of a matcher that was replaced, or every refit would leave another set in the store."""

@@ -55,13 +55,14 @@ def alert_rows(
 
 
 def review_list(
-    listed: pd.DataFrame, note_table: NoteTable, corpus: Corpus, misfile_rate: float
+    listed: pd.DataFrame, note_table: NoteTable, corpus: Corpus, misfile_rate: float, run: int
 ) -> tuple[pd.DataFrame, list[str]]:
     """The table of review.csv, and its names for the kept columns."""
     table = listed.drop(columns="log_ratio").assign(
         rank=np.arange(1, len(listed) + 1),
         suspicion=suspicion(listed["log_ratio"].to_numpy(), misfile_rate).round(4),
         seen_text=note_table.notes["text_hash"].array.take(listed.index),
+        seen_run=run,
     )
     block = note_table.block(listed.index.to_numpy())
     columns = ["charttime", "chartdate", "category", *corpus.kept_columns]

@@ -14,11 +14,11 @@ from longnote.commands import FOLDERS
 from longnote.corpus.settings import SourceSettings
 from longnote.errors import InputError
 from longnote.io.database import Database
-from longnote.io.outputs import published_files
+from longnote.io.outputs import published_files, replaced_name
 from longnote.io.storage import UNIQUE_NAME, Location
-from longnote.tasks.audit.decisions.log import KEY, DecisionLog, Entry, derived_id
+from longnote.tasks.audit.decisions.log import KEY, SAID, DecisionLog, Entry, derived_id
 from longnote.tasks.audit.decisions.tables import FILING, new_entries, on_known_notes, read_decisions
-from longnote.tasks.audit.files import DECISIONS_FILE, REVIEW_FILE, SCORES_FILE
+from longnote.tasks.audit.files import DECISIONS_FILE, EARLIER, REVIEW_FILE, SCORES_FILE
 
 _PAGE_FILE = re.compile(rf"\d+-{UNIQUE_NAME}\.json")  # one decision of the review page of 0.1.0
 
@@ -35,7 +35,8 @@ class Intake:
         """The log with those decisions added. Nothing is written."""
         log = DecisionLog.read(self.root)
         log = log.adding(entry for entry in self._published if log.latest(entry.key) is None)
-        log = log.adding(self._edits(log))
+        log = log.adding(self._edits(self._last_moment_rows(), log))
+        log = log.adding(self._edits(self._rows_of(self._result(REVIEW_FILE)), log))
         for file in self._page_files:
             with suppress(FileNotFoundError):  # another process has just taken it in
                 log = log.adding([self._from_page_file(file, log)])
@@ -46,6 +47,11 @@ class Intake:
         log = self.read().save()
         for file in self._page_files:
             file.delete()
+        if self._replaced_list and self._copy_of_list:
+            with suppress(FileNotFoundError):  # another process has just taken it in
+                self._replaced_list.move_to(self._copy_of_list)
+        elif self._replaced_list:
+            self._replaced_list.delete()
         return log
 
     def _result(self, name: str) -> Location | None:
@@ -71,16 +77,42 @@ class Intake:
             for row in file.read_table().to_pylist()
         ]
 
-    def _edits(self, log: DecisionLog) -> Iterator[Entry]:
-        file = self._result(REVIEW_FILE)
+    @cached_property
+    def _replaced_list(self) -> Location | None:
+        """The last audit's predecessor of review.csv, as it was at the moment when it was replaced."""
+        file = self.root / FOLDERS["audit"] / replaced_name(REVIEW_FILE)
+        return file if file.exists() else None
+
+    @cached_property
+    def _copy_of_list(self) -> Location | None:
+        """That list as the audit had copied and read it a little earlier."""
+        copies = [
+            name for name in published_files(self.root / FOLDERS["audit"]) if name.startswith(f"{EARLIER}/")
+        ]
+        return self._result(max(copies)) if copies else None
+
+    def _last_moment_rows(self) -> pd.DataFrame:
+        """The rows that were changed between those two moments."""
+        rows = self._rows_of(self._replaced_list)
+        read_before = pd.DataFrame() if rows.empty else self._rows_of(self._copy_of_list)
+        if read_before.empty:
+            return rows
+        compared = rows.merge(read_before[[*KEY, *SAID]].drop_duplicates(), how="left", indicator=True)
+        return rows[compared["_merge"].eq("left_only").to_numpy()].reset_index(drop=True)
+
+    def _rows_of(self, file: Location | None) -> pd.DataFrame:
         if file is None or self._result(SCORES_FILE) is None:
-            return
+            return pd.DataFrame()
         try:
-            rows = read_decisions(self.database, file.uri, SourceSettings(date_format=self.date_format))
-        except InputError as error:
+            return read_decisions(self.database, file.uri, SourceSettings(date_format=self.date_format))
+        except (InputError, FileNotFoundError) as error:
+            if not file.exists():  # another process has just taken it in
+                return pd.DataFrame()
             raise InputError(
                 f"{error} Decisions are read from that file: mend it and save it as CSV UTF-8, or move it elsewhere."
             ) from None
+
+    def _edits(self, rows: pd.DataFrame, log: DecisionLog) -> Iterator[Entry]:
         if rows.empty:
             return
         rows = on_known_notes(rows, self._filed, log)

@@ -54,6 +54,7 @@ class Entry:
     text_hash: str | None = None  # of the text that was judged
     source: str = PAGE
     seen_entry: str | None = None  # the id of the entry that the reviewer saw
+    seen_run: str | None = None  # the audit in whose list it was written
     entry_id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @property

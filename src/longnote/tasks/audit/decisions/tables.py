@@ -32,8 +32,8 @@ from longnote.tasks.audit.decisions.log import (
 logger = logging.getLogger(__name__)
 
 FILING = [*KEY, "text_hash"]
-# The columns by which a row of review.csv, or of a copy, says which text and which entry its reviewer was shown.
-SEEN = ["seen_text", "seen_entry"]
+# The columns by which a row of review.csv, or of a copy, says which text, entry and list its reviewer saw.
+SEEN = ["seen_text", "seen_entry", "seen_run"]
 
 _ENTRY_COLUMNS = pa.schema(
     [
@@ -161,7 +161,9 @@ def _last_seen(row: dict[str, Any], history: list[Entry], source: str) -> Entry 
     """The entry that the list showed in this row, or else the last that was made from this same row."""
     seen = next((entry for entry in history if entry.entry_id == row["seen_entry"]), None)
     for entry in history:
-        if entry.source == source and entry.seen_entry == (seen.entry_id if seen else None):
+        # Two lists may show the same entry, and an edit of the earlier one is none of the later one.
+        is_of_this_list = (entry.source, entry.seen_run) == (source, row["seen_run"])
+        if is_of_this_list and entry.seen_entry == (seen.entry_id if seen else None):
             seen = entry
     return seen
 
@@ -181,6 +183,7 @@ def _entry(
         text_hash=text_hash,
         source=source,
         seen_entry=seen_entry,
+        seen_run=row["seen_run"],
         entry_id=derived_id(*key, source, log.latest_id(key)),
     )
 
