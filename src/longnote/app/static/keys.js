@@ -2,7 +2,7 @@
 
 // A shortcut needs Alt, so that no typing can decide anything. A Mac types letters with that key alone.
 const isMac = /Mac|iP/.test(navigator.platform);
-if (isMac) document.querySelector("[data-modifier]")?.replaceChildren("Keys: hold ⌃⌥");
+if (isMac) document.querySelector("[data-modifier]")?.replaceChildren("For keys, hold ⌃⌥");
 
 function shortcutOf(event) {
   if (event.metaKey || event.repeat) return null;
