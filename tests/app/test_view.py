@@ -9,6 +9,8 @@ import longnote
 from longnote.app import charts
 from longnote.app.folder import Folder
 from longnote.app.settings import ServeSettings
+from tests.admin.traces import decisions_of
+from tests.release.releases import copy_of
 from tests.support import s3
 from tests.support.pages import (
     MOVES,
@@ -114,3 +116,15 @@ def test_serve_finds_the_results_of_the_demo(out, tmp_path, monkeypatch, given):
     run = shutil.move(out, tmp_path / "longnote-demo/run")
     monkeypatch.chdir(tmp_path)
     assert Folder.open(ServeSettings.load(**given)).root.path == str(run)
+
+
+def test_the_decisions_of_a_released_folder_are_shown_whole(tmp_path):
+    run = copy_of("545b3a3", tmp_path / "given") / "run"
+    expected = decisions_of(run)
+    site = site_of(run)
+    assert len(expected) > 3
+    for state in ("confirmed", "dismissed"):
+        decided = {note_id for (note_id, _), (decision, _) in expected.items() if decision == state}
+        assert set(listed(site, state=state)) == decided != set()
+        assert all("History" in shown(site, "/review/alert", note=note_id) for note_id in decided)
+    assert "No patient was found" in shown(site, "/patients", who="nobody")
