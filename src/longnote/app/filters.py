@@ -1,6 +1,7 @@
 """The filters in a page's address, which the review list and the search page share."""
 
 from datetime import date
+from typing import Any
 
 from flask import request
 
@@ -11,7 +12,7 @@ from longnote.errors import InputError
 LABEL = "label:"  # before the name of `category` or of a kept column
 
 
-def filter_arguments(*others: str) -> dict[str, str]:
+def filter_arguments(*others: str) -> dict[str, Any]:
     """The filters as the address gives them, with these other arguments, for links to other pages."""
     wanted = ("since", "until", "patient", *others)
     return {

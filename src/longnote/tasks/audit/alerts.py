@@ -63,7 +63,7 @@ class Queue:
     def to_check_again(self, note_table: NoteTable, new: Indices, earlier: pd.DataFrame | None) -> Indices:
         """The alerts whose chart has grown, and the notes that ought to be alerts but have no row in the queue."""
         alerts = self.alerts.index.to_numpy()
-        due = [] if earlier is None else self._most_suspect(earlier["suspicion"])
+        due = np.empty(0, int) if earlier is None else self._most_suspect(earlier["suspicion"])
         grown = alerts[np.isin(note_table.owner[alerts], note_table.owner[new])]
         lacking = np.setdiff1d(np.union1d(due, self.decided(CONFIRMED)), alerts)
         return np.setdiff1d(np.union1d(grown, lacking), self.decided(DISMISSED)).astype(int)
