@@ -439,6 +439,7 @@ def outcome(
     kind: Literal['auto', 'binary', 'multiclass', 'numeric'] = 'auto',
     event_column: str | None = None,
     time_column: str | None = None,
+    time_unit: Literal['hours', 'days', 'weeks', 'months', 'years'] | None = None,
     event_value: str | Sequence[str] = (),
     censor_time_column: str | None = None,
     horizon: float | Sequence[float] = (),

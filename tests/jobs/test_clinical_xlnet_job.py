@@ -63,7 +63,7 @@ def test_finished_stages_are_kept_until_their_settings_or_tables_change(tables, 
     assert first["subgroups"] == ["age", "sex", "ethnicity"]
     page = (tmp_path / "outcome/report.html").read_text()
     assert all(
-        words in page for words in ("Table 1, of this cohort", "7,287", "0.663 ± 0.011", "not measured here")
+        words in page for words in ("This cohort, laid out", "7,287", "0.663 ± 0.011", "not measured here")
     )
 
     def done(**changes):

@@ -49,6 +49,8 @@ def test_the_report_leads_with_what_the_notes_add_and_names_the_telling_words(ou
     page = (out / "report.html").read_text()
     assert page.split("<h2")[1].startswith(">What the notes add")
     assert "Kaplan-Meier curves" in page and "oxygen" in page
+    assert set(pd.read_csv(out / "calibration_slopes.csv")["outcome"]) == {"dead", "grade", "stay"}
+    assert set(pd.read_csv(out / "ratios.csv")["outcome"]) == {"dead"}
     strongest = pd.read_csv(out / "explanations.csv").groupby(["outcome", "method", "source"])["term"].first()
     assert set(strongest.xs("covariates", level="source")) == {"age"}
     assert all(term in " ".join(TELLING).lower() for term in strongest.xs("notes", level="source"))

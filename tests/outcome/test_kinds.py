@@ -24,7 +24,7 @@ from longnote.tasks.outcome.methods.base import Chosen, Training
 from longnote.tasks.outcome.methods.linear import Loss, fit_linear, linear_outputs
 from longnote.tasks.outcome.methods.snippet_networks import SnippetHead
 from longnote.tasks.outcome.methods.stack import method as stack
-from longnote.tasks.outcome.offsets import whole_outputs, with_offsets
+from longnote.tasks.outcome.offsets import text_outputs, whole_outputs, with_offsets
 from longnote.tasks.outcome.saved import FittedWeights, SavedModel
 from longnote.tasks.outcome.splits import draw_split
 from tests.support.outcomes import cohort
@@ -148,7 +148,7 @@ def survival_model(name, texts, split):
     ("name", "most_for_folds"), [("tfidf", 0), ("stack_words", 9999), ("stack_words", 9)]
 )
 def test_a_strong_effect_is_as_large_as_in_coxs_model(monkeypatch, name, most_for_folds):
-    monkeypatch.setattr(stack, "_MOST_FOR_FOLDS", most_for_folds)
+    monkeypatch.setattr(stack, "MOST_FOR_FOLDS", most_for_folds)
     rng = np.random.default_rng(0)
     is_ill = rng.integers(2, size=1200)
     event, lost = rng.exponential(500 * np.exp(-2.5 * is_ill)), rng.exponential(2000, 1200)
@@ -177,7 +177,7 @@ def test_the_slope_does_not_blow_up_what_a_model_has_learned_by_heart():
 
 @pytest.mark.parametrize("most_for_folds", [10_000, 10])
 def test_the_stack_finds_one_phrase_among_many_words(monkeypatch, most_for_folds):
-    monkeypatch.setattr(stack, "_MOST_FOR_FOLDS", most_for_folds)
+    monkeypatch.setattr(stack, "MOST_FOR_FOLDS", most_for_folds)
     rng, split, method = np.random.default_rng(0), split_of("binary"), method_named("stack_words")
     # Both classes have the same words, so only their order tells.
     texts = [
@@ -213,6 +213,20 @@ def test_nothing_of_the_test_patients_reaches_a_model(method):
     before, after = fitted(TEXT), fitted(changed)
     assert before.parts == after.parts
     np.testing.assert_equal(dict(before.arrays), dict(after.arrays))
+
+
+@pytest.mark.parametrize("name", ["stack_words", "tfidf"])
+def test_the_notes_score_is_the_whole_prediction_less_that_of_the_covariates(name):
+    method, covariates = method_named(name), TEXT[["age", "ward"]]
+    split, inner = with_offsets(method, split_of("binary"), covariates, SETTINGS)
+    inputs = inputs_for(method, covariates)
+    learned = method.fit(Training(inputs, split, SETTINGS)).including("covariates", inner)
+    of_text = text_outputs(method, learned, inputs, SETTINGS)[:, 0]
+    others = inputs_for(method, covariates[::-1])
+    assert text_outputs(method, learned, others, SETTINGS)[:, 0] == pytest.approx(of_text)
+    assert np.corrcoef(of_text, COHORT["is_ill"])[0, 1] > 0.9
+    rest = pd.Series(whole_outputs(method, learned, inputs, covariates, SETTINGS)[:, 0] - of_text)
+    assert rest.groupby([TEXT["age"], TEXT["ward"]]).std().max() < 1e-5 < 0.1 < rest.std()
 
 
 def test_with_shuffled_labels_the_stack_is_at_chance():

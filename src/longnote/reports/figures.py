@@ -3,8 +3,8 @@
 import base64
 import io
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,11 +20,16 @@ _COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00"]
 _RISK_COLOURS = [_COLOURS[0], _COLOURS[1], _COLOURS[5]]
 _DASHES = ["-", "--", ":"]  # once the colours run out
 _PANELS_ACROSS = 3
-_EXAMPLES_PER_BIN, _MOST_BINS = 30, 10
 SMALL, LARGE = 1.0, 1.35  # a panel's size
 
 # For each panel's title, each line's label and rows.
 Panels = Mapping[str, Mapping[str, pd.DataFrame]]
+
+
+class SurvivalCurve(NamedTuple):
+    steps: pd.DataFrame  # `survival`, `ci_low` and `ci_high` from each `time` on
+    censored: Scores  # the times to mark
+    at_risk: list[int]  # at each tick of the axis
 
 
 def length_histogram(tokens: Indices, limit: int) -> str:
@@ -53,38 +58,65 @@ def roc_curves(panels: Panels, size: float = SMALL) -> str:
     return _data_uri(figure)
 
 
-def calibration_curves(
-    panels: Panels,
-    observed: Callable[[pd.DataFrame], float],
-    predicted_is: str = "probability",
-    observed_is: str = "share",
-) -> str:
-    """Plot what is `observed` of the rows by their mean `score`, in bins of equal size over all seeds."""
-    figure, all_axes = _panels(panels, f"Predicted {predicted_is}", f"Observed {observed_is}", LARGE)
-    for axes, lines in zip(all_axes, panels.values(), strict=True):
-        for label, rows in lines.items():
-            count = int(np.clip(len(rows) / rows["seed"].nunique() / _EXAMPLES_PER_BIN, 2, _MOST_BINS))
-            points = [(part["score"].mean(), observed(part)) for part in _by_score(rows, count)]
-            axes.plot(*zip(*points, strict=True), marker=".", label=label, **_style(panels, label))
-        ends = min(*axes.get_xlim(), *axes.get_ylim()), max(*axes.get_xlim(), *axes.get_ylim())
-        axes.plot(ends, ends, color="#bbb", linewidth=0.8, zorder=0)
-        axes.legend(frameon=False, loc="upper left", fontsize=8)
+def calibration_curves(panels: Mapping[str, pd.DataFrame], x_label: str, y_label: str) -> str:
+    """Plot each panel's `observed` by its `predicted`, with bars from `observed_low` to `observed_high`."""
+    figure, all_axes = _panels(panels, x_label, y_label, SMALL)
+    everything = pd.concat(panels.values())[["predicted", "observed_low", "observed_high"]]
+    ends = [everything.min(axis=None), everything.max(axis=None)]
+    for axes, (label, bins) in zip(all_axes, panels.items(), strict=True):
+        colour = _style({"": panels}, label)["color"]
+        axes.plot(ends, ends, color="#bbb", linewidth=0.8)
+        axes.vlines(bins["predicted"], bins["observed_low"], bins["observed_high"], colour, linewidth=1)
+        axes.plot(bins["predicted"], bins["observed"], marker="o", markersize=3.5, linewidth=1, color=colour)
     return _data_uri(figure)
 
 
+def decision_curves(lines: Mapping[str, pd.DataFrame]) -> str:
+    """Plot each line's `net_benefit` by `threshold`, and `net_benefit_of_all`, which they share."""
+    figure, [axes] = _panels({"": lines}, "Threshold probability", "Net benefit", LARGE)
+    for label, rows in lines.items():
+        axes.plot(rows["threshold"], rows["net_benefit"], label=label, **_style({"": lines}, label))
+    axes.plot(rows["threshold"], rows["net_benefit_of_all"], color="#999", linewidth=1, label="act on all")
+    axes.axhline(0, color="#222", linewidth=1, label="act on none")
+    top = max(0.001, *(own["net_benefit"].fillna(0).max() for own in lines.values()))
+    axes.set(xlim=(0, rows["threshold"].max()), ylim=(-0.2 * top, 1.1 * top))
+    axes.legend(frameon=False, loc="upper right", fontsize=8)
+    return _data_uri(figure)
+
+
+def round_times(longest: float) -> Scores:
+    """A few round times from 0 up to this one, for an axis."""
+    ticks = np.asarray(MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(0, longest or 1))
+    return ticks[(ticks >= 0) & (ticks <= longest)]
+
+
 def survival_curves(
-    panels: Mapping[str, pd.DataFrame], survival: Callable[[pd.DataFrame, Scores], Scores]
+    panels: Mapping[str, Mapping[str, SurvivalCurve]], groups: Sequence[str], ticks: Scores, x_label: str
 ) -> str:
-    """Plot `survival` over `time` for each third of the first seed's rows by `score`."""
-    figure, all_axes = _panels(panels, "Time", "Share without the event", SMALL)
-    for axes, rows in zip(all_axes, panels.values(), strict=True):
-        thirds = _by_score(rows[rows["seed"] == 0], 3)
-        for third, label, colour in zip(thirds, ("low", "middle", "high"), _RISK_COLOURS, strict=False):
-            # The last few patients would swing the curve.
-            times = np.linspace(0, third["time"].quantile(0.95), 201)
-            axes.step(times, survival(third, times), where="post", color=colour, label=f"{label} risk")
-        axes.set_ylim(0, 1.02)
-        axes.legend(frameon=False, fontsize=8)
+    """Plot each panel's curves by risk group, with the numbers at risk beneath the `ticks`."""
+    figure, all_axes = _panels(panels, "", "", LARGE, height=3.1)
+    for axes, curves in zip(all_axes, panels.values(), strict=True):
+        _beneath(axes, "Number at risk", 0, weight="bold")
+        for line, (group, colour) in enumerate(zip(groups, _RISK_COLOURS, strict=True), 1):
+            if group not in curves:
+                continue
+            steps, censored, at_risk = curves[group]
+            times = steps["time"]
+            axes.step(
+                times, steps["survival"], where="post", color=colour, linewidth=1.2, label=f"{group} risk"
+            )
+            axes.fill_between(
+                times, steps["ci_low"], steps["ci_high"], step="post", color=colour, alpha=0.15, lw=0
+            )
+            heights = steps["survival"].iloc[times.searchsorted(censored, "right") - 1]
+            axes.plot(censored, heights, "|", color=colour, markersize=4, markeredgewidth=0.5)
+            _beneath(axes, group, line, color=colour)
+            for tick, count in zip(ticks, at_risk, strict=True):
+                _beneath(axes, f"{count:,}", line, tick)
+        axes.set(xlim=(0, None), ylim=(0, 1.02), xticks=ticks)
+        axes.set_ylabel("Share without the event", fontsize=9)
+        axes.set_xlabel(x_label, fontsize=9, parse_math=False)
+        axes.legend(frameon=False, fontsize=8, loc="best")
     return _data_uri(figure)
 
 
@@ -121,9 +153,12 @@ def training_curves(
     return _data_uri(figure)
 
 
-def _by_score(rows: pd.DataFrame, count: int) -> list[pd.DataFrame]:
-    parts = np.array_split(np.argsort(rows["score"].to_numpy(), kind="stable"), min(count, len(rows)))
-    return [rows.iloc[part] for part in parts]
+def _beneath(axes: Axes, text: str, line: int, x: float | None = None, **style: Any) -> None:
+    """Write in a line under the axis's title: centred on `x`, or else in the margin."""
+    offset = (-44 if x is None else 0, -42 - 11 * line)
+    alignment = "left" if x is None else "center"
+    where = ("data", "axes fraction")
+    axes.annotate(text, (x or 0, 0), offset, where, "offset points", fontsize=8, ha=alignment, **style)
 
 
 def _style(panels: Panels, label: str) -> dict[str, Any]:
@@ -132,9 +167,11 @@ def _style(panels: Panels, label: str) -> dict[str, Any]:
     return {"color": _COLOURS[colour], "linestyle": _DASHES[dash % len(_DASHES)]}
 
 
-def _panels(panels: Mapping[str, Any], x_label: str, y_label: str, size: float) -> tuple[Figure, list[Axes]]:
+def _panels(
+    panels: Mapping[str, Any], x_label: str, y_label: str, size: float, height: float = 2.9
+) -> tuple[Figure, list[Axes]]:
     across, down = min(len(panels), _PANELS_ACROSS), math.ceil(len(panels) / _PANELS_ACROSS)
-    figure = Figure((3.3 * size * across + 0.3, 2.9 * size * down + 0.3), layout="constrained")
+    figure = Figure((3.3 * size * across + 0.3, height * size * down + 0.3), layout="constrained")
     all_axes = [_plain(figure.add_subplot(down, across, i + 1)) for i in range(len(panels))]
     for axes, title in zip(all_axes, panels, strict=True):
         axes.set_title(title, fontsize=10, parse_math=False)

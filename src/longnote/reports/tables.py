@@ -1,6 +1,7 @@
 """Tables as CSV and LaTeX, and their numbers as text."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
@@ -39,6 +40,22 @@ def to_latex(table: pd.DataFrame) -> str:
 def number(value: Any, digits: int = 3) -> str:
     """Format a number, and a missing one as blank."""
     return "" if pd.isna(value) else f"{value:,.{digits}f}"
+
+
+def significant(value: float) -> str:
+    """Format a number with three significant digits, or all before its point, and a missing one as blank."""
+    return number(value, 0) if pd.isna(value) or abs(value) >= 100 else f"{value:.3g}"
+
+
+def with_interval(
+    table: pd.DataFrame, name: str, low: str, high: str, text: Callable[[float], str]
+) -> list[str]:
+    """Format three columns as "value (low to high)", leaving out what is missing."""
+    return [
+        ("" if pd.isna(value) else text(value))
+        + ("" if pd.isna(lower) else f" ({text(lower)} to {text(upper)})")
+        for value, lower, upper in table[[name, low, high]].to_numpy(float)
+    ]
 
 
 def mean_and_spread(table: pd.DataFrame, name: str, digits: int = 3) -> list[str]:

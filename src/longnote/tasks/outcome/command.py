@@ -100,7 +100,10 @@ class OutcomeStudy(Study[Trial, Results]):
         return Results(grid, scored, rows, groups, self.labels.kinds)
 
     def write_outputs(self, results: Results, tables: dict[str, pd.DataFrame], folder: Location) -> Summary:
-        write_files(self.design, results, tables, self.test_patients_seen, self.plan["warnings"], folder)
+        outcomes = self.labels.outcomes
+        write_files(
+            self.design, results, outcomes, tables, self.test_patients_seen, self.plan["warnings"], folder
+        )
         if not self.settings.replace_study:
             keep_other_models(self.workspace.output(self.command))
         return {

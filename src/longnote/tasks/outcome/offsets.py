@@ -1,7 +1,7 @@
 """Give covariates to a method that reads none: it learns what to add to the outputs of the covariates' own model."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -42,3 +42,29 @@ def whole_outputs(
     if inner is None:
         return outputs
     return outputs + method_named(COVARIATES).score(inner, covariate_inputs(covariates), settings)
+
+
+def text_outputs(
+    method: Method,
+    learned: FittedWeights,
+    inputs: Sequence[Any],
+    settings: MethodSettings,
+    device: Any = "cpu",
+) -> Scores:
+    """The part of `whole_outputs` that comes from the notes, up to a constant. Every method adds the two parts."""
+    own = _WithoutCovariates(inputs) if "covariates" in method.reads else inputs
+    return method.score(learned.without(COVARIATES)[0], own, settings, device)
+
+
+@dataclass(frozen=True)
+class _WithoutCovariates(Sequence[Any]):
+    """A stack's inputs, with every covariate missing."""
+
+    inputs: Sequence[Any]
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def __getitem__(self, place: Any) -> Any:
+        each = self.inputs[place]
+        return each | {"covariates": dict.fromkeys(each["covariates"])}

@@ -19,6 +19,12 @@ class Outcome:
     name: str
     kind: OutcomeKind
     time_column: str | None = None
+    time_unit: str | None = None  # such as days, if it is known
+
+    @property
+    def unit(self) -> str:
+        """Words for the unit of its times."""
+        return self.time_unit or f"units of {self.time_column}"
 
 
 def kind_from(name: str = Binary.name, **state: Any) -> OutcomeKind:

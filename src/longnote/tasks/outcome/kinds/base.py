@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from longnote.evaluation.forecasts import Forecast
 from longnote.schema import Indices, Scores
 
 # For each method, its test rows.
@@ -25,6 +26,9 @@ class OutcomeKind:
     score_column: ClassVar[str]  # what users know `score` as
     boosting: ClassVar[dict[str, Any]]  # XGBoost's name for `loss`, and the base score of an output of 0
     evidence: ClassVar[str]  # what `count` counts
+    # An event has these: what `regress` gives the logarithm of, and by which model.
+    ratio: ClassVar[str] = ""
+    regression: ClassVar[str] = ""
 
     @property
     def width(self) -> int:
@@ -92,6 +96,18 @@ class OutcomeKind:
         """In words, what a model without any input would reach."""
         raise NotImplementedError
 
-    def plots(self, tested: Tested) -> dict[str, str]:
-        """Images by their captions."""
+    def forecasts(self, rows: pd.DataFrame) -> dict[float | None, Forecast]:
+        """The predictions that should be calibrated, by their horizon if they have one."""
         raise NotImplementedError
+
+    def log_ratios(self, rows: pd.DataFrame) -> Scores:
+        """The predictions on the scale of `regress`."""
+        raise NotImplementedError
+
+    def regress(self, terms: Scores, rows: pd.DataFrame) -> pd.DataFrame:
+        """The log of each term's `ratio`, as a table of `evaluation.regression`."""
+        raise NotImplementedError
+
+    def plots(self, tested: Tested) -> dict[str, str]:
+        """Images that only this kind has, by their captions."""
+        return {}

@@ -9,7 +9,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from longnote.evaluation.bootstrap import weighted_auc
+from longnote.evaluation.forecasts import Chances, Forecast, log_odds
 from longnote.evaluation.metrics import probability_metrics
+from longnote.evaluation.regression import logistic
 from longnote.reports import figures
 from longnote.schema import Indices, Scores
 from longnote.tasks.outcome.kinds.base import OutcomeKind, Tested
@@ -19,6 +21,8 @@ from longnote.tasks.outcome.kinds.base import OutcomeKind, Tested
 class Binary(OutcomeKind):
     name, score_column, evidence = "binary", "probability", "examples of its rarer class"
     boosting: ClassVar = {"objective": "binary:logistic", "base_score": 0.5}
+    ratio = "odds ratio"
+    regression = "logistic regression"
 
     @property
     def metrics(self) -> dict[str, str]:
@@ -47,9 +51,16 @@ class Binary(OutcomeKind):
             f"Chance is an AUROC of 0.5 and an AUPRC of {labels.mean():.3f}. A lower Brier score is better."
         )
 
+    def forecasts(self, rows: pd.DataFrame) -> dict[float | None, Forecast]:
+        return {None: Chances(rows)}
+
+    def log_ratios(self, rows: pd.DataFrame) -> Scores:
+        return log_odds(rows["score"])
+
+    def regress(self, terms: Scores, rows: pd.DataFrame) -> pd.DataFrame:
+        return logistic(terms, rows["label"], rows["patient_id"])
+
     def plots(self, tested: Tested) -> dict[str, str]:
-        calibration = "Calibration, in bins of equal size. A well calibrated method lies on the diagonal."
-        return {
-            "ROC curves, averaged over seeds.": figures.roc_curves({"": tested}, figures.LARGE),
-            calibration: figures.calibration_curves({"": tested}, lambda rows: rows["label"].mean()),
-        }
+        has_seeds = any(rows["seed"].nunique() > 1 for rows in tested.values())
+        caption = "ROC curves, averaged over seeds." if has_seeds else "ROC curves."
+        return {caption: figures.roc_curves({"": tested}, figures.LARGE)}

@@ -11,6 +11,7 @@ from sklearn import metrics
 from torch import Tensor
 from torch.nn import functional
 
+from longnote.evaluation.forecasts import Chances, Forecast
 from longnote.reports import figures
 from longnote.schema import Indices, Scores
 from longnote.tasks.outcome.kinds.base import OutcomeKind, Tested
@@ -71,15 +72,12 @@ class Multiclass(OutcomeKind):
             "F1 and AUROC are means over the classes, each against the rest. A lower log loss is better."
         )
 
+    def forecasts(self, rows: pd.DataFrame) -> dict[float | None, Forecast]:
+        return {None: Chances(rows.assign(label=_is_right(rows).astype(int)))}
+
     def plots(self, tested: Tested) -> dict[str, str]:
-        return {
-            "The share of each true class that was given each class.": figures.confusion_matrices(
-                tested, self.classes
-            ),
-            "How often the chosen class is right, by its probability.": figures.calibration_curves(
-                {"": tested}, lambda rows: _is_right(rows).mean()
-            ),
-        }
+        caption = "The share of each true class that was given each class."
+        return {caption: figures.confusion_matrices(tested, self.classes)}
 
     @property
     def _columns(self) -> list[str]:

@@ -8,9 +8,9 @@ import pandas as pd
 from sklearn import metrics
 from torch import Tensor
 
-from longnote.reports import figures
+from longnote.evaluation.forecasts import Forecast
 from longnote.schema import Indices, Scores
-from longnote.tasks.outcome.kinds.base import OutcomeKind, Tested
+from longnote.tasks.outcome.kinds.base import OutcomeKind
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,5 @@ class Numeric(OutcomeKind):
     def baseline(self, labels: Scores) -> str:
         return f"Always predicting the mean has an R² of 0 and an RMSE of {labels.std():,.3f}."
 
-    def plots(self, tested: Tested) -> dict[str, str]:
-        caption = "The mean outcome by the mean prediction, in bins of equal size."
-        image = figures.calibration_curves({"": tested}, lambda rows: rows["label"].mean(), "mean", "mean")
-        return {caption: image}
+    def forecasts(self, rows: pd.DataFrame) -> dict[float | None, Forecast]:
+        return {None: Forecast(rows)}

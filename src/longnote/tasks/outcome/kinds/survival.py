@@ -7,7 +7,6 @@ It also shrinks strong effects, so a fitted model's outputs get one slope by Cox
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,10 +14,11 @@ import pandas as pd
 from scipy import optimize
 from torch import Tensor
 
+from longnote.evaluation.forecasts import ChancesByHorizon, Forecast
+from longnote.evaluation.regression import cox
 from longnote.evaluation.survival import kaplan_meier, survival_metrics, weighted_concordance
-from longnote.reports import figures
 from longnote.schema import Indices, Scores
-from longnote.tasks.outcome.kinds.base import OutcomeKind, Tested
+from longnote.tasks.outcome.kinds.base import OutcomeKind
 
 _KNOTS = 101
 _LEAST_HAZARD, _LEAST_SURVIVAL = 1e-4, 1e-3
@@ -35,6 +35,8 @@ class Survival(OutcomeKind):
 
     name, score_column, evidence = "survival", "risk", "events"
     boosting: ClassVar = {"objective": "count:poisson", "base_score": 1}
+    ratio = "hazard ratio"
+    regression = "Cox regression with Efron's method for ties"
 
     @property
     def metrics(self) -> dict[str, str]:
@@ -111,14 +113,17 @@ class Survival(OutcomeKind):
             "events before the last horizon. Observed and Predicted are the shares with the event by a horizon."
         )
 
-    def plots(self, tested: Tested) -> dict[str, str]:
-        by_risk = "Kaplan-Meier curves for the lowest, middle and highest third of predicted risk, in the first seed."
-        plots = {by_risk: figures.survival_curves(tested, _free_of_event)}
-        for horizon, column in self._columns.items():
-            lines = {method: rows.assign(score=rows[column]) for method, rows in tested.items()}
-            caption = f"Calibration at {horizon:g}. The observed share is a Kaplan-Meier estimate."
-            plots[caption] = figures.calibration_curves({"": lines}, partial(_with_event, horizon))
-        return plots
+    def forecasts(self, rows: pd.DataFrame) -> dict[float | None, Forecast]:
+        return {
+            horizon: ChancesByHorizon(rows.assign(score=rows[column]), horizon)
+            for horizon, column in self._columns.items()
+        }
+
+    def log_ratios(self, rows: pd.DataFrame) -> Scores:
+        return rows["score"].to_numpy(float)
+
+    def regress(self, terms: Scores, rows: pd.DataFrame) -> pd.DataFrame:
+        return cox(terms, rows["time"], rows["label"], rows["patient_id"])
 
     @property
     def _columns(self) -> dict[float, str]:
@@ -132,11 +137,3 @@ def _risk_sets(risks: Scores, rows: pd.DataFrame) -> tuple[pd.Series, Scores]:
     order = np.argsort(times)
     from_each_on = np.logaddexp.accumulate(risks[order][::-1])[::-1]
     return events, from_each_on[np.searchsorted(times[order], events.index)]
-
-
-def _free_of_event(rows: pd.DataFrame, times: Scores) -> Scores:
-    return kaplan_meier(rows["time"], rows["label"], times)
-
-
-def _with_event(horizon: float, rows: pd.DataFrame) -> float:
-    return float(1 - kaplan_meier(rows["time"], rows["label"], horizon))

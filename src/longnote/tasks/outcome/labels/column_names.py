@@ -3,6 +3,8 @@
 import re
 
 _UNITS = {"day", "days", "week", "weeks", "month", "months", "mos", "year", "years", "yrs"}
+_UNIT_NAMES = {unit: unit.removesuffix("s") + "s" for unit in (*_UNITS, "hour", "hours")}
+_UNIT_NAMES |= {"hrs": "hours", "mos": "months", "yrs": "years"}
 _TIME_WORDS = _UNITS | {"time", "duration", "date", "dt"}
 _FOLLOW_UP = re.compile(r"follow|surv|contact|^(fu|fup|tt[defpr]|aval|(s|fu|os|pfs|dfs|rfs|event)time)$")
 _LINKING_WORDS = {"to", "of", "in", "until", "last", "up", "or", "at", "overall", "total", "observed"}
@@ -39,6 +41,13 @@ def suggests_no_event(name: str) -> bool:
 def suggests_codes(name: str) -> bool:
     """Whether its numbers name things, and measure nothing."""
     return words_of(name)[-1:] in (["id"], ["code"], ["zip"])
+
+
+def unit_of(name: str) -> str | None:
+    """The unit that a time's name gives, such as days for os_days. That of time_5_years is only its window."""
+    words = words_of(name)
+    units = {_UNIT_NAMES[word] for word in words if word in _UNIT_NAMES}
+    return units.pop() if len(units) == 1 and not _WINDOW.search(" ".join(words)) else None
 
 
 def times_of(label: str, others: list[str], is_only_label: bool) -> list[str]:

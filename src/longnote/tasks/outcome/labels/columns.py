@@ -83,7 +83,7 @@ def choose_columns(table: pd.DataFrame, settings: LabelSettings) -> LabelColumns
 def groups_of(values: pd.Series) -> pd.Categorical:
     """The subgroup of each row. Numbers of many values fall into quartiles, named by their range."""
     values = without_placeholders(values)
-    numbers = _numbers(values)
+    numbers = numbers_if_all(values)
     if numbers is not None and numbers.nunique() > MOST_GROUPS:
         bands = numbers.groupby(pd.qcut(numbers, _BANDS, labels=False, duplicates="drop").fillna(0))
         values = bands.transform(lambda band: f"{band.min():.12g} to {band.max():.12g}").reindex(values.index)
@@ -151,7 +151,8 @@ def _is_settled_by(label: pd.Series, time: pd.Series) -> bool:
     return bool(with_event.max() <= without.min() or without.max() <= with_event.min())
 
 
-def _numbers(values: pd.Series) -> pd.Series | None:
+def numbers_if_all(values: pd.Series) -> pd.Series | None:
+    """The values that are not missing, as numbers, if all of them are numbers."""
     written = values.dropna()
     if not is_mostly_numbers(written):
         return None
@@ -165,7 +166,7 @@ def _is_grouping(values: pd.Series) -> bool:
     distinct = values.dropna().unique()
     if len(distinct) < 2 or _IDENTIFYING.search(key_of(str(values.name))):
         return False
-    numbers = _numbers(values)
+    numbers = numbers_if_all(values)
     if numbers is not None:
         return bool(numbers.abs().max() < _SMALLEST_ID)
     return len(distinct) <= MOST_GROUPS and all(_GROUP.fullmatch(value) for value in distinct)

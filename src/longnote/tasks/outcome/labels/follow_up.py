@@ -7,7 +7,7 @@ import pandas as pd
 
 from longnote.corpus.labels import as_binary
 from longnote.errors import InputError
-from longnote.tasks.outcome.labels.column_names import suggests_no_event
+from longnote.tasks.outcome.labels.column_names import suggests_no_event, unit_of
 from longnote.tasks.outcome.labels.numerals import (
     as_numbers,
     is_mostly_numbers,
@@ -36,6 +36,7 @@ _DEAD = re.compile(r"(patient )?(dead|died|deceased|décédée?|verstorben|falle
 _ALIVE = re.compile(r"(patient )?(alive|living|vivante?|lebend|viv[oa])\b")
 _RECURRED = re.compile(r"(recur|progress|relaps)")
 _FREE = re.compile(r"(disease|progression|recurrence|relapse)[- ]?free$|censored$")
+_UNITS = "hour|day|week|month|year"
 _CODE_AND_WORDS = r"^(?:(?P<code>\d+) *[-:=.)] *(?=[^\d ]))?(?P<words>.*)$"  # such as 1:DECEASED
 # Examples without a time are left out. That biases a study if it befalls one side much more than the other.
 _LARGEST_GAP, _FEWEST_FOR_A_GAP = 0.25, 5
@@ -76,8 +77,8 @@ def read_times(
 ) -> pd.Series:
     """Durations as they are, and dates as days after the `starts`, which are in UTC if there is a `zone`."""
     refuse_placeholders(values)
-    values = without_unit(values, "hour|day|week|month|year")
-    if is_mostly_numbers(without_bounds(values)) and not _are_compact_dates(values):
+    values = without_unit(values, _UNITS)
+    if _are_durations(values):
         # No study follows everyone for thousands of units and writes them all as 1,826.
         times = checked_numbers(with_decimal_points(values, mark_if_unclear=","))
         refuse_codes(values, times, known=[0])
@@ -92,6 +93,20 @@ def read_times(
     if zone:  # a day counts from local midnight, and has no extra hour in autumn
         starts = starts.dt.tz_localize("UTC").dt.tz_convert(zone).dt.tz_localize(None)
     return (dates - starts) / pd.Timedelta(days=1)
+
+
+def time_unit(values: pd.Series, given: str | None) -> str | None:
+    """The unit of what `read_times` makes of these values: as they say, as is given, or as their name says."""
+    if _are_durations(without_unit(values, _UNITS)):
+        written = values.str.lower().str.extract(f"({_UNITS})", expand=False).dropna()
+        own = written.iloc[0] + "s" if len(written) else None
+    else:
+        own = "days"
+    if own and given and own != given:
+        raise InputError(
+            f"The times of '{values.name}' are read as {own}, not {given}. Leave out --time-unit."
+        )
+    return own or given or unit_of(str(values.name))
 
 
 def known_follow_up(events: pd.Series, times: pd.Series) -> pd.Series:
@@ -154,6 +169,10 @@ def _named_events(values: pd.Series, event_values: tuple[str, ...]) -> pd.Series
         is_event |= matches
     refuse_placeholders(values)
     return is_event.astype(float).where(values.notna()).rename(values.name)
+
+
+def _are_durations(values: pd.Series) -> bool:
+    return is_mostly_numbers(without_bounds(values)) and not _are_compact_dates(values)
 
 
 def _are_compact_dates(values: pd.Series) -> bool:

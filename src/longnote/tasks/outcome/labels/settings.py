@@ -21,6 +21,8 @@ class LabelSettings(Settings):
     """For a time-to-event outcome: the column that is 1 if the event happened, and 0 if follow-up ended first."""
     time_column: str | None = None
     """The time from the prediction to that event or end, in any unit; or its date."""
+    time_unit: Literal["hours", "days", "weeks", "months", "years"] | None = None
+    """What the report calls that unit. By default, as the column's values or name say."""
     event_value: Several[Annotated[str, BeforeValidator(str)]] = ()
     """A value of --event-column that means the event, such as 0 in a censoring flag. Repeatable."""
     censor_time_column: str | None = None
@@ -35,6 +37,8 @@ class LabelSettings(Settings):
     @model_validator(mode="after")
     def _is_whole_follow_up(self) -> Self:
         is_asked = self.event_column or self.time_column or self.horizon or self.event_value
-        if (is_asked or self.censor_time_column) and not (self.event_column and self.time_column):
+        if (is_asked or self.censor_time_column or self.time_unit) and not (
+            self.event_column and self.time_column
+        ):
             raise ValueError("A time-to-event outcome needs both --event-column and --time-column")
         return self

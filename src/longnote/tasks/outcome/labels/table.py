@@ -15,6 +15,7 @@ from longnote.tasks.outcome.labels.follow_up import (
     known_follow_up,
     read_events,
     read_times,
+    time_unit,
     usual_horizon,
 )
 from longnote.tasks.outcome.labels.numerals import (
@@ -70,10 +71,11 @@ class Labels:
         outcomes = []
         if columns.event and columns.time:
             events, times = _follow_up(table, columns, settings, date_formats, zone)
+            unit = time_unit(table[columns.time], settings.time_unit)
             table[columns.event] = events
             table[columns.time] = times
             horizons = sorted(settings.horizon) or [usual_horizon(events, times)]
-            outcomes.append(Outcome(columns.event, Survival(horizons), columns.time))
+            outcomes.append(Outcome(columns.event, Survival(horizons), columns.time, unit))
         for name in columns.outcomes:
             kind, table[name] = _parse(table[name], settings.kind)
             outcomes.append(Outcome(name, kind))

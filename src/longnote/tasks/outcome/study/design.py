@@ -21,7 +21,7 @@ from longnote.tasks.outcome.examples.inputs import recipe_of
 from longnote.tasks.outcome.examples.selection import Examples
 from longnote.tasks.outcome.labels.column_names import suggests_codes
 from longnote.tasks.outcome.method_settings import TUNING
-from longnote.tasks.outcome.methods import method_named
+from longnote.tasks.outcome.methods import COVARIATES, method_named
 from longnote.tasks.outcome.saved import SavedModel
 from longnote.tasks.outcome.settings import OutcomeSettings
 from longnote.tasks.outcome.splits import LabelledSplit, Splits
@@ -112,6 +112,10 @@ class OutcomeDesign(Design[Trial]):
         """The patient ids behind these arrays of example numbers."""
         return set(self.examples.rows["patient_id"].iloc[np.concatenate(examples)])
 
+    def has_text_score(self, trial: Trial) -> bool:
+        """Whether the report needs the notes' part of the trial's predictions apart from the covariates'."""
+        return bool(self.split(trial).kind.ratio) and not self.covariates.empty and trial.method != COVARIATES
+
     def tuning_folder(self, trial: Trial) -> Location:
         """The cache folder of a trial's pre-finetuning, which methods that start from one model share."""
         return self.cache.entry("outcome/tuned", self._describe(trial, TUNING), NETWORK_LIBRARIES)
@@ -134,6 +138,8 @@ class OutcomeDesign(Design[Trial]):
         }
         if method_named(trial.method).counts_words:
             described["tokeniser"] = TOKENISER
+        if self.has_text_score(trial):
+            described["text_score"] = True
         return self.cache.entry("outcome/trials", described, TRIAL_LIBRARIES)
 
     @cached_property

@@ -18,10 +18,11 @@ from longnote.tasks.outcome.kinds import OutcomeKind
 from longnote.tasks.outcome.methods import COVARIATES, method_named
 from longnote.tasks.outcome.methods.base import Chosen, Training
 from longnote.tasks.outcome.methods.snippets import tune_on_snippets
-from longnote.tasks.outcome.offsets import whole_outputs, with_offsets
+from longnote.tasks.outcome.offsets import text_outputs, whole_outputs, with_offsets
 from longnote.tasks.outcome.saved import FittedWeights, SavedModel
 from longnote.tasks.outcome.study.design import OutcomeDesign
 from longnote.tasks.outcome.study.grid import Trial
+from longnote.tasks.outcome.study.results import TEXT_SCORE
 from longnote.training.loop import Hooks
 from longnote.training.provenance import hashed, patients_seen, save_encoder
 from longnote.training.steps import rank_and_workers
@@ -100,7 +101,11 @@ class Fitter:
         saved = self._save(trial, learned, kind)
         if len(split.test):
             # With the model as it was saved, so that `predict` cannot differ.
-            predictions = kind.predictions(outputs(saved.learned(), split.test))
+            reloaded = saved.learned()
+            predictions = kind.predictions(outputs(reloaded, split.test))
+            if design.has_text_score(trial):
+                of_text = text_outputs(method, reloaded, Chosen(loaded, split.test), settings, device)
+                predictions[TEXT_SCORE] = kind.tendency(of_text, of_text)
             tables.append(split.label_rows(split.test).assign(**predictions, split="test"))
         design.result_file(trial).write_table(pa.Table.from_pandas(pd.concat(tables), preserve_index=False))
 

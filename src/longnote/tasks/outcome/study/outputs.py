@@ -1,7 +1,7 @@
 """Write the study's tables, models and report."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pandas as pd
@@ -12,7 +12,7 @@ from longnote.reports.pages import write_report
 from longnote.schema import Indices
 from longnote.tasks.outcome.examples.inputs import recipe_of
 from longnote.tasks.outcome.examples.selection import with_keys
-from longnote.tasks.outcome.kinds import Binary
+from longnote.tasks.outcome.kinds import Binary, Outcome
 from longnote.tasks.outcome.meds import fits_meds, meds_predictions
 from longnote.tasks.outcome.methods import method_named
 from longnote.tasks.outcome.splits import EVERYONE, LabelledSplit
@@ -20,7 +20,9 @@ from longnote.tasks.outcome.study.design import OutcomeDesign
 from longnote.tasks.outcome.study.fitting import CURVE
 from longnote.tasks.outcome.study.grid import Trial
 from longnote.tasks.outcome.study.influence import influence_table
-from longnote.tasks.outcome.study.report import outcome_report
+from longnote.tasks.outcome.study.report.findings import findings_of, joined_tables
+from longnote.tasks.outcome.study.report.page import outcome_report
+from longnote.tasks.outcome.study.report.paragraph import methods_paragraph
 from longnote.tasks.outcome.study.results import Results
 from longnote.training.provenance import patients_seen, read_clean_text, save_encoder
 
@@ -30,6 +32,7 @@ _SPLITS = ("train", "validation", "test")
 def write_files(
     design: OutcomeDesign,
     results: Results,
+    outcomes: Sequence[Outcome],
     common: dict[str, pd.DataFrame],
     test_patients_seen: dict[str, int],
     warnings: list[str],
@@ -50,8 +53,13 @@ def write_files(
     if design.settings.explain:
         models = {trial: design.saved_model(trial).learned() for trial in saved if trial.seed == 0}
         tables["explanations"] = influence_table(models, results.kinds)
-    page, latex = outcome_report(design.settings, results, tables, test_patients_seen, warnings)
-    write_report(folder, page, tables, latex)
+    findings = findings_of(design, results, outcomes)
+    methods = methods_paragraph(design, results, outcomes, tables["flow"], test_patients_seen)
+    page, latex = outcome_report(
+        design.settings, results, tables, findings, methods, test_patients_seen, warnings
+    )
+    write_report(folder, page, tables | joined_tables(findings), latex)
+    (folder / "methods.txt").write_bytes(f"{methods}\n".encode())
     (folder / "predictions.parquet").write_table(with_keys(results.predictions))
     (folder / "examples.parquet").write_table(with_keys(_examples(design)))
     names = _model_names(results.finals)

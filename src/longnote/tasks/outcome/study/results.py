@@ -21,6 +21,7 @@ from longnote.tasks.outcome.methods import COVARIATES
 from longnote.tasks.outcome.splits import EVERYONE
 from longnote.tasks.outcome.study.grid import Trial
 
+TEXT_SCORE = "text_score"  # the column of the notes' part of a prediction that also had covariates
 _COMPARISONS = ["outcome", "method_a", "method_b", "metric", "seeds", "difference", "difference_std"]
 _COMPARISONS += ["ci_low", "ci_high", "p_bootstrap", "p_bootstrap_holm"]
 _FEWEST_FOR_AN_INTERVAL = 5  # of what the kind counts. Resamples of fewer hardly differ
@@ -144,6 +145,15 @@ class Results(BaseResults[Trial]):
         """The comparisons with the model of the covariates alone."""
         return self.comparisons[self.comparisons["method_b"] == COVARIATES]
 
+    @property
+    def resamples(self) -> int:
+        """Enough for the bootstrap that the smallest p is still 0.02 after Holm's adjustment."""
+        return max(2000, 100 * math.comb(self.metrics["method"].nunique(), 2))
+
+    def of_outcome(self, outcome: str) -> dict[str, pd.DataFrame]:
+        """The part of `complete` that is of this outcome, by method."""
+        return {system.method: rows for system, rows in self.complete.items() if system.outcome == outcome}
+
     @cached_property
     def _runs(self) -> dict[Run, list[Trial]]:
         runs = defaultdict(list)
@@ -192,10 +202,8 @@ class Results(BaseResults[Trial]):
 
     @cached_property
     def _bootstrap(self) -> PatientBootstrap:
-        """With enough resamples that the smallest p is still 0.02 after Holm's adjustment."""
-        pairs = math.comb(self.metrics["method"].nunique(), 2)
         patients = pd.concat(rows["patient_id"] for rows in self.tested.values()).unique()
-        return PatientBootstrap(patients, max(2000, 100 * pairs))
+        return PatientBootstrap(patients, self.resamples)
 
     @cached_property
     def _estimates(self) -> dict[System, Estimate]:

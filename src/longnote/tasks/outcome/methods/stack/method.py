@@ -23,7 +23,7 @@ from longnote.text.tokenisers import ALPHANUMERIC, TOKENISER
 from longnote.training.matrices import Matrix, deviations
 
 _TREES, _JOINT, _SPARSE = "covariate_trees", "words_and_covariates", "few_"
-_MOST_FOR_FOLDS = 10_000  # with more examples, the validation patients alone are enough to tune on
+MOST_FOR_FOLDS = 10_000  # with more examples, the validation patients alone are enough to tune on
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Stack(Method):
         inputs = Chosen(training.inputs, split.development)
         arrays, parts = dict[str, Any](), self._rules(inputs)
         features = _features(inputs, arrays, parts)
-        folds = InnerFolds.of(split, "text" in self.reads and len(inputs) > _MOST_FOR_FOLDS)
+        folds = InnerFolds.of(split, "text" in self.reads and len(inputs) > MOST_FOR_FOLDS)
         tuned: dict[str, Tuned[Any]] = {
             name: tune_trees(matrix, folds)
             if name == _TREES

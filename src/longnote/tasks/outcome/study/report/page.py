@@ -1,6 +1,7 @@
 """The outcome study's report."""
 
 import io
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,10 @@ from longnote.reports.tables import differences, intervals, mean_and_spread, num
 from longnote.tasks.outcome.kinds import OutcomeKind
 from longnote.tasks.outcome.settings import OutcomeSettings
 from longnote.tasks.outcome.study.paper import TABLE_1, TABLE_2
+from longnote.tasks.outcome.study.report.findings import Findings
+from longnote.tasks.outcome.study.report.ratios import cautions, shown_ratios
+from longnote.tasks.outcome.study.report.table_one import shown_table_one
+from longnote.tasks.outcome.study.report.used_settings import used_settings
 from longnote.tasks.outcome.study.results import Results
 
 _TERMS_SHOWN = 20
@@ -24,6 +29,8 @@ def outcome_report(
     settings: OutcomeSettings,
     results: Results,
     found: dict[str, pd.DataFrame],
+    findings: Mapping[str, Findings],
+    methods: str,
     test_patients_seen: dict[str, int],
     warnings: list[str],
 ) -> tuple[str, dict[str, str]]:
@@ -33,13 +40,23 @@ def outcome_report(
     compared = {name: _comparisons(rows, kinds[name]) for name, rows in _by(found["comparisons"], "outcome")}
     cohorts = {"cohort": _cohort_statistics(settings), "published_cohort": TABLE_1} if published else {}
     tables = {name: _cohort(table) for name, table in cohorts.items() if table is not None}
-    panels: dict[str, dict[str, pd.DataFrame]] = {}
-    for (outcome, method, _), rows in results.complete.items():
-        panels.setdefault(outcome, {})[method] = rows
+    curves = {name: own.curves for name, own in findings.items() if own.curves}
+    panels = {name: results.of_outcome(name) for name in curves}
+    table_ones = {name: shown_table_one(own.table_one) for name, own in findings.items()}
+    ratios = {
+        name: shown_ratios(own.ratios, kinds[name]) for name, own in findings.items() if len(own.ratios)
+    }
     page = render(
-        "tasks/outcome/study/report.html",
+        "tasks/outcome/study/report/page.html",
         found=found,
         means=means,
+        kinds=kinds,
+        table_ones=table_ones,
+        ratios=ratios,
+        cautions={name: cautions(findings[name].ratios, curves[name].rows, kinds[name]) for name in ratios},
+        curves=curves,
+        methods=methods,
+        resamples=results.resamples,
         compared=compared,
         tables=tables
         | {
@@ -70,10 +87,12 @@ def outcome_report(
             name: _training_figure(rows, kinds[name]) for name, rows in _by(found["training"], "outcome")
         },
         warnings=warnings,
-        settings=settings.model_dump(mode="json"),
+        study=settings.model_dump(mode="json"),
+        settings=used_settings(settings),
         test_patients_seen=test_patients_seen,
     )
-    for name, by_outcome in {"means": means, "comparisons": compared}.items():
+    for_papers = {"means": means, "comparisons": compared, "table_one": table_ones, "ratios": ratios}
+    for name, by_outcome in for_papers.items():
         if by_outcome:
             tables[name] = pd.concat(by_outcome, names=["Outcome"]).reset_index(level=0).fillna("")
     return page, {name: to_latex(table.reset_index(drop=True)) for name, table in tables.items()}
@@ -143,16 +162,18 @@ def _influences(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _comparisons(rows: pd.DataFrame, kind: OutcomeKind) -> pd.DataFrame:
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "A": rows["method_a"],
             "B": rows["method_b"],
             **differences(rows, f"{kind.metrics[kind.main_metric]}, A - B"),
             "p": rows["p_bootstrap"].map(p_value),
             "p, Holm": rows["p_bootstrap_holm"].map(p_value),
-            "Spread over seeds": rows["difference_std"].map(number),
         }
     )
+    if (rows["seeds"] > 1).all():
+        table["Spread over seeds"] = rows["difference_std"].map(number)
+    return table
 
 
 def _cohort(statistics: pd.DataFrame) -> pd.DataFrame:
