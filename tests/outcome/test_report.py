@@ -114,7 +114,7 @@ def variables_of(**columns):
 
 def test_references_have_events_and_hard_cases_are_explained():
     rng = np.random.default_rng(0)
-    stage = np.repeat(["I", "II", "ii", "III"], [50, 15, 15, 20])
+    stage = np.repeat(["I", "II", "ii", "III"], [50, 10, 10, 30])
     labels = (rng.random(100) < 0.5) & (stage != "I")
     dose = rng.normal(size=100).round(2)
     covariates = variables_of(stage=stage, smokes=np.arange(100) % 5 > 0, dose=dose, grams=dose * 1000)

@@ -65,6 +65,6 @@ def _effective_sizes(
             sizes.append(len(times) / max(1, len(times) * variance_of_log * share / (1 - share)))
         else:  # by the patients who were still there to show otherwise
             end = min(time, distinct[-1])
-            before = kaplan_meier(times, events, np.nextafter(end, -np.inf))
+            before = float(kaplan_meier(times, events, np.nextafter(end, -np.inf)))
             sizes.append(min(len(np.unique(owners[times >= end])) / before, owners.max() + 1))
     return np.array(sizes, float)

@@ -17,6 +17,7 @@ from longnote.tasks.outcome.study.results import TEXT_SCORE
 
 NOTES, UNADJUSTED, REFERENCE = "(notes)", "unadjusted", "reference"
 _EVENTS_PER_TERM = 10
+_LEAST_REFERENCE_SHARE = 0.1
 _ROUNDING = 1e-6
 _REASONS = {
     regression.CONSTANT: "the term is the same for all who were tested",
@@ -114,10 +115,10 @@ def _terms(name: str, values: pd.Series, rows: pd.DataFrame, kind: OutcomeKind) 
 
 
 def _reference(levels: pd.Series, labels: pd.Series, kind: OutcomeKind) -> str:
-    """The first of two levels, such as 0 or no, and else the commonest. One without events would spoil the rest."""
-    named = [level for level in levels.cat.categories if level not in (RARE, MISSING)]
-    commonest = list(levels.value_counts().index)
-    order = [*(named if len(named) == 2 else sorted(named, key=commonest.index)), *commonest]
+    """The first level that is not small, such as no or stage I. One without events would spoil the others' ratios."""
+    shares = levels.value_counts(normalize=True)
+    large = [level for level in levels.cat.categories if shares[level] >= _LEAST_REFERENCE_SHARE]
+    order = sorted([*large, *shares.index], key=lambda level: level in (RARE, MISSING))
     return str(next((level for level in order if kind.count(labels[levels == level].to_numpy())), order[0]))
 
 
