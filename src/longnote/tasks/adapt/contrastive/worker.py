@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -104,7 +105,10 @@ def fine_tune(
 
     words = model.model.get_input_embeddings().weight
     layers = [weights for weights in model.parameters() if weights is not words]
-    groups = [{"params": layers}, {"params": [words], "lr": settings.word_learning_rate}]
+    groups: list[dict[str, Any]] = [
+        {"params": layers},
+        {"params": [words], "lr": settings.word_learning_rate},
+    ]
     optimiser = torch.optim.AdamW(groups, settings.learning_rate, weight_decay=0, fused=True)
     schedule = Schedule(settings.steps, int(settings.steps * _WARMUP_SHARE), settings.checkpoint_steps, seed)
     curve = train_stepwise(
