@@ -61,7 +61,7 @@ PRETRAINING_RUNS = ("clinical_xlnet", "clinical_bert")
 COMMANDS = (
     Command("demo", "recipes.demo.command"),
     Command("ingest", "tasks.admin.ingest", writes="corpus"),
-    Command("embed", "tasks.embed.command", writes="embed"),
+    Command("embed", "tasks.embed.command", writes="embed", can_forget=True),
     Command("identify", "tasks.identify.command", writes="identify"),
     Command("cohort", "tasks.ventilation.command", writes="cohort"),
     Command("pretrain", "tasks.pretrain.command", writes="pretrain", can_forget=True),

@@ -4,7 +4,8 @@ import logging
 from dataclasses import dataclass
 from typing import Self
 
-from longnote.encoders.catalog import ENCODERS, EncoderName
+from longnote.encoders.catalog import ENCODERS
+from longnote.encoders.earlier import EarlierVectors
 from longnote.encoders.inputs.passages import PASSAGE_TOKENS
 from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.pooling import REDUCTIONS, note_statistics, segment_views
@@ -29,13 +30,15 @@ class Embedding:
         settings: VectorSettings,
         store: Store | None = None,
         checkpoint: Checkpoint | None = None,
-        earlier: EncoderName | None = None,
+        earlier: EarlierVectors | None = None,
     ) -> Self:
         """Settle the model and the encoder. Give the `checkpoint` if the model is resolved already.
 
         Unless an encoder is given, it is the `earlier` one, or else a named model's own recipe.
         """
-        kept = settings if earlier is None else settings.with_encoder(earlier)
+        if earlier is not None:
+            settings = earlier.fill_in(settings)
+        kept = settings if earlier is None else settings.with_encoder(earlier.encoder)
         default = ENCODERS[kept.encoder].default_model(settings.language)
         checkpoint = checkpoint or Checkpoint.resolve(settings.model_for(kept.encoder, default), store)
         if checkpoint.is_static:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from longnote.encoders.earlier import EarlierVectors
 from longnote.encoders.embedding import Embedding
 from longnote.engine.encoding.checks import ready_workers
 from longnote.engine.encoding.placement import encoding_workers
@@ -31,6 +32,7 @@ def doctor(settings: DoctorSettings) -> Summary:
             of_driver.append(Finding(check, "fault", str(error)))
 
     recipe, probes, nodes, store = None, {}, {}, None
+    earlier = None
     with ExitStack() as stack:
         for folder in filter(None, (settings.out, settings.store)):
             with checking("storage"):
@@ -38,9 +40,11 @@ def doctor(settings: DoctorSettings) -> Summary:
                 (probe := workspace.new_scratch()).write_bytes(b"")
                 probes[str(workspace.root)] = probe
         with checking("storage"):
-            store = store_of(Location.parse(settings.out), settings.store)
+            out = Location.parse(settings.out)
+            store = store_of(out, settings.store)
+            earlier = EarlierVectors.read(out)
         with checking("model"):
-            recipe = Embedding.of(settings).recipe
+            recipe = Embedding.of(settings, earlier=earlier).recipe
             settings = settings.for_static_model() if recipe.checkpoint.is_static else settings
         with checking("cluster"), Runtime(settings.cpus) as runtime:
             runtime.start()

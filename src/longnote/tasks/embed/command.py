@@ -8,13 +8,13 @@ from typing import cast
 from rich.filesize import decimal
 
 from longnote.corpus.staging import stage_corpus
+from longnote.encoders.earlier import EarlierVectors
 from longnote.encoders.embedding import Embedding, mention_own_recipe
 from longnote.engine.on_demand import Runtime
 from longnote.io.outputs import Summary
 from longnote.io.storage import Location
 from longnote.io.workspace import dry_running, store_of, writing
 from longnote.reports.terminal import text_pairs
-from longnote.tasks.embed.encoder import earlier_encoder, keep_encoder
 from longnote.tasks.embed.examples import BucketedExamples
 from longnote.tasks.embed.run import EmbedRun
 from longnote.tasks.embed.settings import EmbedSettings
@@ -26,7 +26,8 @@ def embed(settings: EmbedSettings) -> Summary:
     """Write note and patient vectors, encoding only what the store lacks."""
     started = time.perf_counter()
     out = Location.parse(settings.out)
-    embedding = Embedding.of(settings, store_of(out, settings.store), earlier=earlier_encoder(out))
+    earlier = EarlierVectors.read(out)
+    embedding = Embedding.of(settings, store_of(out, settings.store), earlier=earlier)
     settings = cast(EmbedSettings, embedding.settings)
     mention_own_recipe(settings.encoder, embedding.recipe)
     passages = embedding.passage_recipe(settings.passage_tokens) if settings.passages else None
@@ -38,6 +39,8 @@ def embed(settings: EmbedSettings) -> Summary:
             return estimate_embedding(staged, embedding, passages, settings, workspace)
 
     with writing(settings.out, "embed") as workspace:
+        if earlier:
+            earlier.keep(out)  # a run that is killed while it publishes leaves no summary
         staged = stage_corpus(settings, workspace)
         examples = BucketedExamples.read(staged.draft, settings, workspace)
         output = workspace.output("embed")
@@ -45,7 +48,6 @@ def embed(settings: EmbedSettings) -> Summary:
             run = EmbedRun(settings, embedding, workspace, runtime, output.draft)
             job = run.prepare(examples.notes if examples else staged.draft, embedding.recipe, "notes")
             corpus = staged.publish()
-            keep_encoder(workspace.records, settings.encoder)
             workspace.records.add("embed", vector_set=None if examples else str(job.vector_set.folder))
             facts = run.write_notes(job, corpus, examples)
             if passages:

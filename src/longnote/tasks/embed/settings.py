@@ -7,6 +7,7 @@ from pydantic import PositiveInt, model_validator
 from longnote.corpus.settings import CutOffSettings
 from longnote.encoders.settings import VectorSettings
 from longnote.engine.settings import EncodingRunSettings
+from longnote.settings import InputPath
 
 
 class EmbedSettings(VectorSettings, CutOffSettings, EncodingRunSettings):
@@ -14,6 +15,8 @@ class EmbedSettings(VectorSettings, CutOffSettings, EncodingRunSettings):
 
     common = ("model", "encoder", "pooling", "device", "precision", "examples", "passages", "dry_run")
 
+    model: InputPath | None = None
+    """A Hugging Face encoder, by id or folder. By default, the folder's earlier one, or else the encoder's own."""
     passages: bool = False
     """Also write a vector for each passage of every note, with its place in the note."""
     passage_tokens: PositiveInt | None = None
