@@ -86,3 +86,31 @@ def test_a_passage_has_the_vector_of_its_text_and_index_encodes_none_again(tiny_
     np.testing.assert_allclose(vectors, longnote.Encoder(**options).encode(list(written["text"])), atol=1e-5)
     assert summary["passages"] == indexed["passages"] > len(texts)
     assert indexed["notes_encoded"] == 0
+
+
+@pytest.fixture
+def embedded_in_int8(tiny_model, tmp_path):
+    notes = pd.DataFrame({"patient_id": ["1", "2"], "text": ["Ok. Vu par M. Roy ce soir.", "Va bien."]})
+    options = {"encoder": "native", "language": "fr", "precision": "int8", "least_cosine": 0.5}
+    with without_ray():
+        yield longnote.embed(notes, out=tmp_path, model=tiny_model(), passages=True, passage_tokens=18, **options)
+
+
+def test_index_takes_the_language_and_the_precision_of_the_passages(embedded_in_int8, tmp_path):
+    for _ in range(2):
+        indexed = longnote.index(out=tmp_path)
+        assert (indexed["recipe"], indexed["notes_encoded"]) == (embedded_in_int8["passage_encoding"]["recipe"], 0)
+
+
+def test_an_index_of_other_passages_is_not_moved_to_int8(embedded_in_int8, tmp_path):
+    assert longnote.index(out=tmp_path, stride=8)["precision"] == "fp32"
+    assert longnote.index(out=tmp_path)["notes_encoded"] == 0
+
+
+def test_search_finds_a_phrase_that_two_passages_share(tiny_model, tmp_path):
+    """Each letter is a token."""
+    notes = [{"patient_id": str(n), "text": "z " * n + "a b c d e f g h i j" + " z" * 20} for n in range(18)]
+    with without_ray():
+        longnote.index(pd.DataFrame(notes), out=tmp_path, model=tiny_model(), window=16)
+    hits = longnote.Index.open(tmp_path).search('"a b c d e f g h i j"', 20)
+    assert (len(hits), hits["has_query_word"].all()) == (18, True)

@@ -49,9 +49,8 @@ class Header:
             usual = {name: getattr(earlier, name) for name in usual}
             usual |= {} if "window" in given else {"stride": earlier.stride}
         chosen: dict[str, Any] = {"stride": None} | usual | given
-        recipe = _recipe(
-            store, model=model, **{name: chosen[name] for name in ("window", "stride", "prompt")}
-        )
+        cutting = {name: chosen[name] for name in ("window", "stride", "prompt")}
+        recipe = _recipe(store, model=model, language=language, **cutting)
         if chosen["stride"] is None:
             recipe = recipe.in_passages()
         checkpoint = recipe.checkpoint

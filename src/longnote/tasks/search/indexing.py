@@ -16,6 +16,7 @@ from longnote.engine.on_demand import Runtime
 from longnote.errors import InputError
 from longnote.io.lance import open_lance
 from longnote.io.outputs import Summary, read_summary
+from longnote.io.store import fingerprint
 from longnote.io.workspace import Workspace, writing
 from longnote.matcher.inputs.note_table import NoteTable
 from longnote.tasks.search.freshness import indexed_categories
@@ -61,8 +62,13 @@ class IndexRun:
         last = read_summary(tables.folder)
         built_with = tables.header()
         earlier = Header(**last["index"]) if last else built_with
-        settings = _like_embed(settings, read_summary(workspace.output("embed").folder), earlier)
+        embedded = read_summary(workspace.output("embed").folder) or {}
+        has_passages = "passage_encoding" in embedded
+        if has_passages and earlier is None:
+            settings = _with_model_of(embedded, settings)
         header, recipe = Header.choose(settings, earlier, workspace.store(settings.store))
+        if has_passages:
+            settings = _with_precision_of(embedded, settings, recipe)
         return cls(settings, workspace, tables, last, header, recipe)
 
     def covers(self, staged: StagedCorpus) -> bool:
@@ -138,23 +144,35 @@ class IndexRun:
         return job.run(corpus)
 
 
-def _like_embed(settings: IndexSettings, embedded: Summary | None, earlier: Header | None) -> IndexSettings:
-    """Fill in what is not given from the folder's `embed --passages`, so that its passages are not encoded again."""
-    passages = (embedded or {}).get("passage_encoding")
-    if embedded is None or passages is None or "native" not in passages["recipe"]:
+def _with_model_of(embedded: Summary, settings: IndexSettings) -> IndexSettings:
+    """A first index takes the model and the passages of `embed --passages`, unless it is given others."""
+    used = embedded["settings"]
+    passages = embedded["passage_encoding"]
+    is_same_model = settings.model_for("native", passages["model"]) in (passages["model"], used["model"])
+    is_same_language = settings.language == used["language"] or "language" not in settings.model_fields_set
+    if used["encoder"] != "native" or not is_same_model or not is_same_language:
         return settings
-    if settings.model_for("native", passages["model"]) != passages["model"]:
+    return _filled_in(
+        settings,
+        model=passages["model"],
+        window=passages["recipe"]["window"],
+        prompt=used["prompt"],
+        language=used["language"],
+    )
+
+
+def _with_precision_of(embedded: Summary, settings: IndexSettings, recipe: Recipe) -> IndexSettings:
+    """The precision of `embed --passages`, but only if that has stored the very passages that the index needs."""
+    passages = embedded["passage_encoding"]
+    if fingerprint(recipe.describe(passages["precision"])) != fingerprint(passages["recipe"]):
         return settings
-    if earlier and earlier.model_digest != passages["recipe"]["model"]:
-        return settings
-    used = {"precision": embedded["settings"]["precision"]}
-    if earlier is None:
-        used["model"] = passages["model"]
-        used["window"] = passages["recipe"]["window"]
-        used["prompt"] = embedded["settings"]["prompt"]
-        used["language"] = embedded["settings"]["language"]
-    unset = used.keys() - settings.model_fields_set
-    return settings.model_copy(update={name: used[name] for name in unset})
+    used = embedded["settings"]
+    return _filled_in(settings, precision=used["precision"], least_cosine=used["least_cosine"])
+
+
+def _filled_in(settings: IndexSettings, **usual: object) -> IndexSettings:
+    unset = usual.keys() - settings.model_fields_set
+    return settings.model_copy(update={name: usual[name] for name in unset})
 
 
 def _stage(settings: IndexSettings, workspace: Workspace, tables: IndexTables) -> StagedCorpus:
