@@ -2,14 +2,17 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from threading import Timer
 
 import pytest
 
 import longnote
 from longnote.engine.encoding import placement
+from longnote.engine.settings import EncodingRunSettings
 from tests.support.actors import encode_with
 from tests.support.files import assert_same_vectors, letter_notes, read_vectors, write_csv
+from tests.support.models import recipe_for
 from tests.support.reference import Reference
 from tests.support.without_ray import RayStarted, without_ray
 
@@ -44,6 +47,17 @@ def test_ray_starts_for_asked_workers_after_a_kill_and_for_work_that_repays_it(e
     monkeypatch.setattr(placement, "SECONDS_TO_START", 1e-5)
     with pytest.raises(RayStarted):
         embed()
+
+
+def test_the_driver_keeps_more_of_a_quick_encoding(tiny_model):
+    def keeps(megabytes, precision="fp32", **facts):
+        checkpoint = replace(recipe_for(tiny_model()).checkpoint, **facts)
+        settings = EncodingRunSettings.load(cpus=1, device="cpu")
+        return placement.driver_as_worker(settings, checkpoint, megabytes * 10**6, precision) is not None
+
+    minilm = {"flops_per_token": 21_000_000}
+    assert (keeps(0.8, **minilm), keeps(0.8, "int8", **minilm)) == (False, True)
+    assert (keeps(40), keeps(40, family="static"), keeps(100, family="static")) == (False, True, False)
 
 
 def test_a_long_shortage_of_nodes_does_not_end_the_run(shared_ray, tiny_model, tmp_path, monkeypatch):

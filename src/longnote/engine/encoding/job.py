@@ -97,7 +97,8 @@ class EncodingJob:
             workers = Workers("cuda" if known == "fp16" or settings.device == "gpu" else "cpu", 1, 1, 1)
         elif not runtime.is_started:
             # After a kill, workers take over: if a note crashed the driver, they will find it.
-            workers = None if workspace.follows_a_kill else driver_as_worker(settings, checkpoint, text_bytes)
+            if not workspace.follows_a_kill:
+                workers = driver_as_worker(settings, checkpoint, text_bytes, known or "fp32")
             if workers is None:
                 runtime.start()
 

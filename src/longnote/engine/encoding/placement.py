@@ -4,10 +4,13 @@ import os
 
 from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.engine.encoding.precision import likely_device
-from longnote.engine.encoding.shards import seconds_to_encode
+from longnote.engine.encoding.shards import BYTES_PER_TOKEN, flops_of
 from longnote.engine.hardware import Capacity, Workers
 from longnote.engine.on_demand import SECONDS_TO_START
 from longnote.engine.settings import EncodingRunSettings
+
+_TOKENS_READ_PER_SECOND = 240_000  # all that a core does for a token, apart from the model
+_STATIC_TOKENS_PER_SECOND = 600_000  # with the model. It cuts no sentences and fills no batches
 
 
 def encoding_workers(settings: EncodingRunSettings, capacity: Capacity, card_holds: int = 1) -> Workers:
@@ -18,7 +21,7 @@ def encoding_workers(settings: EncodingRunSettings, capacity: Capacity, card_hol
 
 
 def driver_as_worker(
-    settings: EncodingRunSettings, checkpoint: Checkpoint, text_bytes: int
+    settings: EncodingRunSettings, checkpoint: Checkpoint, text_bytes: int, precision: str
 ) -> Workers | None:
     """The driver, if it would encode this much text before Ray had even started a worker."""
     import torch
@@ -29,5 +32,10 @@ def driver_as_worker(
     )
     if settings.workers or (device == "cuda" and not torch.cuda.is_available()):
         return None
-    is_quick = seconds_to_encode(text_bytes, checkpoint.flops_per_token, device, threads) < SECONDS_TO_START
+    if checkpoint.is_static:
+        seconds_a_token = 1 / _STATIC_TOKENS_PER_SECOND
+    else:
+        flops = flops_of(device, precision) * (threads if device == "cpu" else 1)
+        seconds_a_token = checkpoint.flops_per_token / flops + 1 / _TOKENS_READ_PER_SECOND
+    is_quick = text_bytes / BYTES_PER_TOKEN * seconds_a_token < SECONDS_TO_START
     return Workers(device, threads, 1, 1) if is_quick else None

@@ -10,9 +10,8 @@ import pyarrow as pa
 BYTES_PER_TOKEN = 4
 
 _SECONDS_PER_SHARD = 20
-_FLOPS = {"cpu": 7e10, "cuda": 1e14}  # rough, for a thread and for a card
+_FLOPS = {"cpu": 7e10, "cuda": 1e14}
 _GAIN_OF_INT8 = 4  # with VNNI. Larger shards have more segments of each length, which attend together
-_TOKENS_READ_PER_SECOND = 240_000  # all that a core does for a token, apart from the model
 _MOST_BYTES, _MOST_NOTES = 2_000_000, 4096  # bound a worker's memory
 
 # A worker holds two shards at a time. None may be more than this part of a worker's share of what is left,
@@ -30,16 +29,14 @@ class Shard(NamedTuple):
     text_bytes: int
 
 
-def seconds_to_encode(text_bytes: int, flops_per_token: int, device: str, threads: int) -> float:
-    """A rough figure for one process."""
-    computing = flops_per_token / (_FLOPS[device] * (threads if device == "cpu" else 1))
-    return text_bytes / BYTES_PER_TOKEN * (computing + 1 / _TOKENS_READ_PER_SECOND)
+def flops_of(device: str, precision: str) -> float:
+    """Roughly what a thread or a card computes in a second."""
+    return _FLOPS[device] * (_GAIN_OF_INT8 if precision == "int8" else 1)
 
 
 def tokens_per_shard(flops_per_token: int, device: str, threads: int, precision: str) -> float:
     """The size of a full shard, which takes well under a minute of a worker's time."""
-    flops = _FLOPS[device] * (_GAIN_OF_INT8 if precision == "int8" else 1)
-    by_time = flops * threads * _SECONDS_PER_SHARD / flops_per_token
+    by_time = flops_of(device, precision) * threads * _SECONDS_PER_SHARD / flops_per_token
     return min(by_time, _MOST_BYTES / BYTES_PER_TOKEN)
 
 

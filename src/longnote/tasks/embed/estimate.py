@@ -80,7 +80,8 @@ def estimate_embedding(
     workers = notes.workers
     if notes.seconds is not None:
         bytes_left = sum(each.left.bytes_left for each in passes)
-        needs_ray = bytes_left and driver_as_worker(settings, embedding.recipe.checkpoint, bytes_left) is None
+        checkpoint = embedding.recipe.checkpoint
+        needs_ray = bytes_left and driver_as_worker(settings, checkpoint, bytes_left, notes.precision) is None
         writers = min(workers.expected, len(staged.draft.buckets))
         seconds = {
             "start": SECONDS_TO_START if needs_ray else _SECONDS_TO_LOAD * bool(bytes_left),
