@@ -74,6 +74,8 @@ def _inputs(
         )
         on_gpu = uses_gpus(run, cluster_capacity()) if runtime.is_started else likely_device(run) == "cuda"
         run = run.model_copy(update={"precision": model.precision_for(settings.precision, on_gpu)})
+        if "least_cosine" not in settings.model_fields_set:  # it decides which layers run in int8
+            run = run.model_copy(update={"least_cosine": model.settings.least_cosine})
         return encode_inputs(
             model.method, model.checkpoint, model.settings, examples, run, workspace, runtime
         )
