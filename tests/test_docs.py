@@ -20,6 +20,7 @@ SETTINGS = {command.name: command.settings for command in COMMANDS}
 # Of `longnote` itself, Ray, the benchmarks and the fault harness.
 OTHER_FLAGS = {"--version", "--runtime-env", "--threads", "--rounds", "--repeats"}
 OTHER_FLAGS |= {"--share", "--moved-to", "--together"}  # of benchmarks/audit.py
+OTHER_FLAGS |= {"--only"}  # of benchmarks/gpu.py
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 

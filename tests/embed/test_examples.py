@@ -118,3 +118,19 @@ def test_a_dry_run_counts_only_the_notes_in_use_and_the_passages(embed):
 def test_rows_that_cannot_be_cut_off_are_refused(embed, row, options, message):
     with pytest.raises(longnote.InputError, match=message):
         embed([{"patient_id": NOTES[0]["patient_id"], **row}], **options)
+
+
+def test_a_dataframe_keeps_its_order_whatever_its_index_and_erase_takes_every_result(embed, tiny_model, tmp_path):
+    embed()
+    out = tmp_path / "out"
+    expected = longnote.read_vectors(out, level="examples")
+    backwards = pd.DataFrame(EXAMPLES).iloc[::-1]
+    longnote.embed(out=out, model=tiny_model(), examples=backwards, passages=True)
+    ids, vectors = longnote.read_vectors(out, level="examples")
+    assert ids == expected[0][::-1]
+    np.testing.assert_array_equal(vectors, expected[1][::-1])
+
+    longnote.erase(patient=NOTES[0]["patient_id"], out=out, confirm=True)
+    assert not list((out / "embed").rglob("*.parquet"))
+    passages = pd.concat(map(pd.read_parquet, (out / "store/segments").rglob("*.parquet")))
+    assert set(passages["text_hash"]) == set(pd.read_parquet(out / "corpus/notes")["text_hash"])
