@@ -120,7 +120,9 @@ def test_rows_that_cannot_be_cut_off_are_refused(embed, row, options, message):
         embed([{"patient_id": NOTES[0]["patient_id"], **row}], **options)
 
 
-def test_a_dataframe_keeps_its_order_whatever_its_index_and_erase_takes_every_result(embed, tiny_model, tmp_path):
+def test_a_dataframe_keeps_its_order_whatever_its_index_and_erase_takes_every_result(
+    embed, tiny_model, tmp_path
+):
     embed()
     out = tmp_path / "out"
     expected = longnote.read_vectors(out, level="examples")

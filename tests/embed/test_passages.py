@@ -93,13 +93,18 @@ def embedded_in_int8(tiny_model, tmp_path):
     notes = pd.DataFrame({"patient_id": ["1", "2"], "text": ["Ok. Vu par M. Roy ce soir.", "Va bien."]})
     options = {"encoder": "native", "language": "fr", "precision": "int8", "least_cosine": 0.5}
     with without_ray():
-        yield longnote.embed(notes, out=tmp_path, model=tiny_model(), passages=True, passage_tokens=18, **options)
+        yield longnote.embed(
+            notes, out=tmp_path, model=tiny_model(), passages=True, passage_tokens=18, **options
+        )
 
 
 def test_index_takes_the_language_and_the_precision_of_the_passages(embedded_in_int8, tmp_path):
     for _ in range(2):
         indexed = longnote.index(out=tmp_path)
-        assert (indexed["recipe"], indexed["notes_encoded"]) == (embedded_in_int8["passage_encoding"]["recipe"], 0)
+        assert (indexed["recipe"], indexed["notes_encoded"]) == (
+            embedded_in_int8["passage_encoding"]["recipe"],
+            0,
+        )
 
 
 def test_an_index_of_other_passages_is_not_moved_to_int8(embedded_in_int8, tmp_path):

@@ -40,6 +40,9 @@ class EarlierVectors:
         kept: dict[str, str | None] = {}
         if "language" not in settings.model_fields_set:
             kept["language"] = self.language
-        if settings.with_encoder(self.encoder).encoder == self.encoder and self.encoder not in settings.models:
+        if (
+            settings.with_encoder(self.encoder).encoder == self.encoder
+            and self.encoder not in settings.models
+        ):
             kept["model"] = settings.model or self.model
         return settings.model_copy(update=kept)
