@@ -21,6 +21,7 @@ SETTINGS = {command.name: command.settings for command in COMMANDS}
 OTHER_FLAGS = {"--version", "--runtime-env", "--threads", "--rounds", "--repeats"}
 OTHER_FLAGS |= {"--share", "--moved-to", "--together"}  # of benchmarks/audit.py
 OTHER_FLAGS |= {"--only"}  # of benchmarks/gpu.py
+OTHER_FLAGS |= {"--build-arg"}  # of Docker
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
