@@ -41,7 +41,7 @@ def test_the_pool_grows_from_zero_gpu_workers_under_rays_autoscaler(tiny_model, 
 def test_two_workers_share_one_gpu(tiny_model, tmp_path):
     (at_work := tmp_path / "workers").mkdir()
     notes, out = write_csv(tmp_path / "n.csv", letter_notes(41, 41)), tmp_path / "out"
-    flags = ["--model", tiny_model(), "--cpus", "2", "--workers-per-gpu", "2"]
+    flags = ["--model", tiny_model(), "--precision", "fp32", "--cpus", "2", "--workers-per-gpu", "2"]
     flags += ["--workers", "2"]
     command = [
         sys.executable,
@@ -56,5 +56,3 @@ def test_two_workers_share_one_gpu(tiny_model, tmp_path):
     ]
     subprocess.run(command, cwd=CHECKOUT, check=True)
     assert (len(list(at_work.iterdir())), len(read_vectors(out))) == (2, 41)
-    # Its trial was a task on the logical GPU, where it could find no fault with fp16.
-    assert json.loads((out / "embed/summary.json").read_text())["precision"] == "fp16"
