@@ -28,10 +28,14 @@ def evidence(pool: pd.DataFrame, question: Question, vector: Floats) -> pd.DataF
     return pd.DataFrame(columns, pool.index)
 
 
-def best_passages(pool: pd.DataFrame, question: Question, vector: Floats) -> pd.DataFrame:
-    """Each patient's best passage with its `score`. The best `fit` is first, and within a fit the best score."""
+def with_scores(pool: pd.DataFrame, question: Question, vector: Floats) -> pd.DataFrame:
+    """Give each passage its `own` score, and its patient's best as `score`."""
     scores = evidence(pool, question, vector) @ pd.Series(WEIGHTS)
-    scored = pool.assign(score=scores.groupby(pool["patient"]).transform("max"), own=scores)
+    return pool.assign(score=scores.groupby(pool["patient"]).transform("max"), own=scores)
+
+
+def best_passages(scored: pd.DataFrame) -> pd.DataFrame:
+    """Each patient's best passage. The best `fit` is first, and within a fit the best score."""
     order = {"fit": True, "score": False, "own": False, "note_id": True, "start": True}
     return scored.sort_values(list(order), ascending=list(order.values())).drop_duplicates("patient")
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from longnote.corpus.filters import FilterSettings
@@ -57,7 +58,10 @@ class Retriever:
     def candidates(
         self, question: Question, vector: Floats, on_notes: list[str], on_patients: list[str], depth: int
     ) -> tuple[pd.DataFrame, Fit]:
-        """About `depth` passages with their own `bm25` and their chart's, and the best fit of any that were left."""
+        """About `depth` passages, and the best fit of any that were left.
+
+        Each has its own `bm25`, its chart's, and the `best_fit` that a reading of it could give.
+        """
         conditions = [*on_notes, *on_patients]
         matching = partial(self._matching, question, conditions=conditions, count=depth)
         by_fit = {
@@ -81,8 +85,13 @@ class Retriever:
                 found.append(self._matching(question, None, among, _PASSAGES_A_PATIENT * len(lacking)))
             found.append(nearest)
         pool = pd.concat(found).drop_duplicates(["key", "start"], ignore_index=True)
-        chart_bm25 = pool["patient"].map(charts).astype(float)
-        return pool.assign(bm25=pool["_score"].fillna(0), chart_bm25=chart_bm25), left
+        whole = set(passage_ids(by_fit[Fit.WHOLE]))
+        may_be_whole = [left < Fit.PART or place in whole for place in passage_ids(pool)]
+        return pool.assign(
+            bm25=pool["_score"].fillna(0),
+            chart_bm25=pool["patient"].map(charts).astype(float),
+            best_fit=np.where(may_be_whole, Fit.SIDE_BY_SIDE, Fit.PART),
+        ), left
 
     def holding(self, lookup: FullTextQuery, conditions: list[str], count: int | None = None) -> pd.DataFrame:
         """The `patient` and `key` of the passages that a lookup finds, the likeliest first."""
@@ -130,6 +139,11 @@ class Retriever:
         search = self.charts.search(MatchQuery(question.text, "words"))
         best = _run(search, [*self.current_charts, *on_patients], count, ["patient", "_score"])
         return best.groupby("patient")["_score"].max()
+
+
+def passage_ids(passages: pd.DataFrame) -> list[tuple[int, int]]:
+    """What tells each passage from the others."""
+    return list(zip(passages["key"], passages["start"], strict=True))
 
 
 def among_patients(patients: Iterable[int]) -> str:

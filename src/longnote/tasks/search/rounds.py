@@ -12,9 +12,9 @@ import pandas as pd
 
 from longnote.schema import Floats
 from longnote.tasks.search.question import Question
-from longnote.tasks.search.ranking import best_passages
+from longnote.tasks.search.ranking import best_passages, with_scores
 from longnote.tasks.search.reading import Fit, Reading, is_mentioned, read_passage
-from longnote.tasks.search.retrieval import Retriever, among_patients
+from longnote.tasks.search.retrieval import Retriever, among_patients, passage_ids
 from longnote.tasks.search.tables import patient_number
 from longnote.text.query import Term, holds, terms_of, wanted_terms
 
@@ -37,7 +37,7 @@ class Search:
         """The best passage of each of the first `count` patients. The scores fall from each to the next."""
         count = min(count, len(set(self.patient_ids)) or count)
         groups: list[pd.DataFrame] = []
-        for group in self._groups(vector):
+        for group in self._groups(vector, count):
             if groups:
                 excess = group["score"].iloc[0] - groups[-1]["score"].iloc[-1] + _STEP
                 group["score"] -= max(excess, 0)
@@ -55,8 +55,8 @@ class Search:
                 absent.append(term)
         return absent
 
-    def _groups(self, vector: Floats) -> Iterator[pd.DataFrame]:
-        """The patients in their order, as groups of one round and one fit."""
+    def _groups(self, vector: Floats, count: int) -> Iterator[pd.DataFrame]:
+        """The patients in their order, as far as the first `count`, in groups of one round and one fit."""
         among = [among_patients(map(patient_number, self.patient_ids))] if self.patient_ids else []
         settled: set[int] = set()
         passing: set[int] = set()
@@ -73,18 +73,33 @@ class Search:
             pool = pool[pool["patient"].isin(passing)]
             if pool.empty:
                 continue
-            best = best_passages(self._with_readings(pool), self.question, vector)
-            ready = best[best["fit"] <= (left if depth < DEPTHS[-1] else Fit.NO_WORD)]
+            worst = left if depth < DEPTHS[-1] else Fit.NO_WORD
+            ready = self._leading(with_scores(pool, self.question, vector), worst, count)
             settled.update(ready["patient"])
             yield from (group for _, group in ready.groupby("fit"))
 
-    def _with_readings(self, pool: pd.DataFrame) -> pd.DataFrame:
-        places = list(zip(pool["key"], pool["start"], strict=True))
-        unread = pool[[place not in self._readings for place in places]]
-        notes = self.retriever.notes_of(unread)
-        for key, start, end in zip(unread["key"], unread["start"], unread["end"], strict=True):
+    def _leading(self, pool: pd.DataFrame, worst: Fit, count: int) -> pd.DataFrame:
+        """The best passages of the first `count` patients, down to the `worst` fit.
+
+        An unread passage stands in with the best fit that it could have, so only those that might lead are read.
+        """
+        places = passage_ids(pool)
+        hopes = [Reading(fit, None) for fit in pool["best_fit"]]
+        patients_to_read = count
+        while True:
+            readings = pd.DataFrame(list(map(self._readings.get, places, hopes)), pool.index)
+            best = best_passages(pool.join(readings))
+            best = best[best["fit"] <= worst]
+            unread = pool[[place not in self._readings for place in places]]
+            if not unread["patient"].isin(best["patient"].head(count)).any():
+                return best.head(count)
+            self._read(unread[unread["patient"].isin(best["patient"].head(patients_to_read))])
+            patients_to_read *= 2
+
+    def _read(self, passages: pd.DataFrame) -> None:
+        notes = self.retriever.notes_of(passages)
+        for key, start, end in zip(passages["key"], passages["start"], passages["end"], strict=True):
             self._readings[key, start] = read_passage(self.question, notes.get(key, ""), start, end)
-        return pool.join(pd.DataFrame([self._readings[place] for place in places], pool.index))
 
     def _passing(self, patients: set[int]) -> set[int]:
         """Those whose notes meet the query's filter. Its terms may lie in different notes.
