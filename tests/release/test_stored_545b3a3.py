@@ -3,10 +3,12 @@
 import json
 import shutil
 from functools import partial
+from unittest.mock import Mock
 
 import lancedb
 import pandas as pd
 import pytest
+from filelock import FileLock
 
 import longnote
 from tests.release.releases import FIXTURES, assert_holds, copy_of, encoding, notes_of
@@ -105,6 +107,32 @@ def test_the_index_gains_its_terms_without_encoding(given, is_indexed_first):
         assert hits["patient_id"][0] == search["hits"][0]["patient_id"]
         assert set(hits["patient_id"]) >= {hit["patient_id"] for hit in search["hits"]}
     assert longnote.index(out=given / "run", **encoding(given))["notes_added"] == 0
+
+
+def test_an_upgrade_of_the_index_waits_for_other_runs_and_outlives_a_kill(given, monkeypatch):
+    run = given / "run"
+    open_index = partial(longnote.Index.open, run, **encoding(given))
+    before = snapshot(run / "index")
+    with FileLock(run / ".lock"), pytest.raises(longnote.InputError, match="Search again"):
+        open_index()
+    with monkeypatch.context() as read_only, pytest.raises(longnote.InputError, match="who can write there"):
+        read_only.setattr(lancedb.db.LanceDBConnection, "create_table", Mock(side_effect=RuntimeError))
+        open_index()
+    assert snapshot(run / "index") == before
+
+    create_index = lancedb.table.LanceTable.create_index
+
+    def killed_at_the_text(table, column, **options):
+        if column == "text":
+            raise KeyboardInterrupt
+        create_index(table, column, **options)
+
+    with monkeypatch.context() as dying, pytest.raises(KeyboardInterrupt):
+        dying.setattr(lancedb.table.LanceTable, "create_index", killed_at_the_text)
+        open_index()
+    open_index()
+    indexes = lancedb.connect(run / "index").open_table("passages").list_indices()
+    assert {index.name for index in indexes} >= {"terms", "text"}
 
 
 @pytest.mark.parametrize("command", [longnote.index, partial(longnote.similar, patient="007")])

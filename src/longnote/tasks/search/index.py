@@ -15,8 +15,8 @@ from longnote.commands import FOLDERS
 from longnote.corpus.names import key_of
 from longnote.encoders.catalog import Device
 from longnote.encoders.encoder import Encoder
-from longnote.errors import InputError, redacted
-from longnote.io.locks import exclusive
+from longnote.errors import InputError, RedactedError, redacted
+from longnote.io.locks import BusyError, exclusive
 from longnote.io.storage import Location
 from longnote.keywords import naming_keywords
 from longnote.settings import PathLike
@@ -209,5 +209,13 @@ def _upgrade(root: Location, tables: IndexTables, language: str) -> None:
         with exclusive(root), redacted():
             tables.add_terms()
             tables.index(PASSAGES, language)
-    except InputError as error:
-        raise InputError(f"The index is of an earlier release, and must be rewritten once. {error}") from None
+    except BusyError:
+        raise BusyError(
+            f"The index must be rewritten before it is searched, and another run is writing {root}. "
+            "Search again when that has ended."
+        ) from None
+    except (InputError, OSError, RedactedError):  # Lance has no type of its own for a refused write
+        raise InputError(
+            "The index must be rewritten before it is searched, and that failed. "
+            f"Run `longnote index --out {root}` as a user who can write there."
+        ) from None

@@ -190,7 +190,8 @@ class IndexTables:
         wanted = _indexes_of(name, language, table.count_rows())
         for index in present - set(wanted):
             table.drop_index(index)
-        for index in sorted(set(wanted) - present):
+        # That of the terms comes last, since `has_terms` takes it for a sign that all are there.
+        for index in sorted(set(wanted) - present, key=lambda index: (index == "terms", index)):
             try:
                 table.create_index(index.partition(".")[0], config=wanted[index], name=index)
             except RuntimeError as error:
