@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import longnote
-from longnote.tasks.search import rounds, terms
+from longnote.tasks.search import reading, rounds, terms
 from longnote.text.query import Finder, parse
 from tests.support.files import write_csv
 
@@ -26,6 +26,8 @@ NOTES = {
     "singular": f"One metastasis. {FILLER}",
     "plural": "Metastases, many metastases. Small emboli.",
     "spellings": f"IL6 and CA 125 raised, 500mg given for \ufb01brillation in Guillain-Barré and COVID-19. {FILLER}",
+    "allele": "Carries TPMT*3C.",
+    "other allele": "Carries TPMT*13C.",
     "long word": "Назначена электроэнцефалография.",
     "chinese": "患者有高血压病史十年。",
     "gout": f"Gout flare. {FILLER}",
@@ -90,6 +92,7 @@ def test_plain_words_put_those_first_who_have_them(index, query, first):
         ("*ectomy", {"gout treated"}),
         ("cereb* -cerebritis", {"cerebritis rival"}),
         ('"metastasis"', {"singular"}),
+        ("TPMT*3C", {"allele"}),
         ("zebra*", set()),
     ],
 )
@@ -118,6 +121,13 @@ def test_the_order_is_the_same_for_any_number_of_hits(index, short_rounds, query
     every = index.search(query, 100)
     for count in (3, 20):
         pd.testing.assert_frame_equal(index.search(query, count), every.head(count))
+
+
+def test_only_the_passages_that_might_lead_are_read(index, monkeypatch):
+    read = []
+    monkeypatch.setattr(rounds, "read_passage", lambda *given: read.append(1) or reading.read_passage(*given))
+    assert index.search("pleural cerebritis seen on the ward by a zebra", 1)["patient_id"][0] == "cerebritis"
+    assert 0 < len(read) < 10
 
 
 def test_a_phrase_is_found_wherever_the_passages_end(tmp_path, tiny_model):

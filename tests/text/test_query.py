@@ -132,6 +132,9 @@ def test_a_tree_is_true_as_its_logic_says():
             ("*ectomy", "post-{nephrectomy}"),
             ("*T2N0*", "{pT2N0M0} T2 N0"),
             ("E11.*", "{E11.9} E110"),
+            ("P628Qfs*11", "p.{P628Qfs*11}, P628Qfs*12, P628Qfs 11"),
+            ("HLA-B*57:01", "{HLA-B*57:01}, HLA-B*58:01, HLA-B*157:01"),
+            ("TPMT*3A", "{TPMT*3A} TPMT*3C TPMT*13A"),
             ("250*", "{250.01} 1250"),
             ('"chest * pain"', "{chest wall pain}; chest pain"),
             ("高血压", "患者有{高血压}病史。高血。压"),
@@ -175,7 +178,24 @@ SPELLINGS = [
     *("IL", "6", "\uff16", "0.5", ".5", "½", "\u2162", "iii", "x", "й", "и\u0306", "\u0130", "\u0149", "\u1fb3"),
     *("高", "\uf98e", "が", "か\u3099", "\uff76\uff9e", "น้ำ", "당", "\u1103\u1161\u11bc", "\u05d1\u05bc\u05b8"),
 ]  # fmt: skip
-GAPS = [" ", " ", "-", "-\n", "\n", ". ", ".", "+", "- ", "(-)", "'s", "/", "\u2013 ", "\u00a0", "\u2011"]
+GAPS = [
+    " ",
+    " ",
+    "-",
+    "-\n",
+    "\n",
+    ". ",
+    ".",
+    "+",
+    "- ",
+    "(-)",
+    "'s",
+    "/",
+    "\u2013 ",
+    "\u00a0",
+    "\u2011",
+    "*",
+]
 FRAGMENTS = st.lists(st.sampled_from(SPELLINGS + GAPS), min_size=1, max_size=10)
 
 

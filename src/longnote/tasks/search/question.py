@@ -39,7 +39,7 @@ class Question:
         is_open = self.filter is None or holds(self.filter, lambda term: False)
         self.required = [] if is_open else wanted_terms(And(filtering))
         self.text = (
-            " ".join(term.text.replace("*", "") for term in self._wanted) if filtering else query.strip()
+            " ".join(term.text.replace("*", " ") for term in self._wanted) if filtering else query.strip()
         )
 
     def places_in(self, text: str) -> list[tuple[int, int]]:

@@ -121,6 +121,8 @@ def lookup(slots: Sequence[Slot]) -> FullTextQuery:
 
 def _lookup_of_slot(slot: Slot) -> FullTextQuery:
     ways = [_any_term(terms_of_slot(slot))]
+    if "*" in slot.typed.strip("*"):  # the text may have the star itself
+        ways.append(all_of(_any_term([piece.text]) for piece in pieces_of(slot.typed)))
     places = [] if slot.wildcard else sorted({*slot.hyphens, slot.number_at or 0} - {0})
     for place in places:  # where the text has a space
         rest = [form[place:] + slot.sign for form in slot.forms]

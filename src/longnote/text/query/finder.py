@@ -13,6 +13,7 @@ from longnote.text.query.tree import Term
 _SPACE = re.compile(r"\s|$")
 _BLANK_LINE = re.compile(r"\n[^\S\n]*\n|[\u3002\uff01\uff1f]")  # or a stop that never ends an abbreviation
 _STOP = re.compile(r"[.!?]\S*\s")
+_DENYING_SIGN = re.compile(r"\([-\u2013\u2212]\)\Z")
 _LONGEST_INITIALS = 2  # of "C. Diff" or "St. John", where the dot ends no sentence
 _SHORTEST_NAME = 4  # in lower case, "covid 19" is a name and "her 2" is not
 
@@ -84,7 +85,8 @@ class Finder:
             attempts = []
             for start, number, spelled in going_on:
                 slot = self.slots[number]
-                word = spelled + piece.text
+                star = "*" if spelled and text[previous.end : piece.start] == "*" else ""
+                word = spelled + star + piece.text
                 if slot.wildcard or word in slot.beginnings:
                     attempts.append(_Attempt(start, number, word))
                 if not _fills(slot, word, text, piece):
@@ -92,7 +94,7 @@ class Finder:
                 if number + 1 < len(self.slots):
                     attempts.append(_Attempt(start, number + 1, ""))
                 else:
-                    yield start, piece.end
+                    yield start, _end_of(slot, text, piece)
             if not attempts and piece.end >= limit:
                 return
             previous = piece
@@ -102,6 +104,8 @@ class Finder:
         gap = text[previous.end : piece.start]
         if not attempt.spelled:
             return not _parts_sentences(gap, previous, text[piece.start], slot.follows_a_stop)
+        if slot.wildcard and "*" in attempt.spelled + gap:  # the text has the query's own, as in TPMT*3A
+            return gap in ("", "*") and slot.typed.startswith(attempt.spelled + gap + piece.text)
         if slot.wildcard:
             return len(gap) == 1 and piece.text[:1].isdigit() and can_join(text, previous, piece)
         if can_join(text, previous, piece):
@@ -114,11 +118,17 @@ class Finder:
 
 
 def _fills(slot: Slot, word: str, text: str, last: Piece) -> bool:
-    if not (slot.wildcard.fullmatch(word) if slot.wildcard else word in slot.forms):
+    if not (slot.wildcard.fullmatch(word) if slot.wildcard and "*" not in word else word in slot.forms):
         return False
     if slot.sign and slot.sign != last.sign:
         return False
     return not slot.in_capitals or _is_in_capitals(text[last.start : last.end], is_plural=word != slot.typed)
+
+
+def _end_of(slot: Slot, text: str, last: Piece) -> int:
+    """Unless the query has it too, the sign of "fever(-)" is left outside, where it can deny the mention."""
+    sign = None if slot.sign else _DENYING_SIGN.search(text, last.start, last.end)
+    return sign.start() if sign else last.end
 
 
 def _is_in_capitals(written: str, is_plural: bool) -> bool:

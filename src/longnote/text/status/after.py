@@ -1,6 +1,7 @@
 """Which cues reach a mention from its right."""
 
 from collections.abc import Iterator
+from itertools import dropwhile
 
 from longnote.text.status.cues import Status
 from longnote.text.status.sides import (
@@ -20,6 +21,7 @@ from longnote.text.status.sides import (
 _FORWARD = BEFORE | NEXT
 _STOPS = frozenset({",", "end", ")"})
 _FIELD_MARKS = frozenset({":", "-", "?", "("})
+_OF_A_LIST = frozenset({",", "/", "and", "or"})
 _LONGEST_FIELD = 5
 _MOST_WORDS_BEFORE_A_CUE = 7
 
@@ -27,7 +29,7 @@ _MOST_WORDS_BEFORE_A_CUE = 7
 def statuses_after(left: Side, right: Side) -> set[Status]:
     """`right` keeps its brackets, which may hold an answer."""
     following = _following(left, without_asides(right, "(", ")"))
-    return {*statuses_in(at(right, 0), SUFFIX), *_answers(right), *following}
+    return {*statuses_in(at(right, 0), SUFFIX), *_answers(right), *_replies(left, right), *following}
 
 
 def _answers(right: Side) -> Iterator[Status]:
@@ -45,6 +47,15 @@ def _answers(right: Side) -> Iterator[Status]:
             if stands_alone or (":" in kinds and (after or not at(value, 0) & _FORWARD)):
                 yield from statuses_in(at(value, 0), AFTER)
             return
+
+
+def _replies(left: Side, right: Side) -> Iterator[Status]:
+    """As in "Fever, chills: denied". Only a verb answers for a whole list, as "Carcinoma, margins: negative" shows."""
+    rest = list(dropwhile(_OF_A_LIST.issuperset, right))
+    is_reply = at(rest, 0) & {":", "-"} and "verb" in at(rest, 1) and "end" in at(rest, 2)
+    after_a_bullet = left[:-1] if left and "-" in left[-1] else left
+    if is_reply and all(map(_OF_A_LIST.issuperset, after_a_bullet)):
+        yield from statuses_in(rest[1], ANSWER | AFTER)
 
 
 def _following(left: Side, right: Side) -> Iterator[Status]:

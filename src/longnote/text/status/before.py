@@ -109,7 +109,9 @@ def _preceding(left: Side, right: Side, has_predicate: bool) -> Iterator[Status]
                 is_aside = any("preposition" in each for each in left[place + 1 : place + 3])
                 reaches = not way.has_subject and not (is_aside and way.has_new_verb)
             elif status == Status.HYPOTHETICAL and not kinds & NEAR:
-                reaches = not way.has_reason
+                # A cue with a verb, as "the differential includes", ends with its statement. "If" goes on.
+                is_over = "verb" in kinds and (way.has_new_verb or (is_statement and way.is_joined))
+                reaches = not way.has_reason and not is_over
             else:
                 is_too_far = way.is_cut or (way.is_joined and kinds & NEAR)
                 reaches = not is_too_far and not _is_complete(left, place)

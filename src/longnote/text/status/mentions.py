@@ -39,7 +39,8 @@ def statuses(
             before += cut(pieces[first].start, start)
         left = without_asides([piece.kinds for piece in reversed(before)], ")", "(")
         right = [piece.kinds for piece in pieces[stop : stop + _REACH]]
-        found = statuses_after(left, right)
+        is_marked_present = text.endswith("(+)", start, end)  # as in "fever(+) cough(-)"
+        found = set() if is_marked_present else statuses_after(left, right)
         found |= statuses_before(left, without_asides(right, "(", ")"), has_predicate=bool(found))
         if first < stop and pieces[first].start == start and pieces[first].kinds & _DENIALS:
             found.discard(Status.NEGATED)  # "no fever, no distress" states "no distress"

@@ -10,10 +10,10 @@ _UNSPACED = r"\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _LETTERS = rf"[^\W_{_UNSPACED}]++"
 _WORD = rf"\d++(?:[.,:/]\d++)++|{_LETTERS}(?:[\u0300-\u036f]++(?:{_LETTERS})?)*+"
 # Dots, quotes, and hyphens that join words say nothing.
-_MARK = rf"[{_UNSPACED},;:?()\[\]/+=&|\u2013\u2014\u2610\u3001\uff0c\uff1a]|(?<!\w)-|-(?!\w)"
+_MARK = rf"[{_UNSPACED},;:?()\[\]/+=&|\u2013\u2014\u2212\u2610\u3001\uff0c\uff1a]|(?<!\w)-|-(?!\w)"
 _TOKEN = re.compile(f"{_WORD}|{_MARK}")
 _TOKEN_OF_A_CUE = re.compile(rf"(?:{_WORD})\*?|{_MARK}")
-_SAME_MARKS = {"\u2013": "-", "\u2014": "-", "\u3001": ",", "\uff0c": ",", "\uff1a": ":", "=": ":", "|": ":"}
+_SAME_MARKS = dict(zip("\u2013\u2014\u2212\u3001\uff0c\uff1a=|", "---,,:::", strict=True))
 _NO_KINDS: frozenset[str] = frozenset()
 _KINDS_OF_MARK = {mark: frozenset({mark}) for mark in ",:?()-/"} | {";": frozenset({"end"})}
 MARKS = _NO_KINDS.union(*_KINDS_OF_MARK.values())
