@@ -8,18 +8,19 @@ python -m benchmarks.status speed
 import re
 import time
 from argparse import ArgumentParser
+from tempfile import TemporaryDirectory
 
 import pandas as pd
 from sklearn.metrics import f1_score
 
+import longnote
 from benchmarks.audit import halves
-from longnote.text.query import Finder, parse, wanted_terms
 from longnote.text.status import Status, load_cues, statuses
 
 COUNTED = {
-    "the word alone": set(Status),
-    "affirmed or uncertain": {Status.AFFIRMED, Status.UNCERTAIN},
-    "affirmed": {Status.AFFIRMED},
+    "the word alone": {"status": "all"},
+    "by default": {},
+    "affirmed": {"status": "affirmed"},
 }
 MEGABYTE = 1_000_000
 UNITS = {
@@ -30,22 +31,19 @@ UNITS = {
 
 
 def conditions(notes, queries, labels):
-    """F1 for patients. Each query is a word, or words joined by OR; the labels have `patient_id` and `condition`."""
-    notes = pd.read_parquet(notes)
+    """F1 of `find` for patients. The queries have `condition` and `query`, the labels `patient_id` and `condition`."""
+    queries = pd.read_csv(queries).rename(columns={"condition": "query_id", "query": "text"})
     labels = pd.read_csv(labels, dtype=str)
     scores = []
-    for condition, query in pd.read_csv(queries)[["condition", "query"]].to_numpy():
-        finders = [Finder(term) for term in wanted_terms(parse(query))]
-        found = {patient: set() for patient in notes["patient_id"]}
-        for patient, text in zip(notes["patient_id"], notes["text"], strict=True):
-            spans = [(each.start, each.end) for finder in finders for each in finder.mentions(text)]
-            found[patient].update(statuses(text, spans, "en"))
-        patients = pd.Series(list(found))
-        truth = patients.isin(labels.loc[labels["condition"] == condition, "patient_id"])
-        for name, counted in COUNTED.items():
-            given = pd.Series([bool(each & counted) for each in found.values()])
-            for half, rows in halves(patients).items():
-                scores.append((condition, name, half, f1_score(truth[rows], given[rows])))
+    with TemporaryDirectory() as out:
+        longnote.ingest(notes, out=out)
+        for name, options in COUNTED.items():
+            longnote.find(queries=queries, out=out, **options)
+            found = pd.read_csv(f"{out}/find/patients.csv", dtype={"patient_id": str})
+            for condition in queries["query_id"]:
+                truth = found["patient_id"].isin(labels.loc[labels["condition"] == condition, "patient_id"])
+                for half, rows in halves(found["patient_id"]).items():
+                    scores.append((condition, name, half, f1_score(truth[rows], found[condition][rows])))
     table = pd.DataFrame(scores, columns=["condition", "counted", "half", "F1"])
     table = table.pivot(index="condition", columns=["half", "counted"], values="F1").sort_index(axis=1)
     table.loc["mean"] = table.mean()

@@ -6,7 +6,7 @@ import pytest
 
 import longnote
 from longnote.corpus import parts
-from longnote.tasks.find import scanning
+from longnote.tasks.find import language, scanning
 
 NOTES = [
     ("a1", "has", "2024-01-10", "Radiology", "ICU", 0, "Small pleural effusion. Gout."),
@@ -101,6 +101,8 @@ def test_the_terminal_has_counts_and_forms_and_no_log_or_file_has_a_word(out, cl
     ("options", "message"),
     [
         ({"query": "(gout"}, "character 1"),
+        ({"query": "gout not allopurinol"}, "Write NOT in capitals"),
+        ({"queries": pd.DataFrame({"query_id": ["q7"], "text": ["gout or edema"]})}, "q7 .* OR in capitals"),
         ({"queries": pd.DataFrame({"query_id": ["q7"], "text": ["gout OR"]})}, "Correct the query q7"),
         ({"queries": pd.DataFrame({"query_id": ["MRN"], "text": ["gout"]})}, "two meanings"),
         ({"query": "gout", "category": ["Nursing", "Radio"]}, "'Radio'. They have: Nursing, Radiology"),
@@ -166,6 +168,26 @@ def test_the_notes_show_their_language(tmp_path):
     assert pd.read_parquet(out / "find/mentions.parquet")["status"].isna().all()
     (tmp_path / "cues.txt").write_text("[negated before]\nkein")
     assert found(out, "Husten", cues=tmp_path / "cues.txt") == {"1"}
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ("Nie stwierdza się gorączki. Pacjentka zgłasza ból głowy, nudności, osłabienie.", language.UNKNOWN),
+        ("Ei yskää eikä päänsärkyä. Yöllä hikoilua, väsymystä. Lämpö normaali.", language.UNKNOWN),
+        ("Ingen feber og ikke hoste. Har smerter.", "no"),
+        ("Pasien datang dengan batuk dan tidak demam.", "id"),
+        ("Guillain-Barré, Ménière. Fentanyl 50 µg, 25 µg, 25 µg, 12 µg.", "en"),
+    ],
+)
+def test_only_what_could_be_english_is_taken_for_it(text, code):
+    assert language.likely_language([text]) == code
+
+
+def test_a_minus_in_brackets_denies_its_word(tmp_path):
+    texts = {"1": "Fever(-), cough(+), Rh(-)", "2": "Fever(+) cough(\u2212)", "3": "Fever(-) cough(+)"}
+    out = ingested(tmp_path, texts)
+    assert [found(out, query) for query in ("fever", "cough", "Rh-")] == [{"2"}, {"1", "3"}, {"1"}]
 
 
 def test_status_and_erase_reach_the_result(tmp_path):

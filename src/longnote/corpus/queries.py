@@ -1,5 +1,7 @@
 """Read the table of --queries, for `search` and `find`."""
 
+from collections.abc import Callable
+
 import pandas as pd
 
 from longnote.corpus.memory import TableInput
@@ -13,8 +15,10 @@ from longnote.io.storage import Location
 _QUERIES = Schema("given_queries", fields=("query_id", "query"), required=("query_id", "query"))
 
 
-def read_queries(where: TableInput, settings: QueryFileSettings, scratch: Location) -> pd.Series:
-    """Each query's text, by its id."""
+def read_queries(
+    where: TableInput, settings: QueryFileSettings, scratch: Location, check: Callable[[str], object]
+) -> pd.Series:
+    """Each query's text, by its id. `check` raises an InputError for one that cannot be answered."""
     reading = SourceSettings.load(encoding=settings.encoding, quotes=settings.quotes)
     with open_database(scratch) as database:
         table = read_table(database, where, _QUERIES, reading)
@@ -29,4 +33,10 @@ def read_queries(where: TableInput, settings: QueryFileSettings, scratch: Locati
     queries = rows.drop_duplicates().set_index("query_id")["query"]
     if len(repeated := queries.index[queries.index.duplicated()]):
         raise InputError(f"Different queries have the id {list_labels(repeated[:1])}. Give each its own.")
+    for query_id, text in queries.items():
+        try:
+            check(text)
+        except InputError as error:
+            reason = str(error).splitlines()[0]  # the rest quotes the query, and a job's errors are logged
+            raise InputError(f"Correct the query {list_labels([query_id])} of {where}. {reason}") from None
     return queries

@@ -98,17 +98,21 @@ def find(settings: FindSettings) -> Summary:
 
 def _parsed_queries(settings: FindSettings, scratch: Location) -> dict[str, Node]:
     if settings.queries is None:
-        return {_ONLY_QUERY: parse(settings.query or "")}
-    queries = {}
-    for query_id, text in read_queries(settings.queries, settings, scratch).items():
-        try:
-            queries[query_id] = parse(text)
-        except InputError as error:
-            reason = str(error).splitlines()[0]  # the rest quotes the query, and a job's errors are logged
+        return {_ONLY_QUERY: _parsed(settings.query or "")}
+    texts = read_queries(settings.queries, settings, scratch, _parsed)
+    return {query_id: _parsed(text) for query_id, text in texts.items()}
+
+
+def _parsed(text: str) -> Node:
+    """As a word, the "not" of `gout not allopurinol` would require what it was meant to exclude."""
+    query = parse(text)
+    for term in terms_of(query):
+        if not term.is_quoted and term.text.upper() in ("AND", "OR", "NOT"):
             raise InputError(
-                f"Correct the query {list_labels([query_id])} of {settings.queries}. {reason}"
-            ) from None
-    return queries
+                f"Write {term.text.upper()} in capitals. To find the word itself, or a phrase that holds it, "
+                "put that in double quotes."
+            )
+    return query
 
 
 def _counted_statuses(settings: FindSettings, language: Language) -> list[str]:

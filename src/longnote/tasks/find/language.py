@@ -12,7 +12,7 @@ from longnote.tasks.find.settings import LanguageSettings
 from longnote.text.status import STATUS_LANGUAGES, load_cues
 from longnote.text.words import words
 
-UNKNOWN = "another script"
+UNKNOWN = "another language"
 
 # Frequent words, without their accents, that the other languages and English abbreviations hardly use.
 _TELLING = {
@@ -23,6 +23,10 @@ _TELLING = {
     "it": "il di che della delle nella gli alla senza dell",
     "de": "der die und mit von bei eine keine kein ist nicht",
     "nl": "het een van geen niet bij voor zijn werd",
+    "no": "og ikke ingen til har ved etter",
+    "da": "og ikke ingen til har ved efter",
+    "sv": "och inte ingen inga att har vid",
+    "id": "dan yang dengan tidak pada dari",
     "ru": "на не по при для что после",
 }
 _LEAST_SHARE = 0.03  # of all words; a bare list of findings, in any language, has none
@@ -30,6 +34,9 @@ _FEWEST_TELLING = 3  # so that "LE edema" alone makes no note French
 _NOTES_READ = 40
 _CHARACTERS_A_NOTE = 2000
 _OTHER_SCRIPT = regex.compile(r"[\p{L}--\p{Latin}]", regex.V1)
+_ACCENTED = regex.compile(r"[\p{Latin}--\p{ASCII}]", regex.V1)
+_ACCENTED_SHARE = 0.08  # of all words; English has accents in a few names
+_FEWEST_ACCENTED = 5
 
 
 @dataclass(frozen=True)
@@ -53,7 +60,8 @@ class Language:
 
 def likely_language(texts: Iterable[str]) -> str:
     """English, unless the texts show another language."""
-    counts = Counter(word for text in texts for word in words(text[:_CHARACTERS_A_NOTE]) if word.isalpha())
+    sample = " ".join(text[:_CHARACTERS_A_NOTE] for text in texts)
+    counts = Counter(word for word in words(sample) if word.isalpha())
     seen = {
         code: [counts[word] for word in telling.split() if word in counts]
         for code, telling in _TELLING.items()
@@ -62,4 +70,6 @@ def likely_language(texts: Iterable[str]) -> str:
     if len(seen[best]) >= _FEWEST_TELLING and sum(seen[best]) > _LEAST_SHARE * counts.total():
         return best
     in_other_scripts = sum(count for word, count in counts.items() if _OTHER_SCRIPT.match(word))
-    return UNKNOWN if in_other_scripts > counts.total() / 2 else "en"
+    accented = sum(1 for word in sample.split() if _ACCENTED.search(word))
+    has_many_accents = accented >= max(_FEWEST_ACCENTED, _ACCENTED_SHARE * counts.total())
+    return UNKNOWN if has_many_accents or in_other_scripts > counts.total() / 2 else "en"

@@ -3,11 +3,10 @@
 import logging
 import textwrap
 
-import pandas as pd
 import pyarrow as pa
 
 from longnote.corpus.queries import read_queries
-from longnote.errors import InputError, list_labels
+from longnote.errors import list_labels
 from longnote.io.outputs import Summary
 from longnote.io.workspace import writing
 from longnote.progress import progress
@@ -33,8 +32,7 @@ def search(settings: SearchSettings) -> Summary:
         return {"hits": as_records(hits), "absent_words": index.absent_words(settings.query)}
     assert settings.queries is not None
     with writing(settings.out, "search") as workspace:
-        queries = read_queries(settings.queries, settings, workspace.scratch)
-        _check_queries(queries, index)
+        queries = read_queries(settings.queries, settings, workspace.scratch, index.parse)
         output = workspace.output("search")
         schema = HITS if settings.excerpts else HITS.remove(HITS.get_field_index("passage"))
         wordless = []
@@ -62,17 +60,6 @@ def search(settings: SearchSettings) -> Summary:
         summary = workspace.publish("search", settings, facts)
     log.info("The hits are in %s.", output.folder / "hits.parquet")
     return summary
-
-
-def _check_queries(queries: pd.Series, index: Index) -> None:
-    """Before any is answered. The message keeps only the line that does not quote the query."""
-    for query_id, text in queries.items():
-        try:
-            index.parse(text)
-        except InputError as error:
-            raise InputError(
-                f"Correct query {list_labels([query_id])}. {str(error).splitlines()[0]}"
-            ) from None
 
 
 def describe(summary: Summary) -> str:
