@@ -85,6 +85,7 @@ def test_one_chart_is_found_by_id_record_or_name_and_shows_every_mention(site, t
     ("asked", "message"),
     [
         ({"q": "(effusion"}, "this bracket is never closed"),
+        ({"q": "effusion not edema"}, "Write NOT in capitals"),
         ({"since": "20244-01-01"}, "The date under From is no day"),
         ({"since": "2024-02-01", "until": "2024-01-01"}, "From comes after"),
         ({"status": ""}, "Tick at least one"),

@@ -14,7 +14,7 @@ from longnote.app.marks import marked, marking
 from longnote.errors import InputError
 from longnote.reports.tables import as_records
 from longnote.tasks.find.settings import COUNTED_BY_DEFAULT
-from longnote.text.query import parse
+from longnote.text.query import ProseError, parse_criteria
 from longnote.text.status import Status
 
 pages = Blueprint("search", __name__, url_prefix="/search")
@@ -30,13 +30,16 @@ def results() -> Any:
     labels = folder.labels()
     cohort = None
     ranked = None
-    problem = None
+    problem: InputError | None = None
     if "q" in asked():
         try:
             if not is_ranked():
-                cohort = _page_of_cohort()
-            # No chart holds every word of most descriptions.
-            if is_ranked() or (cohort and not cohort["patients"] and folder.summary("index")):
+                try:
+                    cohort = _page_of_cohort()
+                except ProseError as error:
+                    problem = error
+            # A description seldom gives a cohort, since no chart holds its every word.
+            if is_ranked() or (not (cohort and cohort["patients"]) and folder.summary("index")):
                 ranked = _page_of_hits()
         except InputError as error:
             problem = error
@@ -86,7 +89,7 @@ def requested_hits() -> pd.DataFrame:
 
 def requested_cohort() -> FoundPatients:
     folder = served()
-    query = parse(asked().get("q", ""))
+    query = parse_criteria(asked().get("q", ""))
     filters = requested_filters()
     counted = _counted()
     if not counted:

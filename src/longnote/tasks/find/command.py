@@ -24,7 +24,7 @@ from longnote.tasks.find.language import Language
 from longnote.tasks.find.notes import charts_as_known, whole_charts
 from longnote.tasks.find.scanning import Scanner, collect_mentions
 from longnote.tasks.find.settings import FindSettings
-from longnote.text.query import Node, Term, parse, terms_of, wanted_terms
+from longnote.text.query import Node, Term, parse_criteria, terms_of, wanted_terms
 from longnote.text.status import STATUS_LANGUAGES, Status
 
 log = logging.getLogger(__name__)
@@ -98,21 +98,9 @@ def find(settings: FindSettings) -> Summary:
 
 def _parsed_queries(settings: FindSettings, scratch: Location) -> dict[str, Node]:
     if settings.queries is None:
-        return {_ONLY_QUERY: _parsed(settings.query or "")}
-    texts = read_queries(settings.queries, settings, scratch, _parsed)
-    return {query_id: _parsed(text) for query_id, text in texts.items()}
-
-
-def _parsed(text: str) -> Node:
-    """As a word, the "not" of `gout not allopurinol` would require what it was meant to exclude."""
-    query = parse(text)
-    for term in terms_of(query):
-        if not term.is_quoted and term.text.upper() in ("AND", "OR", "NOT"):
-            raise InputError(
-                f"Write {term.text.upper()} in capitals. To find the word itself, or a phrase that holds it, "
-                "put that in double quotes."
-            )
-    return query
+        return {_ONLY_QUERY: parse_criteria(settings.query or "")}
+    texts = read_queries(settings.queries, settings, scratch, parse_criteria)
+    return {query_id: parse_criteria(text) for query_id, text in texts.items()}
 
 
 def _counted_statuses(settings: FindSettings, language: Language) -> list[str]:

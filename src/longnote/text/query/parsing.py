@@ -9,7 +9,7 @@ from typing import NoReturn
 import pyparsing as pp
 
 from longnote.errors import InputError
-from longnote.text.query.tree import And, Node, Not, Or, Term
+from longnote.text.query.tree import And, Node, Not, Or, Term, terms_of
 from longnote.text.words import words
 
 _QUOTES = '"“”„«»'
@@ -40,6 +40,22 @@ def parse(query: str) -> Node:
     if not found:
         raise InputError("The query holds no word.")
     tree: Node = found[0]
+    return tree
+
+
+class ProseError(InputError):
+    """The query can rank notes, but it does not say who is to count."""
+
+
+def parse_criteria(query: str) -> Node:
+    """`parse` for a cohort. As a word, the "not" of `gout not allopurinol` would require what it should exclude."""
+    tree = parse(query)
+    for term in terms_of(tree):
+        if not term.is_quoted and term.text.upper() in ("AND", "OR", "NOT"):
+            raise ProseError(
+                f"Write {term.text.upper()} in capitals. To find the word itself, or a phrase that holds it, "
+                "put that in double quotes."
+            )
     return tree
 
 
