@@ -66,9 +66,10 @@ def _report(summary: Summary, settings: EmbedSettings, folder: str) -> None:
     if lost := summary["tokens_truncated"]:
         log.info(f"{lost:,} of {summary['tokens']:,} tokens were cut off; a sliding encoder keeps them all.")
     if without := summary.get("examples_without_notes"):
-        log.info(f"{without:,} of {summary['examples']:,} examples have no notes to use, and so no vector.")
-    written = [f"{summary[level]:,} {level[:-1]} vectors" for level in settings.levels]
-    log.info(f"Wrote {' and '.join(written)} to {folder}.")
+        log.info(f"{without:,} of {summary['examples']:,} examples have no notes to use, and a null vector.")
+    *others, last = [f"{summary[level]:,} {level[:-1]} vectors" for level in settings.levels]
+    written = f"{', '.join(others)} and {last}" if others else last
+    log.info(f"Wrote {written} to {folder}.")
 
 
 def describe(summary: Summary) -> str:
