@@ -9,6 +9,7 @@ import pytest
 import longnote
 from longnote.corpus.settings import CorpusSettings
 from longnote.corpus.staging import stage_corpus
+from longnote.encoders.settings import VectorSettings
 from longnote.io.storage import Location
 from longnote.io.store import Store
 from longnote.io.workspace import writing
@@ -38,7 +39,7 @@ def fill(out, store=None, seen=("007", "7")):
             (output.draft / "model/longnote.json").write_json(
                 {"format": 1, "patients_seen": list(hashed(seen))}
             )
-            output.publish({})
+            output.publish({"settings": VectorSettings.load().model_dump(mode="json")})
             workspace.records.remember_stores(workspace.store(store and str(store)).folder)
             (workspace.cache.entry("outcome/trials", {}) / "model/vocabulary.json").write_json(["his"])
     return out

@@ -70,7 +70,7 @@ def test_a_failure_shows_and_logs_neither_query_nor_text(site, monkeypatch, capl
         raise ValueError(search.asked()["q"])
 
     caplog.set_level(logging.DEBUG)
-    monkeypatch.setattr(search, "_requested_cohort", quoting)
+    monkeypatch.setattr(search, "requested_cohort", quoting)
     response = site.test_client().get("/search", query_string=ASKED | {"token": TOKEN})
     assert response.status_code == 500
     assert "ValueError" in caplog.text

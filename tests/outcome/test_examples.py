@@ -190,7 +190,7 @@ def test_follow_up_counts_from_the_prediction_time(read, caplog, times):
     caplog.set_level("INFO", "longnote")
     rows = [f"{i},2020-01-01,{int(i != 1)},{time}" for i, time in enumerate(times)]
     labels = labels_of(read("\n".join(["patient_id,prediction_time,dead,days", *rows])), **FOLLOW_UP)
-    assert labels.outcomes == [Outcome("dead", Survival([10]), "days")]
+    assert labels.outcomes == [Outcome("dead", Survival([10]), "days", time_unit="days")]
     np.testing.assert_array_equal(
         labels.table[["dead", "days"]].T, [[1, 0, np.nan, np.nan], [10, 2.5, np.nan, np.nan]]
     )
