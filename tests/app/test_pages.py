@@ -208,7 +208,8 @@ def test_a_search_leads_to_hits_the_map_and_a_chart(visit, address):
     page.get_by_label("Query").fill("aortitis in young women")
     press(page, "Enter")
     best = page.get_by_role("article").first
-    expect(best).to_contain_text("Patient 007 2024-03-15 · Nursing · note 007-2")
+    expect(best.get_by_role("heading")).to_have_text("Patient 007")
+    expect(best).to_contain_text("2024-03-15 · Nursing · note 007-2")
     expect(best).to_contain_text(MARKUP)
     assert best.locator("mark").all_inner_texts() == ["Young", "woman", "aortitis"]
     saved = downloaded(page, "Save these hits")
