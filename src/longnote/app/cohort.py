@@ -60,7 +60,7 @@ class FoundPatients:
                 patients.astype({"notes": int}),
                 mentions,
                 searched=int(cohorts.has_notes.sum()),
-                counts={name: int(mask.sum()) for name, mask in cohort._asdict().items()},
+                counts=cohort.counts(),
                 # With `required`, only the charts that may hold all the words were read.
                 forms={} if required else {str(term): cohorts.forms(term) for term in terms},
             )

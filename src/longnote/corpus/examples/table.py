@@ -72,6 +72,12 @@ def load_examples(database: Database, where: TableInput, settings: SourceSetting
     return len(table)
 
 
+def create_examples(database: Database, rows: pd.DataFrame) -> None:
+    """Create the table of `load_examples` from rows that are in memory."""
+    keys = pa.Table.from_pandas(rows[KEYS.names], KEYS, preserve_index=False)
+    database.from_arrow(keys.append_column("example", pa.arange(0, len(rows)))).create("examples")
+
+
 def _read_checked(
     database: Database, where: TableInput, settings: SourceSettings, corpus: Corpus | None
 ) -> Table:

@@ -26,6 +26,10 @@ class Cohort(NamedTuple):
     only_denied: Mask  # would match if negated mentions counted
     only_uncounted: Mask  # would match if every mention counted
 
+    def counts(self) -> dict[str, int]:
+        """How many examples each part holds."""
+        return {name: int(mask.sum()) for name, mask in self._asdict().items()}
+
 
 class Forms(NamedTuple):
     counts: dict[str, int]  # of the mentions of the most frequent

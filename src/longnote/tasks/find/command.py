@@ -126,7 +126,7 @@ def _refuse_taken_names(query_ids: Collection[str], columns: Collection[str]) ->
 
 
 def _counts(cohorts: Cohorts, cohort: Cohort, query: Node) -> dict[str, int]:
-    return {name: int(mask.sum()) for name, mask in cohort._asdict().items()} | {
+    return cohort.counts() | {
         "notes": cohorts.count_notes(cohort.matching, query, cohorts.counted),
         "notes_denying": cohorts.count_notes(cohort.only_denied, query, [Status.NEGATED]),
     }

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from longnote.corpus.examples.matching import examples_with_notes, match_notes
-from longnote.corpus.examples.table import KEYS, read_examples, refuse_unused_dates
+from longnote.corpus.examples.table import KEYS, create_examples, read_examples, refuse_unused_dates
 from longnote.corpus.filters import FilterSettings, label_key, note_days
 from longnote.corpus.parts import Corpus
 from longnote.corpus.settings import CutOffSettings
@@ -39,8 +39,7 @@ def charts_as_known(
     assert settings.examples is not None
     rows = read_examples(database, settings.examples, settings, corpus)
     refuse_unused_dates(rows, rows.columns[len(KEYS) :], corpus, settings)
-    keys = pa.Table.from_pandas(rows[KEYS.names], KEYS, preserve_index=False)
-    database.from_arrow(keys.append_column("example", pa.arange(0, len(rows)))).create("examples")
+    create_examples(database, rows)
     match_notes(database, corpus, lookback_days=settings.lookback_days)
     _choose(database, corpus, filters)
     database.execute(f"""

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from longnote.corpus.examples.matching import examples_with_notes, match_notes, write_used_notes
-from longnote.corpus.examples.table import KEYS
+from longnote.corpus.examples.table import KEYS, create_examples
 from longnote.corpus.parts import Corpus
 from longnote.errors import InputError
 from longnote.io.database import Database, column, scalar
@@ -75,13 +75,12 @@ def select_examples(
     Also returns the flow table, which counts the rows and patients that are left without notes,
     or without a label in any of the `outcomes`.
     """
-    keys = pa.Table.from_pandas(table[KEYS.names], KEYS, preserve_index=False)
+    create_examples(database, table)
     is_unlabelled = table[list(outcomes)].isna().all(axis=1) & bool(outcomes)
-    keys = keys.append_column("is_unlabelled", pa.array(is_unlabelled))
-    database.from_arrow(keys.append_column("example", pa.array(np.arange(len(table))))).create("examples")
+    database.register("unlabelled", pa.table({"example": np.flatnonzero(is_unlabelled)}))
     flow = match_notes(database, corpus, categories)
-    if scalar(database, "SELECT bool_or(is_unlabelled) FROM examples"):
-        flow.remove("No label", "is_unlabelled")
+    if scalar(database, "SELECT count(*) FROM examples SEMI JOIN unlabelled USING (example)"):
+        flow.remove("No label", "example IN (FROM unlabelled)")
         if not flow.steps[-1]["examples"]:
             raise InputError(
                 "No row that has a label has notes to use. Check that the labels are of these notes."
