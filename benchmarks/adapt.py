@@ -21,7 +21,7 @@ from tokenizers.pre_tokenizers import BertPreTokenizer
 import longnote
 from benchmarks import audit, search, similar
 from longnote.corpus.splits import shuffled
-from longnote.tasks.adapt.charts import distinct_notes
+from longnote.tasks.adapt.cleaning import Cleaner
 from longnote.tasks.adapt.evaluation import OwnChart
 from longnote.text.tfidf import Tfidf
 
@@ -65,7 +65,8 @@ def with_hidden_filing(notes):
     """The notes with those of some patients each under an id of its own, and the charts of the first 400 of those."""
     charts = notes.groupby("patient_id", sort=False)["text"].agg(list)
     # Without those whose later notes are mere copies, as their first would be cut in two.
-    several = [patient for patient, chart in charts.items() if _has_two_notes(chart)]
+    clean = Cleaner.fit(charts, drops_templates=False)
+    several = [patient for patient, chart in charts.items() if clean(chart) != clean(chart[:1])]
     hidden = [
         several[i] for i in shuffled(several, "hidden")[: min(max(len(several) // 2, ASKED), MOST_HIDDEN)]
     ]
@@ -73,14 +74,10 @@ def with_hidden_filing(notes):
     return notes.assign(patient_id=owners)[["note_id", "patient_id", "text"]], charts[hidden[:ASKED]]
 
 
-def _has_two_notes(chart):
-    distinct = distinct_notes(chart, 10**9)
-    return len(distinct) > 1 and distinct[0] == chart[0].strip()
-
-
 def own_chart(corpus, run):
     notes, asked = with_hidden_filing(run.notes(corpus))
-    question = OwnChart.of(asked.items())
+    # Nothing is copied forward in a case report, so its notes are asked as they are.
+    question = OwnChart.of(asked) if corpus == "cases_en" else OwnChart.draw(asked.items())
     if run.is_tfidf:
         return (question.ranks_by_tfidf() == 1).mean()
     return (question.ranks_by_model(run.options(corpus, "own", notes)["model"]) == 1).mean()

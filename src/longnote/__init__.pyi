@@ -338,8 +338,6 @@ def adapt(
     wait_seconds: float = 900,
     splits: PathLike | _Table | None = None,
     test_share: float = 0.1,
-    dimensions: int = 1024,
-    least_patients: int = 5,
     steps: int = 400,
     batch_size: int = 64,
     length: int = 64,
@@ -350,6 +348,8 @@ def adapt(
     piece_size: int = 128,
     checkpoint_steps: int = 50,
     train_workers: int | None = None,
+    dimensions: int = 1024,
+    least_patients: int = 5,
     held_out: int = 400,
     seed: int = 0,
 ) -> dict[str, Any]:

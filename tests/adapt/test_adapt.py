@@ -11,12 +11,13 @@ from sentence_transformers import SentenceTransformer
 import longnote
 from longnote.corpus.splits import Holdout
 from longnote.encoders.models.checkpoint import Checkpoint
-from longnote.tasks.adapt.charts import distinct_notes
+from longnote.tasks.adapt import sample
 from longnote.tasks.adapt.evaluation import OwnChart
 from longnote.tasks.adapt.static import method
-from longnote.tasks.adapt.static.vocabulary import count_tokens, learn_tokenizer
+from longnote.tasks.adapt.static.vocabulary import learn_tokenizer
+from longnote.tasks.adapt.tokens import count_tokens
 from longnote.training.provenance import check_unseen, hashed, patients_seen
-from tests.support.charts import chart_rows, note_of
+from tests.support.charts import chart_rows, moved, note_of
 
 NAME = "zebulon"
 NOTES = pd.DataFrame(chart_rows(120, own_words=3))
@@ -69,6 +70,28 @@ def test_studies_refuse_all_but_the_test_patients(adapted):
         check_unseen([model], [*TESTED, min(OTHERS)], go_on=False)
 
 
+def audited(notes, model, out):
+    longnote.audit(notes, model=model, out=out)
+    return pd.read_parquet(out / "audit/scores.parquet").set_index("note_id")["suspicion"].sort_index()
+
+
+def test_the_audit_does_not_trust_a_model_that_learned_the_filing(adapted, tmp_path):
+    notes = pd.DataFrame(moved(chart_rows(60, own_words=3), {"001-0": "020", "030-2": "045"}))
+    longnote.adapt(notes, out=tmp_path, test_share=0, **OPTIONS)
+    suspicion = audited(notes, tmp_path / "adapt/model", tmp_path / "own")
+    assert set(suspicion.nlargest(2).index) == {"001-0", "030-2"}
+    # A model that learned the right filing would otherwise give other scores.
+    pd.testing.assert_series_equal(audited(notes, adapted[0] / "adapt/model", tmp_path / "other"), suspicion)
+    again = longnote.Matcher.load(tmp_path / "own/audit/model").score(notes).set_index("note_id")
+    np.testing.assert_allclose(again["suspicion"].sort_index(), suspicion, atol=1e-3)
+
+
+def test_a_matcher_uses_the_vectors_for_new_patients_and_then_refuses_the_known(adapted, tmp_path):
+    audited(pd.DataFrame(chart_rows(160, own_words=3)[-160:]), adapted[0] / "adapt/model", tmp_path)
+    with pytest.raises(longnote.InputError, match="adapted to these charts"):
+        longnote.Matcher.load(tmp_path / "audit/model").score(NOTES)
+
+
 def test_erase_deletes_the_model_only_if_it_saw_the_patient(copy):
     longnote.erase(patient=min(TESTED), confirm=True, out=copy)
     assert (copy / "adapt/model/model.safetensors").exists()
@@ -93,7 +116,7 @@ def test_a_model_that_got_worse_is_measured_on_unseen_patients_and_not_published
 
 
 def test_a_large_corpus_of_lone_notes_is_sampled(tmp_path, monkeypatch):
-    monkeypatch.setattr(method, "_MOST_NOTES", 100)
+    monkeypatch.setattr(sample, "_MOST_NOTES", 100)
     lone = NOTES.groupby("patient_id", as_index=False)["text"].agg(". ".join)
     summary = longnote.adapt(lone, out=tmp_path, **OPTIONS)
     assert summary["patients_sampled"] == 50
@@ -128,12 +151,6 @@ def test_ranks_are_those_of_a_plain_loop():
     assert set(OwnChart([], owners).ranks(0 * vectors)) == {12}
 
 
-def test_copied_text_does_not_give_the_answer_away():
-    chart = ["Ann Lee, 4711\nShe fell. No pain.", "Ann Lee, 4711\nShe fell. Hip mended.", "No pain."]
-    assert distinct_notes(chart, 99) == [chart[0], "Hip mended."]
-    assert distinct_notes(["She fell. No pain."] * 2, 99) == ["She fell.", "No pain."]
-
-
 @pytest.mark.parametrize(
     ("text", "tokens"),
     [
@@ -156,4 +173,4 @@ def test_a_rare_word_is_spelt_with_what_patients_share():
     assert tokenizer.encode("nephritis").tokens == ["nephr", "##iti", "##s"]
     for token in set(tokenizer.get_vocab()) - {"[UNK]"}:
         assert sum(token.removeprefix("##") in " ".join(chart) for chart in charts) >= 2
-    assert count_tokens(tokenizer, ["q", "nephritis q nephritis"]).sum(axis=1).tolist() == [0, 6]
+    assert count_tokens(tokenizer, ["q", "nephritis q nephritis"], unknown=0).sum(axis=1).tolist() == [0, 6]

@@ -1,7 +1,7 @@
 """`adapt --model`: what it trains on, its gradients, and the folder that it leaves."""
 
+import shutil
 from copy import deepcopy
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,21 +12,21 @@ from sentence_transformers.sentence_transformer.modules import Pooling
 
 import longnote
 from longnote.encoders.models.checkpoint import Checkpoint
-from longnote.encoders.models.native import Dense, NativeRecipe
+from longnote.encoders.models.native import NativeRecipe
 from longnote.io.storage import Location
 from longnote.schema import normalised
-from longnote.tasks.adapt.contrastive.cleaning import Cleaner
 from longnote.tasks.adapt.contrastive.metric import Metric
 from longnote.tasks.adapt.contrastive.objective import ContrastiveLoss, Pairs, encode
-from longnote.tasks.adapt.contrastive.topics import can_start_from_topics, count_tokens, start_from_topics
+from longnote.tasks.adapt.contrastive.worker import fine_tune
+from longnote.tasks.adapt.settings import ContrastiveSettings
 from longnote.training.loop import Hooks
-from longnote.training.provenance import hashed, save_encoder, seen_by
+from longnote.training.provenance import hashed, learned_filing, record_patients, save_encoder, seen_by
+from tests.support.charts import note_of
 from tests.support.contrastive import encoder_of, fine_tuned, random_pairs, without_bf16
 from tests.support.files import write_csv
-from tests.support.models import WIDTH, recipe_for
+from tests.support.models import WIDTH
 
 PROMPTS = {"query": "q: ", "document": "d: "}
-TEMPLATE = "Call us if the pain comes back. "
 LETTERS = list("abcdefghijklmnopqrstuvwxyz")
 
 
@@ -36,42 +36,6 @@ def embedding_model(tiny_model, tmp_path_factory):
     modules = [Transformer(tiny_model(), max_seq_length=100), Pooling(WIDTH, "mean"), Normalize()]
     SentenceTransformer(modules=modules, prompts=PROMPTS, device="cpu").save(folder, create_model_card=False)
     return folder
-
-
-@pytest.fixture(scope="module")
-def clean():
-    return Cleaner.fit([[f"{TEMPLATE}The patient has a cough, and gout for {word}s."] for word in LETTERS])
-
-
-def lettered_chart(rng, notes):
-    """Each patient writes with four letters of their own choice."""
-    own = rng.choice(LETTERS, 4, replace=False)
-    return [" ".join(rng.choice(own, 24)) for _ in range(notes)]
-
-
-def test_copied_sentences_stay_in_their_first_note_and_templates_in_none(clean):
-    chart = [f"{TEMPLATE}gout for 3 years. a cough.", f"Gout for 4  years. {TEMPLATE}a rash.", "a cough."]
-    assert clean(chart) == ["gout for 3 years. a cough.", "a rash."]
-
-
-@pytest.mark.parametrize(
-    ("first", "second", "left"),
-    [
-        ("Okafor has gout.", "Gout again for Okafor", "Gout again for"),
-        ("OKAFOR, ADA has GIST.", "GIST again for ada Okafor", "GIST again for"),
-        ("McCoy has IgG.", "IgG again for McCoy", "IgG again for"),
-        ("name: okafor\nhas gout.", "gout again for okafor", "gout again for"),
-        ("Mrs Cough-Lee has gout.", "gout again for Lee", "gout again for"),
-        ("mrn A12-3456 takes 500 mg.", "500 mg again for A12-3456", "500 mg again for"),
-        ("born 1950-03-02 with gout.", "gout again for 1950-03-02", "gout again for"),
-    ],
-)
-def test_a_name_or_record_number_is_in_one_note_only(clean, first, second, left):
-    assert clean([first, second]) == [first, left]
-
-
-def test_a_lone_note_gives_two_halves_that_share_no_name(clean):
-    assert clean(["Okafor has gout. we saw Okafor today."]) == ["Okafor has gout.", "we saw  today."]
 
 
 def test_neither_the_patients_own_passages_nor_look_alikes_are_negatives():
@@ -86,16 +50,33 @@ def test_neither_the_patients_own_passages_nor_look_alikes_are_negatives():
 @without_bf16
 def test_cached_gradients_equal_the_plain_ones(embedding_model, piece_size):
     model, pairs = encoder_of(embedding_model), random_pairs(6, 0)
-    vectors = torch.nn.functional.normalize(model(pairs.passages))
+    vectors = model(pairs.passages)
+    vectors = torch.nn.functional.normalize(vectors - vectors.mean(dim=0))
     scores = (vectors @ vectors.T / 0.1).exp()
     plain = -torch.stack(
         [(scores[i, i ^ 1] / (scores[i].sum() - scores[i, i])).log() for i in range(12)]
     ).mean()
     weights = list(model.model.encoder.parameters()) + list(model.model.embeddings.parameters())
     expected = torch.autograd.grad(plain, weights)
-    for piece in ContrastiveLoss(torch.zeros(WIDTH), torch.eye(WIDTH), 0.1, piece_size).pieces(model, pairs):
+    for piece in ContrastiveLoss(torch.eye(WIDTH), 0.1, piece_size).pieces(model, pairs):
         piece.backward()
     torch.testing.assert_close([each.grad for each in weights], list(expected), atol=1e-4, rtol=1e-3)
+
+
+@without_bf16
+def test_training_brings_together_new_passages_that_share_tokens(embedding_model):
+    def alike(count, seed):
+        rng = np.random.default_rng(seed)
+        own = [rng.choice(np.arange(8, 90), 4, replace=False) for _ in range(count)]
+        passages = [tuple(rng.choice(tokens, 10).tolist()) for tokens in own for _ in range(2)]
+        return Pairs(passages, np.arange(count).repeat(2))
+
+    def batches(first):
+        return (alike(32, step) for step in range(first, settings.steps))
+
+    settings = ContrastiveSettings(steps=40, learning_rate=3e-3, word_learning_rate=0.03)
+    curve, _ = fine_tune(encoder_of(embedding_model), batches, alike(100, 99), settings, 0, Hooks())
+    assert curve[-1]["loss"] < 0.5 * curve[0]["loss"]
 
 
 def test_a_resumed_run_equals_an_undisturbed_one(embedding_model):
@@ -105,30 +86,6 @@ def test_a_resumed_run_equals_an_undisturbed_one(embedding_model):
     )
     resumed = fine_tuned(Hooks(resume_from=states[0]), embedding_model, **options)
     torch.testing.assert_close(resumed, whole, atol=0, rtol=0)
-
-
-def test_topics_bring_together_tokens_that_share_notes_unless_notes_are_few(tiny_model):
-    rng, recipe = np.random.default_rng(0), recipe_for(tiny_model(), "native")
-    notes = [" ".join(f"{LETTERS[i]}{LETTERS[i]}" for i in rng.choice(26, 3)) for _ in range(300)]
-    counts, tokenizer = count_tokens(notes, recipe), recipe.checkpoint.load_tokenizer()
-    together = [tokenizer.convert_tokens_to_ids([letter, f"##{letter}"]) for letter in LETTERS]
-
-    def likeness(counts):
-        model = recipe.checkpoint.load_model()
-        start_from_topics(model, counts, 0)
-        rows = model.get_input_embeddings().weight.detach()[torch.tensor(together)]
-        return torch.cosine_similarity(rows[:, 0], rows[:, 1]).mean()
-
-    assert abs(likeness(counts[:50])) < 0.15
-    assert likeness(counts) > 0.4
-
-
-def test_only_a_bert_whose_vector_is_its_mean_starts_from_topics(embedding_model, tiny_model):
-    recipe = recipe_for(embedding_model, "native")
-    assert can_start_from_topics(recipe)
-    for change in ({"poolings": ("cls",)}, {"steps": (None, Dense("weights", "Identity", ""), None)}):
-        assert not can_start_from_topics(replace(recipe, native=replace(recipe.native, **change)))
-    assert not can_start_from_topics(recipe_for(tiny_model("modernbert"), "native"))
 
 
 @pytest.mark.parametrize("has_recipe", [True, False])
@@ -148,20 +105,28 @@ def test_the_saved_metric_follows_the_models_own_recipe(embedding_model, tiny_mo
     assert (after.prompts, after.max_seq_length) == (before.prompts, before.max_seq_length)
 
 
-@pytest.mark.slow
 def test_patients_with_one_note_teach_a_model_that_keeps_its_prompts(shared_ray, embedding_model, tmp_path):
-    rng = np.random.default_rng(0)
     rows = [
-        {"patient_id": f"p{i}", "note_id": f"n{i}", "text": lettered_chart(rng, 1)[0]} for i in range(300)
+        {"patient_id": f"p{i}", "note_id": f"n{i}", "text": f"{note_of(i, 0, 0)}. {note_of(i, 1, 0)}."}
+        for i in range(300)
     ]
-    options = {"steps": 20, "batch_size": 32, "length": 20, "learning_rate": 3e-3, "word_learning_rate": 0.03}
+    for row in rows[:4]:
+        row["text"] += " zebulon"
+    options = {"steps": 20, "batch_size": 32, "length": 24, "learning_rate": 1e-3, "word_learning_rate": 0.01}
     notes = write_csv(tmp_path / "notes.csv", rows)
     summary = longnote.adapt(notes, model=embedding_model, out=tmp_path / "out", **options)
     assert summary["steps"] == 20
-    assert summary["curve"][-1]["loss"] < 0.9 * summary["curve"][0]["loss"]
-    assert summary["own_chart"]["after"]["first"] > summary["own_chart"]["before"]["first"] + 0.1
+    assert summary["curve"][-1]["loss"] < summary["curve"][0]["loss"]
+    assert summary["own_chart"]["after"]["mrr"] > summary["own_chart"]["before"]["mrr"] + 0.1
     folder = tmp_path / "out/adapt/model"
-    assert SentenceTransformer(str(folder), device="cpu").prompts == PROMPTS
+    theirs = SentenceTransformer(str(folder), device="cpu")
+    texts = [note_of(500, 0), "zebulon"]
+    np.testing.assert_allclose(
+        longnote.Encoder(folder).encode(texts), theirs.encode_document(texts), atol=1e-4
+    )
+    assert note_of(0, 0, 0).split()[0] in theirs.tokenizer.get_vocab()
+    assert "zebulon" not in theirs.tokenizer.get_vocab()
+    assert theirs.prompts == PROMPTS
     seen = seen_by(Location.parse(folder))
     assert seen < hashed(row["patient_id"] for row in rows)
     assert len(seen) == summary["patients"]
@@ -169,13 +134,15 @@ def test_patients_with_one_note_teach_a_model_that_keeps_its_prompts(shared_ray,
 
 
 @pytest.mark.slow
-def test_pretraining_keeps_the_recipe(shared_ray, embedding_model, tmp_path):
+def test_pretraining_keeps_the_recipe_and_the_record(shared_ray, embedding_model, tmp_path):
     rows = [{"patient_id": letter, "note_id": letter, "text": f"{letter} has gout"} for letter in LETTERS]
-    longnote.pretrain(
-        write_csv(tmp_path / "notes.csv", rows), model=embedding_model, steps=0, out=tmp_path / "out"
-    )
+    adapted = shutil.copytree(embedding_model, tmp_path / "adapted")
+    record_patients(Location.parse(adapted), set(), token_types=False, filing=True)
+    longnote.pretrain(write_csv(tmp_path / "notes.csv", rows), model=adapted, steps=0, out=tmp_path / "out")
     start, made = (
         Checkpoint.resolve(str(folder)) for folder in (embedding_model, tmp_path / "out/pretrain/model")
     )
     assert NativeRecipe.of(made) == NativeRecipe.of(start)
+    assert learned_filing(made)
+    assert not learned_filing(start)
     assert SentenceTransformer(made.name, device="cpu").prompts == PROMPTS

@@ -30,6 +30,12 @@ def patients_seen(checkpoint: Checkpoint) -> set[str]:
     return seen_by(_folder_of(checkpoint))
 
 
+def learned_filing(checkpoint: Checkpoint) -> bool:
+    """Whether a model was taught which notes belong to one patient, as `adapt` teaches it."""
+    folder = _folder_of(checkpoint)
+    return _FILES.is_in(folder) and bool(_FILES.read_card(folder).get("learned_filing"))
+
+
 def read_clean_text(checkpoint: Checkpoint) -> bool | None:
     """Whether a model was trained on text under --clean-text. None if that is not known."""
     folder = _folder_of(checkpoint)
@@ -60,9 +66,14 @@ def outlasts(folder: Location, erasure: Erasure) -> bool:
 
 @quiet_transformers()
 def save_encoder(
-    model: Any, tokenizer: Any, seen: set[str], folder: Location, clean_text: bool | None = None
+    model: Any,
+    tokenizer: Any,
+    seen: set[str],
+    folder: Location,
+    clean_text: bool | None = None,
+    filing: bool = False,
 ) -> None:
-    """Save a model, its tokenizer and the record of the patients that it saw, and of whether their text was cleaned.
+    """Save a model, its tokenizer and its record, as `record_patients` writes it.
 
     The record comes last, so a folder that has one is whole.
     """
@@ -70,14 +81,15 @@ def save_encoder(
         model.save_pretrained(draft)
         tokenizer.save_pretrained(draft)
         Location.parse(draft).copy_folder_to(folder)
-    record_patients(folder, seen, "token_type_ids" in tokenizer.model_input_names, clean_text)
+    record_patients(folder, seen, "token_type_ids" in tokenizer.model_input_names, clean_text, filing)
 
 
 def record_patients(
-    folder: Location, seen: set[str], token_types: bool, clean_text: bool | None = None
+    folder: Location, seen: set[str], token_types: bool, clean_text: bool | None = None, filing: bool = False
 ) -> None:
-    """Write the record of a model that lies in this folder."""
-    _FILES.save(folder, {"patients_seen": sorted(seen), "token_types": token_types, "clean_text": clean_text})
+    """Record whom a model saw, whether their text was cleaned, and whether it learned their `filing`."""
+    facts = {"token_types": token_types, "clean_text": clean_text, "learned_filing": filing}
+    _FILES.save(folder, {"patients_seen": sorted(seen)} | facts)
 
 
 def check_unseen(

@@ -1,5 +1,7 @@
 """The matcher: an encoder, and a model that says how well a note fits a chart."""
 
+import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self, Unpack
 
@@ -29,12 +31,16 @@ from longnote.matcher.scoring.note_scores import NoteScores
 from longnote.matcher.settings import (
     MISFILE_RATE,
     CheckingSettings,
+    MatcherParameters,
     MatcherSettings,
 )
 from longnote.schema import Scores
 from longnote.settings import PathLike
 from longnote.sharding import in_process
 from longnote.text.tokenisers import TOKENISER
+from longnote.training.provenance import hashed, learned_filing, patients_seen
+
+log = logging.getLogger(__name__)
 
 _CUTTING = ("unit", "overflow", "window", "stride", "language")
 
@@ -128,12 +134,28 @@ class Matcher:
     ) -> NoteScores:
         """Check every note as `audit --search exact` does, in this process."""
         assert self.model is not None  # `load` gives no other
+        parameters = self.parameters_for(note_table.patient_ids)
         every = np.arange(len(note_table.notes))
         vectors = np.vstack([self.encoder.encode(block.texts(corpus)) for block in note_table.blocks(every)])
         reader = NoteReader(corpus, vectors, self.tokeniser)
-        check = CorpusCheck(reader, note_table, Store(folder / "store"), "exact", in_process)
+        check = CorpusCheck(reader, note_table, Store(folder / "store"), "exact", in_process, parameters)
         scored = check.check(self.model, every, suspected).scored
         return scored.explained_away(note_table.owner, self.model.mate_log_odds)
+
+    def parameters_for(self, patient_ids: Iterable[str]) -> MatcherParameters:
+        """How to check these patients. A model that was adapted to them would vouch for their misfiled notes."""
+        checkpoint = self.recipe.checkpoint
+        if not learned_filing(checkpoint) or patients_seen(checkpoint).isdisjoint(hashed(patient_ids)):
+            return MatcherParameters()
+        fault = (
+            f"The model {checkpoint.name} was adapted to these charts, and so to any misfiled notes in them."
+        )
+        if self.model is not None and self.model.basis.axes.size:
+            raise InputError(
+                f"{fault} This matcher relies on its vectors. Fit a new one, by an audit without --fitted."
+            )
+        log.info(f"{fault} The matcher leaves its vectors out, and uses topics of its own.")
+        return MatcherParameters(uses_encoder=False)
 
     @property
     def recipe(self) -> Recipe:

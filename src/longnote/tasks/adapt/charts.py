@@ -1,6 +1,5 @@
 """Whose notes a model is adapted to, and on whose it is measured."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,19 +14,6 @@ from longnote.errors import InputError
 _MOST_HELD_OUT_SHARE = 0.2
 _FEWEST_HELD_OUT = 2
 _FEWEST_PATIENTS = 10
-_NOTES_A_CHART = 5
-_SENTENCE_END = re.compile(r"(?<=[.!?]\s)|(?<=[\n\u3002])")
-
-
-def sentences_of(text: str) -> list[str]:
-    """The sentences and lines of a note, in any language. Joined, they are the note."""
-    return _SENTENCE_END.split(text)
-
-
-def halves(sentences: list[str]) -> list[list[str]]:
-    """Cut a note in two: between its sentences, or between the words of its only one."""
-    parts = sentences if len(sentences) > 1 else re.findall(r"\S+\s*", sentences[0])
-    return [parts[: len(parts) // 2], parts[len(parts) // 2 :]]
 
 
 @dataclass(frozen=True)
@@ -87,18 +73,3 @@ class Split:
     @property
     def both(self) -> Charts:
         return Charts(self.training.corpus, self.training.patients | self.held_out.patients)
-
-
-def distinct_notes(chart: list[str], longest: int) -> list[str]:
-    """A few notes from all along a chart, each without the sentences of those before it. A lone note is cut in two."""
-    seen: set[str] = set()
-    notes: list[list[str]] = []
-    for text in chart[:: max(len(chart) // _NOTES_A_CHART, 1)][:_NOTES_A_CHART]:
-        sentences = [sentence for sentence in sentences_of(text) if sentence.strip() not in seen]
-        seen.update(filter(None, map(str.strip, sentences)))
-        if "".join(sentences).strip():
-            notes.append(sentences)
-    if len(notes) == 1:
-        notes = halves([sentence for sentence in notes[0] if sentence.strip()])
-    texts = ["".join(sentences).strip()[:longest] for sentences in notes]
-    return list(filter(None, texts))

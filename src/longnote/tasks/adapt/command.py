@@ -64,7 +64,9 @@ def _name_of_run(method: Method, corpus_digest: str, split: Split) -> str:
 def _train_and_measure(
     method: Method, split: Split, settings: AdaptSettings, workspace: Workspace, folder: Location
 ) -> Summary:
-    question = OwnChart.of(split.held_out)
+    question = OwnChart.draw(split.held_out)
+    if question.patients < 2:
+        raise InputError("The held-out patients have too little text to measure a model on. Add notes.")
     measured = workspace.new_scratch() if method.refits else folder
     facts = method.train(split.training, workspace, measured)
     log.info("Measuring the model on %d held-out patients.", question.patients)
@@ -83,7 +85,7 @@ def _train_and_measure(
         facts = method.train(charts, workspace, folder)
     start = method.start
     seen = hashed(charts.patients) | (patients_seen(start) if start else set())
-    record_patients(folder, seen, token_types=bool(start and start.token_types))
+    record_patients(folder, seen, token_types=bool(start and start.token_types), filing=True)
     return facts | {
         "method": method.name,
         "model": start and start.name,

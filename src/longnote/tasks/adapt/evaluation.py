@@ -1,52 +1,37 @@
 """The question that measures vectors without labels: is a note's own chart the nearest among all the charts?"""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from longnote.encoders.encoder import Encoder
-from longnote.errors import InputError
 from longnote.evaluation.bootstrap import PatientBootstrap, interval
 from longnote.io.outputs import Summary
 from longnote.schema import Floats, Indices, normalised
-from longnote.tasks.adapt.charts import distinct_notes
+from longnote.tasks.adapt.sample import Sample
 from longnote.text.tfidf import Tfidf
 
 _LONGEST_NOTE = 4000  # in characters. It bounds what measuring costs
 _TIE = 1e-6
 
 
-@dataclass(frozen=True)
-class OwnChart:
+class OwnChart(Sample):
     """Notes, each of which is compared with the rest of its own chart and with every other chart."""
 
-    texts: list[str]
-    owners: Indices  # from 0
-
-    @classmethod
-    def of(cls, charts: Iterable[tuple[str, list[str]]]) -> Self:
-        """Ask it of the `distinct_notes` of these charts."""
-        distinct = [notes for _, chart in charts if len(notes := distinct_notes(chart, _LONGEST_NOTE)) > 1]
-        if len(distinct) < 2:
-            raise InputError("The held-out patients have too little text to measure a model on. Add notes.")
-        owners = np.repeat(np.arange(len(distinct)), [len(notes) for notes in distinct])
-        return cls([text for notes in distinct for text in notes], owners)
-
-    @property
-    def patients(self) -> int:
-        return int(self.owners.max()) + 1
+    @cached_property
+    def openings(self) -> list[str]:
+        return [text[:_LONGEST_NOTE] for text in self.texts]
 
     def ranks_by_model(self, model: str, device: str = "auto") -> Indices:
         """`ranks` under any embedding model, by id or folder."""
         encoder = Encoder(model, encoder="native").set_params(device=device)
-        return self.ranks(normalised(encoder.encode(self.texts)))
+        return self.ranks(normalised(encoder.encode(self.openings)))
 
     def ranks_by_tfidf(self) -> Indices:
         """`ranks` under TF-IDF, which is fitted on these very notes."""
-        return self.ranks(Tfidf.fit(self.texts)[1])
+        return self.ranks(Tfidf.fit(self.openings)[1])
 
     def ranks(self, vectors: Floats | sparse.csr_array) -> Indices:
         """For each note's unit vector, the place of its own chart, from 1. A tie counts against it.

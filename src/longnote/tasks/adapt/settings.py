@@ -34,16 +34,7 @@ class ContrastiveSettings(Settings):
     """Workers that train. By default every GPU, or one worker on CPUs."""
 
 
-class StaticSettings(Settings):
-    panel = "A static model"
-
-    dimensions: int = Field(1024, ge=8)
-    """The length of a static model's vectors."""
-    least_patients: int = Field(5, ge=2)
-    """A word enters a static model's vocabulary only if the notes of this many patients hold it."""
-
-
-class AdaptSettings(ContrastiveSettings, StaticSettings, HoldoutSettings, ClusterSettings, CorpusSettings):
+class AdaptSettings(ContrastiveSettings, HoldoutSettings, ClusterSettings, CorpusSettings):
     """Adapt an embedding model to the notes, and measure whether that helped."""
 
     panel = "Adapting"
@@ -54,6 +45,10 @@ class AdaptSettings(ContrastiveSettings, StaticSettings, HoldoutSettings, Cluste
     """The embedding model to fine-tune, by id or folder. By default, sentence-transformers/all-MiniLM-L6-v2."""
     static: bool = False
     """Learn a table of word vectors from the notes alone, in place of fine-tuning a model."""
+    dimensions: int = Field(1024, ge=8)
+    """The length of a static model's vectors."""
+    least_patients: int = Field(5, ge=2)
+    """A word enters a model's vocabulary only if the notes of this many patients hold it."""
     held_out: int = Field(400, ge=2)
     """The patients on whom the model is measured. At most a fifth of those who can be are taken."""
     seed: NonNegativeInt = 0
@@ -63,10 +58,8 @@ class AdaptSettings(ContrastiveSettings, StaticSettings, HoldoutSettings, Cluste
     def _has_one_method(self) -> Self:
         if self.model and self.static:
             raise ValueError("Give --model or --static, not both")
-        if not self.static and self.model_dump(
-            include=set(StaticSettings.model_fields), exclude_defaults=True
-        ):
-            raise ValueError("--dimensions and --least-patients need --static")
+        if not self.static and self.model_dump(include={"dimensions"}, exclude_defaults=True):
+            raise ValueError("--dimensions needs --static")
         if self.static and self.model_dump(
             include=set(ContrastiveSettings.model_fields), exclude_defaults=True
         ):

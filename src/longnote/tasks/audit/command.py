@@ -185,13 +185,14 @@ def _check(
     matcher = run.matcher
     if matcher.model is not None and not len(wanted):
         return Checked(matcher.model, NoteScores.none()), {"notes_encoded": 0}
+    parameters = matcher.parameters_for(run.note_table.patient_ids)
     job = EncodingJob.prepare(
         run.corpus, matcher.recipe, run.settings, run.workspace, try_bf16=True, runtime=runtime
     )
     stored, encoding = job.run(run.corpus)
     started = time.perf_counter()
     reader = NoteReader(run.corpus, stored, matcher.tokeniser, matcher.recipe.views[0])
-    check = CorpusCheck(reader, run.note_table, job.store, run.settings.search, runtime.map)
+    check = CorpusCheck(reader, run.note_table, job.store, run.settings.search, runtime.map, parameters)
     suspected = registration.log_ratio if registration else np.zeros(len(wanted))
     if matcher.model is None:
         checked = check.fit_and_check(wanted, suspected)

@@ -15,20 +15,25 @@ from longnote.io.outputs import Summary
 from longnote.io.storage import Location
 from longnote.io.workspace import Workspace
 from longnote.tasks.adapt.charts import Charts
-from longnote.tasks.adapt.contrastive.pairing import Pairing
-from longnote.tasks.adapt.contrastive.topics import can_start_from_topics, count_tokens
+from longnote.tasks.adapt.contrastive.pairing import Pairing, pairs_for_metric
+from longnote.tasks.adapt.contrastive.start import can_start_from_topics, start_from_topics
 from longnote.tasks.adapt.contrastive.worker import FineTuning
 from longnote.tasks.adapt.method import Method
+from longnote.tasks.adapt.sample import Sample
 from longnote.tasks.adapt.settings import AdaptSettings, ContrastiveSettings
 from longnote.training.progress import PROGRESS, showing_progress
-from longnote.training.provenance import hashed, patients_seen
+from longnote.training.provenance import hashed, patients_seen, save_encoder
 
 log = logging.getLogger(__name__)
 
-_METHOD = 1  # part of a run's name. Raise it when a change alters what fine-tuning gives
+_METHOD = 2  # part of a run's name. Raise it when a change alters what fine-tuning gives
 # Workers and pieces do not decide the model, so a run may resume with others.
-_DECISIVE = {*ContrastiveSettings.model_fields, "seed"} - {"piece_size", "checkpoint_steps", "train_workers"}
-_SPARE_PAIRS_A_DIMENSION = 10  # for the metric
+_DECISIVE = {*ContrastiveSettings.model_fields, "least_patients", "seed"} - {
+    "piece_size",
+    "checkpoint_steps",
+    "train_workers",
+}
+_METRIC_PAIRS_A_DIMENSION = 6
 _FEWEST_PAIRS = 8
 
 
@@ -46,10 +51,11 @@ class Contrastive(Method):
                 f"The model '{self.start.name}' is static. Give --static to learn one from the notes."
             )
         self.recipe = Recipe.of(ENCODERS["native"], self.start, EncodingSettings.load())
+        assert self.recipe.native is not None
+        self.native = self.recipe.native
 
     def describe(self) -> Summary:
-        native = self.recipe.native
-        assert native is not None
+        native = self.native
         return {
             "contrastive": _METHOD,
             "recipe": native.describe() | {"query_prompt": native.query_prompt, "window": self.recipe.window},
@@ -64,44 +70,56 @@ class Contrastive(Method):
         return progress | {"steps": progress["curve"][-1]["step"]}
 
     def _fine_tune(self, charts: Charts, workspace: Workspace, folder: Location) -> None:
-        settings, native = self.settings, self.recipe.native
-        assert native is not None
-        window = min(settings.length, self.recipe.window)
-        passages = replace(self.recipe, window=window, stride=max(window // 4, 1))
-        for_steps = settings.steps * settings.batch_size
-        for_metric = _SPARE_PAIRS_A_DIMENSION * native.width
+        settings = self.settings
         with Runtime(settings.cpus) as runtime:
             group = WorkerGroup.choose(settings, runtime.capacity(), settings.train_workers, every_gpu=True)
             runtime.start()
             wait_for(group.resources, settings.wait_seconds, group.count)
             check_shared(workspace.scratch)
-            pairing = Pairing(
-                charts, passages, for_steps + for_metric, settings.seed, workspace.new_scratch()
-            )
+            sample = Sample.draw(charts)
+            seen = patients_seen(self.start) | hashed(charts.patients)
+            start = self._prepared(sample, seen, workspace)
+            window = min(settings.length, self.recipe.window)
+            passages = replace(self.recipe, checkpoint=start, window=window, stride=max(window // 4, 1))
+            wanted = max(settings.steps * settings.batch_size, _FEWEST_PAIRS)
+            pairing = Pairing(charts, passages, wanted, settings.seed, workspace.new_scratch())
             pairs = pairing.run(settings.memory_gb)
             if pairs.count < _FEWEST_PAIRS:
                 raise InputError(
                     "Without templates and copied text, the notes leave too little to train on. Add notes."
                 )
-            spare = min(for_metric, pairs.count // 2) if for_steps else pairs.count
-            training = replace(pairs, count=pairs.count - spare)
-            batch_size = max(min(settings.batch_size, training.count), 2)
-            steps = min(settings.steps, training.count // batch_size)
+            batch_size = min(settings.batch_size, pairs.count)
+            steps = min(settings.steps, pairs.count // batch_size)
             log.info(
                 f"Fine-tuning for {steps:,} steps of {batch_size:,} pairs, from {len(charts.patients):,} patients."
             )
-            notes = (note for _, chart in charts for note in chart)
-            has_topics = settings.topic_start and can_start_from_topics(self.recipe)
             work = FineTuning(
-                self.start,
-                native,
-                count_tokens(notes, self.recipe) if has_topics else None,
-                training,
-                range(training.count, pairs.count),
+                start,
+                self.native,
+                pairs,
+                pairs_for_metric(
+                    sample, _METRIC_PAIRS_A_DIMENSION * self.native.width, passages, settings.seed
+                ),
                 settings.model_copy(update={"steps": steps, "batch_size": batch_size}),
                 settings.seed,
-                patients_seen(self.start) | hashed(charts.patients),
+                seen,
                 folder,
             )
             with showing_progress("Fine-tuning", folder / PROGRESS, steps, "step {step:,}, loss {loss:.2f}"):
                 run_training(work, group, folder / "checkpoints")
+
+    def _prepared(self, sample: Sample, seen: set[str], workspace: Workspace) -> Checkpoint:
+        """The model that training starts from."""
+        if not (self.settings.topic_start and can_start_from_topics(self.recipe, sample)):
+            return self.start
+        if self.native.is_lower_case:
+            sample = replace(sample, texts=[text.lower() for text in sample.texts])
+        model = self.start.load_model()
+        tokenizer = self.start.load_tokenizer()
+        added = start_from_topics(model, tokenizer, sample, self.settings.least_patients, self.settings.seed)
+        log.info(
+            f"The model starts from the topics of {sample.patients:,} patients, with {added:,} new words."
+        )
+        folder = workspace.new_scratch()
+        save_encoder(model, tokenizer, seen, folder)
+        return Checkpoint.resolve(folder.uri)

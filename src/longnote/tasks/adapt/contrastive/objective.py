@@ -71,13 +71,13 @@ def encode(model: nn.Module, passages: Sequence[Segment], piece_size: int) -> Te
 class ContrastiveLoss:
     """InfoNCE in both directions: each passage must pick its partner from the whole batch, over all workers."""
 
-    centre: Tensor
     projection: Tensor  # cosines are taken under this metric, so that no step is spent on learning it
     temperature: float
     piece_size: int
 
     def __call__(self, vectors: Tensor, pairs: Pairs) -> Tensor:
-        placed = functional.normalize((vectors - self.centre) @ self.projection)
+        # About the batch's own centre. A step moves all vectors a little, which the metric would magnify.
+        placed = functional.normalize((vectors - vectors.mean(dim=0)) @ self.projection)
         logits = placed @ placed.T / self.temperature
         logits = logits.masked_fill(to_device(pairs.ignored(), logits.device), -torch.inf)
         return functional.cross_entropy(logits, torch.arange(len(logits), device=logits.device) ^ 1)

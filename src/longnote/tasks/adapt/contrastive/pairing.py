@@ -17,8 +17,9 @@ from longnote.engine.shard_map import map_on_ray
 from longnote.io.database import open_database
 from longnote.io.storage import Location
 from longnote.tasks.adapt.charts import Charts
-from longnote.tasks.adapt.contrastive.cleaning import Cleaner
+from longnote.tasks.adapt.cleaning import Cleaner
 from longnote.tasks.adapt.contrastive.objective import Pairs
+from longnote.tasks.adapt.sample import Sample
 
 _PAIRS = pa.schema(
     [("patient_id", pa.string()), ("place", pa.int64()), ("pair", pa.list_(pa.list_(pa.int32())))]
@@ -26,6 +27,7 @@ _PAIRS = pa.schema(
 _MOST_PASSES = 4  # over a small corpus
 _CHARACTERS_A_TOKEN = 4
 _LONGEST_CHART = 20_000  # characters. A longer one is drawn no more often
+_SHORTEST_SHARE = 0.2  # of a passage, for the metric
 
 
 def pairs_in(rows: pa.Table) -> Pairs:
@@ -53,32 +55,47 @@ class Pairing:
             return Feed.write(database, "pairs", "patient_id, pair", self.folder / "pairs.parquet")
 
     def write_bucket(self, bucket: int) -> Location:
-        """Write one bucket's share of the pairs. A chart is drawn in proportion to the text that is its own."""
-        clean = Cleaner.fit(notes for _, notes in self.charts.in_bucket(bucket))
+        """Write one bucket's share of the pairs."""
+        clean = Cleaner.fit((notes for _, notes in self.charts.in_bucket(bucket)), drops_templates=True)
         charts = {patient: clean(notes) for patient, notes in self.charts.in_bucket(bucket)}
         charts = {patient: texts for patient, texts in charts.items() if len(texts) > 1}
-        segmenter = Segmenter(self.recipe)
-        rng = np.random.default_rng([self.seed, bucket])
-        rows = [
-            {"patient_id": patient, "place": place, "pair": pair}
-            for patient, count in self._shares(charts, rng).items()
-            for place, pair in enumerate(_pairs_of(charts[patient], count, segmenter, rng))
-        ]
+        count = math.ceil(self.count / len(self.charts.corpus.buckets))
         file = self.folder / part_name(bucket)
-        file.write_table(pa.Table.from_pylist(rows, _PAIRS))
+        file.write_table(_draw(charts, count, self.recipe, np.random.default_rng([self.seed, bucket])))
         return file
 
-    def _shares(self, charts: dict[str, list[str]], rng: np.random.Generator) -> Counter[str]:
-        """How many pairs each patient gives."""
-        if not charts:
-            return Counter()
-        sizes = np.minimum([sum(map(len, texts)) for texts in charts.values()], _LONGEST_CHART)
-        in_one_pass = max(sizes.sum() / _CHARACTERS_A_TOKEN / (2 * self.recipe.window), len(charts))
-        count = math.ceil(min(self.count / len(self.charts.corpus.buckets), _MOST_PASSES * in_one_pass))
-        # At even steps through the text, so that chance leaves out no chart that is due a pair.
-        places = (np.arange(count) + rng.random()) * sizes.sum() / count
-        patients = list(charts)
-        return Counter(patients[i] for i in np.searchsorted(sizes.cumsum(), places))
+
+def pairs_for_metric(sample: Sample, count: int, recipe: Recipe, seed: int) -> Pairs:
+    """Shuffled pairs of many lengths, so that the metric overlooks length, and a short query finds a long note."""
+    rng = np.random.default_rng(seed)
+    rows = _draw({str(owner): texts for owner, texts in enumerate(sample.charts())}, count, recipe, rng)
+    pairs = pairs_in(rows.take(rng.permutation(len(rows))))
+    shares = rng.uniform(_SHORTEST_SHARE, 1, len(pairs.passages))
+    cut = [each[: math.ceil(len(each) * share)] for each, share in zip(pairs.passages, shares, strict=True)]
+    return Pairs(cut, pairs.patients)
+
+
+def _draw(charts: dict[str, list[str]], count: int, recipe: Recipe, rng: np.random.Generator) -> pa.Table:
+    segmenter = Segmenter(recipe)
+    rows = [
+        {"patient_id": patient, "place": place, "pair": pair}
+        for patient, share in _shares(charts, count, recipe.window, rng).items()
+        for place, pair in enumerate(_pairs_of(charts[patient], share, segmenter, rng))
+    ]
+    return pa.Table.from_pylist(rows, _PAIRS)
+
+
+def _shares(charts: dict[str, list[str]], most: int, window: int, rng: np.random.Generator) -> Counter[str]:
+    """How many pairs each patient gives, in proportion to the text that is their own."""
+    if not charts:
+        return Counter()
+    sizes = np.minimum([sum(map(len, texts)) for texts in charts.values()], _LONGEST_CHART)
+    in_one_pass = max(sizes.sum() / _CHARACTERS_A_TOKEN / (2 * window), len(charts))
+    count = min(most, math.ceil(_MOST_PASSES * in_one_pass))
+    # At even steps through the text, so that chance leaves out no chart that is due a pair.
+    places = (np.arange(count) + rng.random()) * sizes.sum() / count
+    patients = list(charts)
+    return Counter(patients[i] for i in np.searchsorted(sizes.cumsum(), places))
 
 
 def _pairs_of(

@@ -1,15 +1,13 @@
 """What a Ray Train worker does to fine-tune an embedding model."""
 
-import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import torch
-from scipy import sparse
 
+from longnote.encoders.inference.tensors import keep_freed_memory
 from longnote.encoders.inputs.batching import Template
 from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.models.head import NativeHead
@@ -20,7 +18,6 @@ from longnote.io.storage import Location
 from longnote.tasks.adapt.contrastive.metric import Metric
 from longnote.tasks.adapt.contrastive.objective import ContrastiveLoss, Pairs, PassageEncoder, encode
 from longnote.tasks.adapt.contrastive.pairing import pairs_in
-from longnote.tasks.adapt.contrastive.topics import start_from_topics
 from longnote.tasks.adapt.settings import ContrastiveSettings
 from longnote.training.loop import Hooks
 from longnote.training.progress import PROGRESS, record_progress, recording_progress
@@ -29,7 +26,7 @@ from longnote.training.steps import device_of, rank_and_workers
 from longnote.training.stepwise import Curve, Schedule, train_stepwise
 
 _WARMUP_SHARE = 0.1
-_SHORTEST_SHARE = 0.2
+_WATCHED_PASSAGES = 256
 
 
 @dataclass(frozen=True)
@@ -38,23 +35,21 @@ class FineTuning:
 
     start: Checkpoint
     recipe: NativeRecipe
-    token_counts: sparse.csr_array | None  # of a sample of the notes, to start from their topics
     training: Feed
-    spare: range  # rows of the same file that are not trained on
+    for_metric: Pairs
     settings: ContrastiveSettings
     seed: int
     patients_seen: set[str]
     folder: Location
 
     def __call__(self) -> None:
-        hooks, file = checkpointing("adapting"), self.folder / PROGRESS
+        keep_freed_memory()
+        hooks = checkpointing("adapting")
+        file = self.folder / PROGRESS
         facts = {"resumed_at_step": hooks.resume_from["curve"][-1]["step"] if hooks.resume_from else 0}
         model = load_encoder(self.start, self.recipe, worker_device())
-        if self.token_counts is not None:
-            start_from_topics(model.model, self.token_counts, self.seed)
-        spare = pairs_in(self.training.file.read_rows(np.array(self.spare)))
         hooks = recording_progress(hooks, file, facts)
-        curve, metric = fine_tune(model, self._batches, spare, self.settings, self.seed, hooks)
+        curve, metric = fine_tune(model, self._batches, self.for_metric, self.settings, self.seed, hooks)
         record_progress(file, facts | {"curve": curve})
         if rank_and_workers()[0] == 0:
             metric.save_after(self.recipe, self.start, self.folder / "model")
@@ -70,35 +65,29 @@ def load_encoder(start: Checkpoint, recipe: NativeRecipe, device: torch.device) 
     """A model under its recipe. A recipe that cuts its vectors short does so after the metric, and not here."""
     tokenizer = start.load_tokenizer()
     head = NativeHead(replace(recipe, width=sys.maxsize), tokenizer, device)
-    return PassageEncoder(start.load_model().to(device), Template.of(tokenizer), head)
+    model = start.load_model().to(device)
+    if device.type == "cpu":
+        model.set_attn_implementation("eager")  # in bf16, the fused kernel's gradients double a step's time
+    return PassageEncoder(model, Template.of(tokenizer), head)
 
 
 def fine_tune(
     model: PassageEncoder,
     batches: Callable[[int], Iterable[Pairs]],
-    spare: Pairs,
+    for_metric: Pairs,
     settings: ContrastiveSettings,
     seed: int,
     hooks: Hooks,
 ) -> tuple[Curve, Metric]:
-    """Train the model, and return its loss on some `spare` pairs along the way, and the metric that they give."""
+    """Train the model, and return its loss along the way and its metric, both from the pairs `for_metric`."""
 
-    # Of many lengths, so that the metric learns to overlook length, and a short query finds a long note.
-    shares = np.random.default_rng(seed).uniform(_SHORTEST_SHARE, 1, len(spare.passages))
-    varied = [
-        passage[: math.ceil(len(passage) * share)]
-        for passage, share in zip(spare.passages, shares, strict=True)
-    ]
+    def fitted_metric() -> Metric:
+        return Metric.fit(encode(model, for_metric.passages, settings.piece_size).cpu().numpy())
 
-    def fitted_metric(pairs: int) -> Metric:
-        return Metric.fit(encode(model, varied[-2 * pairs :], settings.piece_size).cpu().numpy())
-
-    first = fitted_metric(len(varied) // 4)
-    centre, projection = (
-        torch.from_numpy(array).to(device_of(model)) for array in (first.centre, first.projection)
-    )
-    loss = ContrastiveLoss(centre, projection, settings.temperature, settings.piece_size)
-    watched = Pairs(spare.passages[: 2 * settings.batch_size], spare.patients[: 2 * settings.batch_size])
+    first = fitted_metric()
+    projection = torch.from_numpy(first.projection).to(device_of(model))
+    loss = ContrastiveLoss(projection, settings.temperature, settings.piece_size)
+    watched = Pairs(for_metric.passages[:_WATCHED_PASSAGES], for_metric.patients[:_WATCHED_PASSAGES])
 
     def measure() -> dict[str, float]:
         return {"loss": float(loss(encode(model, watched.passages, settings.piece_size), watched))}
@@ -120,4 +109,4 @@ def fine_tune(
         measure,
         hooks,
     )
-    return curve, fitted_metric(len(varied) // 2)
+    return curve, fitted_metric() if settings.steps else first

@@ -2,7 +2,6 @@
 
 import logging
 
-import numpy as np
 import safetensors.numpy
 from tokenizers import Tokenizer
 
@@ -12,19 +11,17 @@ from longnote.io.outputs import Summary
 from longnote.io.storage import Location
 from longnote.io.workspace import Workspace
 from longnote.schema import Floats
-from longnote.tasks.adapt.charts import Charts, distinct_notes
+from longnote.tasks.adapt.charts import Charts
 from longnote.tasks.adapt.method import Method
+from longnote.tasks.adapt.sample import Sample
 from longnote.tasks.adapt.settings import AdaptSettings
 from longnote.tasks.adapt.static.table import learn_table, random_table
-from longnote.tasks.adapt.static.vocabulary import count_tokens, learn_tokenizer
+from longnote.tasks.adapt.static.vocabulary import learn_tokenizer
+from longnote.tasks.adapt.tokens import count_tokens
 
 log = logging.getLogger(__name__)
 
-_METHOD = 1  # part of a run's name. Raise it when a change alters the model
-# They bound time and memory, whatever the size of the corpus.
-_MOST_NOTES = 60_000
-_MOST_CHARACTERS = 80_000_000
-_LONGEST_NOTE = 20_000
+_METHOD = 2  # part of a run's name. Raise it when a change alters the model
 
 
 class Static(Method):
@@ -39,42 +36,24 @@ class Static(Method):
         return decisive | {"static": _METHOD}
 
     def train(self, charts: Charts, workspace: Workspace, folder: Location) -> Summary:
-        sample = _sample(charts)
-        texts = [text for notes in sample for text in notes]
-        self.tokenizer = learn_tokenizer(sample, self.settings.least_patients)
-        counts = count_tokens(self.tokenizer, texts)
+        sample = Sample.draw(charts)
+        self.tokenizer = learn_tokenizer(sample.charts(), self.settings.least_patients)
+        counts = count_tokens(self.tokenizer, sample.texts, unknown=0)
         if not counts.nnz:
             raise InputError(
                 f"No word is in the notes of {self.settings.least_patients:,} patients. "
                 "Add notes, or lower --least-patients."
             )
-        log.info(f"Learning vectors for {counts.shape[1]:,} tokens from {len(sample):,} patients.")
-        owners = np.repeat(np.arange(len(sample)), [len(notes) for notes in sample])
-        _save(
-            self.tokenizer, learn_table(counts, owners, self.settings.dimensions, self.settings.seed), folder
-        )
-        return {"vocabulary": counts.shape[1], "patients_sampled": len(sample)}
+        log.info(f"Learning vectors for {counts.shape[1]:,} tokens from {sample.patients:,} patients.")
+        table = learn_table(counts, sample.owners, self.settings.dimensions, self.settings.seed)
+        _save(self.tokenizer, table, folder)
+        return {"vocabulary": counts.shape[1], "patients_sampled": sample.patients}
 
     def untrained(self, workspace: Workspace) -> str:
         folder = workspace.new_scratch()
         table = random_table(self.tokenizer.get_vocab_size(), self.settings.dimensions, self.settings.seed)
         _save(self.tokenizer, table, folder)
         return folder.uri
-
-
-def _sample(charts: Charts) -> list[list[str]]:
-    """Some notes of as many patients as the bounds allow."""
-    sample = []
-    notes = 0
-    characters = 0
-    for _, chart in charts:
-        if texts := distinct_notes(chart, _LONGEST_NOTE):
-            sample.append(texts)
-        notes += len(texts)
-        characters += sum(map(len, texts))
-        if notes >= _MOST_NOTES or characters >= _MOST_CHARACTERS:
-            break
-    return sample
 
 
 def _save(tokenizer: Tokenizer, table: Floats, folder: Location) -> None:

@@ -4,14 +4,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
-from longnote.matcher.vectors.semantic import fit_topics, learn_metric
+from longnote.matcher.vectors.semantic import learn_metric
 from longnote.schema import Floats, Indices, normalised
-from longnote.text.tfidf import document_frequency, weigh
+from longnote.tasks.adapt.tokens import chart_topics, token_weights
 
-_RARITY_POWER = 1.5
-_ITERATIONS = 4  # the last of a thousand topics are slow to settle, and they hold the rare words
-_CHARTS_A_TOPIC = 2
-_SHRINKAGE = 0.5
+_SHRINKAGE = 0.2
 _EMPHASIS = 0.3
 # The weight of random directions, with a topic for every dimension and with none.
 _LEAST_RANDOM = 0.25
@@ -27,15 +24,9 @@ def random_table(tokens: int, dimensions: int, seed: int) -> Floats:
 
 def learn_table(counts: sparse.csr_array, owners: Indices, dimensions: int, seed: int) -> Floats:
     """A row for each column of `counts`, such that the mean of a text's rows is near that of its owner's others."""
-    holders = document_frequency(counts)
-    rarity = np.log((counts.shape[0] + 1) / (holders + 0.5)) ** _RARITY_POWER
-    # A mean of rows cannot take the logarithm of a count, so a token that texts tend to repeat weighs less.
-    weights = rarity / np.sqrt(np.maximum(counts.sum(axis=0), 1) / np.maximum(holders, 1))
-
-    filing = sparse.csr_array((np.ones(len(owners), np.float32), (owners, np.arange(len(owners)))))
-    charts = normalize(filing @ weigh(counts, rarity))
-    count = min(dimensions, max(charts.shape[0] // _CHARTS_A_TOPIC, 1), int(np.count_nonzero(holders)))
-    topics = np.ascontiguousarray(fit_topics(charts, count, _ITERATIONS, seed))
+    weights = token_weights(counts)
+    topics = chart_topics(counts, owners, dimensions, seed)
+    count = topics.shape[1]
     metric = _metric(normalize(counts @ sparse.diags_array(weights)) @ topics, owners)
 
     # What the topics miss of a token gets a random direction, so that new patients' rare words still match.

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Self
 
-from longnote.tasks.adapt.charts import halves, sentences_of
-
 _FEWEST_TEMPLATE_PATIENTS = 5
 _TEMPLATE_SHARE = 0.05
 _COMMON_WORD_SHARE = 0.1
+_MOST_CAPITALISED = (
+    0.3  # of the words. German and text in capitals have more, and there capitals mark no names
+)
 
+_SENTENCE_END = re.compile(r"(?<=[.!?]\s)|(?<=[\n\u3002])")
 _DIGITS = re.compile(r"\d+")
 _LETTERS = re.compile(r"[^\W\d_]{2,}")
 # A word of letters, or a run of letters and digits with any hyphens, slashes and dots within it.
@@ -31,23 +33,28 @@ class Cleaner:
     templates: frozenset[int]  # the keys of sentences
     lower_case: frozenset[str]  # words that are written so, and are hence no names
     common: frozenset[str]
+    capitals_mark_names: bool
 
     @classmethod
-    def fit(cls, charts: Iterable[Sequence[str]]) -> Self:
+    def fit(cls, charts: Iterable[Sequence[str]], drops_templates: bool) -> Self:
         """Count the patients who have each sentence and each word."""
         sentences: Counter[int] = Counter()
         words: Counter[str] = Counter()
         patients = 0
         for notes in charts:
             patients += 1
-            sentences.update({_key(sentence) for note in notes for sentence in sentences_of(note)})
+            if drops_templates:
+                sentences.update({_key(sentence) for note in notes for sentence in _SENTENCE_END.split(note)})
             words.update({word for note in notes for word in _LETTERS.findall(note)})
         template_from = max(_FEWEST_TEMPLATE_PATIENTS, patients * _TEMPLATE_SHARE)
         common_from = max(_FEWEST_TEMPLATE_PATIENTS, patients * _COMMON_WORD_SHARE)
+        lower_case = frozenset(word for word in words if word.islower())
+        capitalised = sum(count for word, count in words.items() if word.lower() not in lower_case)
         return cls(
             frozenset(key for key, count in sentences.items() if count >= template_from),
-            frozenset(word for word in words if word.islower()),
+            lower_case,
             frozenset(word.lower() for word, count in words.items() if count >= common_from),
+            capitalised <= _MOST_CAPITALISED * words.total(),
         )
 
     def __call__(self, notes: Sequence[str]) -> list[str]:
@@ -56,7 +63,7 @@ class Cleaner:
         Each such thing stays where it first stands, so that a word mistaken for a name is still learned.
         """
         parts = self._own_sentences(notes)
-        texts = ["".join(part) for part in (halves(parts[0]) if len(parts) == 1 else parts)]
+        texts = ["".join(part) for part in (_halves(parts[0]) if len(parts) == 1 else parts)]
         unseen = dict.fromkeys(self._identifiers(texts), True)
 
         def once(word: re.Match[str]) -> str:
@@ -74,7 +81,7 @@ class Cleaner:
         parts = []
         for note in notes:
             kept = []
-            for sentence in sentences_of(note):
+            for sentence in _SENTENCE_END.split(note):
                 key = _key(sentence)
                 if key not in seen and key not in self.templates and sentence.strip():
                     kept.append(sentence)
@@ -88,12 +95,19 @@ class Cleaner:
         text = "\n".join(texts)
         words = set(_WORD.findall(text))
         numbers = {word.lower() for word in words if _RECORD_NUMBER.search(word)}
-        # One word in capitals is more likely an abbreviation.
-        in_capitals = [word for word in chain(*_CAPITALS_IN_A_ROW.findall(text)) if word.isupper()]
-        capitalised = [word for word in words if _is_capitalised(word)]
-        names = {word.lower() for word in [*in_capitals, *capitalised]} - self.lower_case
-        names |= {word.lower() for word in chain(*_INTRODUCED.findall(text))}
+        names = {word.lower() for word in chain(*_INTRODUCED.findall(text))}
+        if self.capitals_mark_names:
+            # One word in capitals is more likely an abbreviation.
+            in_capitals = [word for word in chain(*_CAPITALS_IN_A_ROW.findall(text)) if word.isupper()]
+            capitalised = [word for word in words if _is_capitalised(word)]
+            names |= {word.lower() for word in [*in_capitals, *capitalised]} - self.lower_case
         return numbers | (names - self.common)
+
+
+def _halves(sentences: list[str]) -> list[list[str]]:
+    """Cut a note in two: between its sentences, or between the words of its only one."""
+    parts = sentences if len(sentences) > 1 else re.findall(r"\S+\s*", sentences[0])
+    return [parts[: len(parts) // 2], parts[len(parts) // 2 :]]
 
 
 def _is_capitalised(word: str) -> bool:
