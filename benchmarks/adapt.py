@@ -84,13 +84,17 @@ def own_chart(corpus, run):
 
 
 def audit_precision(run):
-    """The model is adapted to the notes as they are filed, with the misfiled ones, as a user's would be."""
+    """The model is adapted to other patients of tcga, as the audit would not use one that knows these charts."""
     notes = run.notes("pathology", "misfiled")
     moved = pd.read_csv(run.data / "pathology/misfiled_truth.csv", dtype=str)["note_id"]
     if run.is_tfidf:
         scores = audit.baseline(notes)
     else:
-        scores = audit.audited(notes, run.options("pathology", "audit", notes) | {"peer_column": "author"})[0]
+        reports = run.notes("tcga")
+        others = reports[~reports["patient_id"].isin(notes["patient_id"])]
+        scores = audit.audited(notes, run.options("pathology", "audit", others) | {"peer_column": "author"})[
+            0
+        ]
     return average_precision_score(notes["note_id"].isin(moved), scores["suspicion"].fillna(-9))
 
 

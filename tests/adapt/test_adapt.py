@@ -9,9 +9,12 @@ import pytest
 from sentence_transformers import SentenceTransformer
 
 import longnote
+from longnote.corpus.parts import Corpus
 from longnote.corpus.splits import Holdout
 from longnote.encoders.models.checkpoint import Checkpoint
+from longnote.io.storage import Location
 from longnote.tasks.adapt import sample
+from longnote.tasks.adapt.charts import Split
 from longnote.tasks.adapt.evaluation import OwnChart
 from longnote.tasks.adapt.static import method
 from longnote.tasks.adapt.static.vocabulary import learn_tokenizer
@@ -113,6 +116,19 @@ def test_a_model_that_got_worse_is_measured_on_unseen_patients_and_not_published
         longnote.adapt(out=copy, seed=1, **OPTIONS)
     assert trained_on == [len(OTHERS) - len(OTHERS) // 5]
     assert (copy / "adapt/model/model.safetensors").read_bytes() == earlier
+
+
+def test_patients_whom_the_starting_model_saw_are_held_out_last(adapted):
+    corpus = Corpus(Location.parse(adapted[0] / "corpus"))
+    unseen = set(sorted(OTHERS)[:8])
+    seen = hashed(OTHERS - unseen)
+    assert Split.of(corpus, Holdout(0.1), 5, seen).held_out.patients < unseen
+    assert Split.of(corpus, Holdout(0.1), 12, seen).held_out.patients > unseen
+
+
+def test_chance_does_not_cost_a_small_corpus_its_static_model(tmp_path):
+    figures = longnote.adapt(pd.DataFrame(chart_rows(60)), static=True, out=tmp_path)["own_chart"]
+    assert figures["after"]["first"] < figures["before"]["first"]
 
 
 def test_a_large_corpus_of_lone_notes_is_sampled(tmp_path, monkeypatch):

@@ -11,16 +11,22 @@ from sentence_transformers.base.modules import Normalize, Transformer
 from sentence_transformers.sentence_transformer.modules import Pooling
 
 import longnote
+from longnote.encoders.earlier import EarlierVectors
+from longnote.encoders.embedding import Embedding
 from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.models.native import NativeRecipe
+from longnote.encoders.settings import VectorSettings
 from longnote.io.storage import Location
+from longnote.matcher.settings import MatcherSettings
 from longnote.schema import normalised
 from longnote.tasks.adapt.contrastive.metric import Metric
 from longnote.tasks.adapt.contrastive.objective import ContrastiveLoss, Pairs, encode
 from longnote.tasks.adapt.contrastive.worker import fine_tune
 from longnote.tasks.adapt.settings import ContrastiveSettings
+from longnote.tasks.outcome.settings import OutcomeSettings
+from longnote.tasks.outcome.study.design import with_encoder_of
 from longnote.training.loop import Hooks
-from longnote.training.provenance import hashed, learned_filing, record_patients, save_encoder, seen_by
+from longnote.training.provenance import hashed, record_patients, save_encoder, seen_by
 from tests.support.charts import note_of
 from tests.support.contrastive import encoder_of, fine_tuned, random_pairs, without_bf16
 from tests.support.files import write_csv
@@ -133,16 +139,33 @@ def test_patients_with_one_note_teach_a_model_that_keeps_its_prompts(shared_ray,
     assert not list((tmp_path / "out").glob("cache/adapt/*"))
 
 
+def test_an_adapted_model_is_read_by_its_recipe_unless_told_otherwise(embedding_model, tmp_path):
+    folder = shutil.copytree(embedding_model, tmp_path / "model")
+    record_patients(Location.parse(folder), set(), token_types=False, is_adapted=True)
+    checkpoint = Checkpoint.resolve(str(folder))
+
+    def embeds_with(earlier_model, **given):
+        earlier = EarlierVectors("bert_te_sliding", earlier_model, "en")
+        return Embedding.of(VectorSettings.load(model=folder, **given), earlier=earlier).settings.encoder
+
+    assert embeds_with(None) == "native"
+    assert embeds_with(None, encoder="bert_te") == "bert_te"
+    assert embeds_with(checkpoint.name) == "bert_te_sliding"
+    assert longnote.Matcher.from_settings(MatcherSettings.load(model=folder)).recipe.native
+    study = OutcomeSettings.load(labels="labels.csv", method="stack", model=folder)
+    assert with_encoder_of({"stack": checkpoint}, study).encoder == "native"
+
+
 @pytest.mark.slow
 def test_pretraining_keeps_the_recipe_and_the_record(shared_ray, embedding_model, tmp_path):
     rows = [{"patient_id": letter, "note_id": letter, "text": f"{letter} has gout"} for letter in LETTERS]
     adapted = shutil.copytree(embedding_model, tmp_path / "adapted")
-    record_patients(Location.parse(adapted), set(), token_types=False, filing=True)
+    record_patients(Location.parse(adapted), set(), token_types=False, is_adapted=True)
     longnote.pretrain(write_csv(tmp_path / "notes.csv", rows), model=adapted, steps=0, out=tmp_path / "out")
     start, made = (
         Checkpoint.resolve(str(folder)) for folder in (embedding_model, tmp_path / "out/pretrain/model")
     )
     assert NativeRecipe.of(made) == NativeRecipe.of(start)
-    assert learned_filing(made)
-    assert not learned_filing(start)
+    assert made.is_adapted
+    assert not start.is_adapted
     assert SentenceTransformer(made.name, device="cpu").prompts == PROMPTS

@@ -43,6 +43,8 @@ class Embedding:
         checkpoint = checkpoint or Checkpoint.resolve(settings.model_for(kept.encoder, default), store)
         if checkpoint.is_static:
             settings = settings.for_static_model().with_encoder("native")
+        elif checkpoint.is_adapted and (earlier is None or earlier.model != checkpoint.name):
+            settings = settings.with_encoder("native")  # its token states are poor without its last layer
         elif earlier is not None:
             settings = kept
         elif settings.model is not None and checkpoint.has_own_recipe:

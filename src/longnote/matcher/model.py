@@ -82,8 +82,6 @@ class MatcherModel:
         notes = filing.notes[sample]
         owner = filing.owner[sample]
         basis = Basis.fit(notes.terms["stems"], notes.vectors, settings.topics)
-        if not settings.uses_encoder:
-            basis = basis.without_encoder()
         vectors = basis(notes.terms["stems"], notes.vectors)
         metrics = [
             learn_metric(vectors[others], owner[others], settings.shrinkage, settings.emphasis)

@@ -15,7 +15,6 @@ MISFILE_RATE = 0.005  # assumed unless another is given
 @dataclass(frozen=True)
 class MatcherParameters:
     topics: int = 384
-    uses_encoder: bool = True  # or else the topics alone give a note's meaning
     shrinkage: float = 0.5  # of the covariance within charts; 1 leaves it unused
     emphasis: float = 0.3  # on the directions that tell charts apart
     candidates: int = (

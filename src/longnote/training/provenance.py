@@ -30,12 +30,6 @@ def patients_seen(checkpoint: Checkpoint) -> set[str]:
     return seen_by(_folder_of(checkpoint))
 
 
-def learned_filing(checkpoint: Checkpoint) -> bool:
-    """Whether a model was taught which notes belong to one patient, as `adapt` teaches it."""
-    folder = _folder_of(checkpoint)
-    return _FILES.is_in(folder) and bool(_FILES.read_card(folder).get("learned_filing"))
-
-
 def read_clean_text(checkpoint: Checkpoint) -> bool | None:
     """Whether a model was trained on text under --clean-text. None if that is not known."""
     folder = _folder_of(checkpoint)
@@ -71,7 +65,7 @@ def save_encoder(
     seen: set[str],
     folder: Location,
     clean_text: bool | None = None,
-    filing: bool = False,
+    is_adapted: bool = False,
 ) -> None:
     """Save a model, its tokenizer and its record, as `record_patients` writes it.
 
@@ -81,14 +75,18 @@ def save_encoder(
         model.save_pretrained(draft)
         tokenizer.save_pretrained(draft)
         Location.parse(draft).copy_folder_to(folder)
-    record_patients(folder, seen, "token_type_ids" in tokenizer.model_input_names, clean_text, filing)
+    record_patients(folder, seen, "token_type_ids" in tokenizer.model_input_names, clean_text, is_adapted)
 
 
 def record_patients(
-    folder: Location, seen: set[str], token_types: bool, clean_text: bool | None = None, filing: bool = False
+    folder: Location,
+    seen: set[str],
+    token_types: bool,
+    clean_text: bool | None = None,
+    is_adapted: bool = False,
 ) -> None:
-    """Record whom a model saw, whether their text was cleaned, and whether it learned their `filing`."""
-    facts = {"token_types": token_types, "clean_text": clean_text, "learned_filing": filing}
+    """Record whom a model saw, whether their text was cleaned, and whether it comes from `adapt`."""
+    facts = {"token_types": token_types, "clean_text": clean_text, "is_adapted": is_adapted}
     _FILES.save(folder, {"patients_seen": sorted(seen)} | facts)
 
 

@@ -56,6 +56,7 @@ class Checkpoint:
     has_own_recipe: bool  # sentence-transformers' files lie with it
     keeps_case: bool = False  # against transformers' default, as its vocabulary is cased and no file says so
     token_types: bool = False  # whether XLNet is told which token is its last
+    is_adapted: bool = False  # `adapt` taught it, or its forebear, which notes belong to one patient
     remote: Location | None = field(default=None, compare=False)  # the folder, if in an object store
 
     @classmethod
@@ -88,10 +89,9 @@ class Checkpoint:
             with suppress(InputError):  # the model itself may be cached where the hub is out of reach
                 _snapshot(name, revision, [MODULES, "config.json"])  # the hub warns if no file matches
         has_own_recipe = facts["family"] == "static" or (source / MODULES).exists()
+        record = (source / RECORD).read_json() if (source / RECORD).exists() else None
         # An XLNet that longnote 0.1.0 trained never saw token types, and keeps the way it was trained.
-        token_types = facts["family"] == "xlnet" and (
-            not (source / RECORD).exists() or (source / RECORD).read_json().get("token_types", False)
-        )
+        token_types = facts["family"] == "xlnet" and (record is None or record.get("token_types", False))
         return cls(
             name,
             revision,
@@ -99,6 +99,7 @@ class Checkpoint:
             **facts,
             has_own_recipe=has_own_recipe,
             token_types=token_types,
+            is_adapted=bool(record and record.get("is_adapted")),
             remote=remote,
         )
 
@@ -108,7 +109,7 @@ class Checkpoint:
 
     def record_in(self, store: Store) -> None:
         """Keep what was found out by loading the model, for `resolve`."""
-        own = ("name", "revision", "digest", "has_own_recipe", "token_types", "remote")
+        own = ("name", "revision", "digest", "has_own_recipe", "token_types", "is_adapted", "remote")
         store.keep_facts(
             _facts_key(self.digest), {key: value for key, value in vars(self).items() if key not in own}
         )
@@ -234,7 +235,10 @@ def _digest(folder: Path, name: str) -> str:
             "longnote does not run. Give another --model."
         )
     if weights is None:
-        raise InputError(f"The model '{name}' has no weights. Give a folder written by save_pretrained.")
+        raise InputError(
+            f"The model '{name}' has no weights. Give a folder written by save_pretrained. "
+            "If `erase` deleted them, train the model again."
+        )
     digest = hashlib.sha256()
     for path in sorted({path for pattern in [*_SETUP_FILES, weights] for path in folder.glob(pattern)}):
         with path.open("rb") as file:

@@ -45,7 +45,6 @@ class CorpusCheck:
     store: Store
     search: Search
     shard_map: ShardMap
-    parameters: MatcherParameters
 
     def fit_and_check(self, notes: Indices, suspected: Scores) -> Checked:
         """Fit a matcher, and check these notes. `suspected` is other evidence on each, as a log likelihood ratio."""
@@ -59,11 +58,12 @@ class CorpusCheck:
     def _fit_and_check_all(self, suspected: Scores) -> Checked:
         every, sample = np.arange(len(self.note_table.notes)), self.note_table.sample()
         log.info(f"Fitting the matcher on {len(sample):,} notes.")
+        parameters = MatcherParameters()
         if len(sample) < len(every):
-            model = MatcherModel.without_scorers(self._read(sample), self.parameters)
+            model = MatcherModel.without_scorers(self._read(sample), parameters)
             model, training = self._with_first_fusion(model)
             return self.check(model, every, suspected, training)
-        model, extractor, found = MatcherModel.fit(self._read(every), self.parameters, self.shard_map)
+        model, extractor, found = MatcherModel.fit(self._read(every), parameters, self.shard_map)
         signatures, block = StoredSignatures.open(self.store, model), self.note_table.block(every)
         signatures.put(block, extractor.index.signatures, signatures.missing(self.note_table))
         return Checked(
@@ -77,7 +77,7 @@ class CorpusCheck:
         """Fit the scorer within a sample. Also returns some of its notes and their swaps, for fitting it again."""
         filing = self._read(sample := self.note_table.sample(is_second=True))
         model, _, found = model.with_frequencies_of(filing.notes).completed_on(
-            filing, self.parameters, self.shard_map
+            filing, MatcherParameters(), self.shard_map
         )
         usable = np.flatnonzero(found.has_support[:, OWN])
         rows = np.sort(np.random.default_rng(0).permutation(usable)[:_TRAINING_NOTES])
@@ -99,7 +99,7 @@ class CorpusCheck:
         )
         is_all_at_hand = len(blocks[0]) == len(note_table.notes)
         parameters = (
-            self.parameters if is_all_at_hand else replace(self.parameters, candidates=_CANDIDATES_AT_HAND)
+            MatcherParameters() if is_all_at_hand else MatcherParameters(candidates=_CANDIDATES_AT_HAND)
         )
         log.info(f"Comparing {len(notes):,} notes with their charts.")
         work = [(block, block.rows_of(notes), block.numbers[block.rows_of(missing)]) for block in blocks]

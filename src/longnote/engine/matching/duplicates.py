@@ -7,9 +7,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from longnote.corpus.parts import Corpus
-from longnote.engine.encoding.job import EncodingJob
 from longnote.engine.matching.checking import Checked, CorpusCheck
-from longnote.engine.matching.reading import NoteReader
 from longnote.engine.on_demand import Runtime
 from longnote.engine.settings import EncodingRunSettings
 from longnote.io.storage import Location
@@ -18,6 +16,7 @@ from longnote.io.workspace import Workspace
 from longnote.matcher.inputs.note_table import NoteTable
 from longnote.matcher.model import MatcherModel, TooFewChartsError
 from longnote.matcher.scoring.note_scores import NoteScores
+from longnote.matcher.settings import MatcherParameters
 from longnote.reports.tables import to_csv
 
 if TYPE_CHECKING:
@@ -51,10 +50,8 @@ def check_for_duplicates(
     They do if too few charts have several notes to learn from.
     """
     note_table = NoteTable.of(corpus, matcher.peer_columns)
-    parameters = matcher.parameters_for(note_table.patient_ids)
-    job = EncodingJob.prepare(corpus, matcher.recipe, settings, workspace, try_bf16=True, runtime=runtime)
-    reader = NoteReader(corpus, job.run(corpus)[0], matcher.tokeniser, matcher.recipe.views[0])
-    check = CorpusCheck(reader, note_table, Store(workspace.new_scratch()), "exact", runtime.map, parameters)
+    reader = matcher.encoded(corpus, note_table, settings, workspace, runtime)[0]
+    check = CorpusCheck(reader, note_table, Store(workspace.new_scratch()), "exact", runtime.map)
     every = np.arange(len(note_table.notes))
     suspected = np.full(len(every), np.finfo(float).tiny)  # so that a chart's only note is searched for too
     copies_only = False
@@ -66,7 +63,7 @@ def check_for_duplicates(
         except TooFewChartsError:
             copies_only = True
             sample = reader.read_in_shards(note_table, note_table.sample(), runtime.map)
-            checked = check.check(MatcherModel.indifferent(sample, parameters), every, suspected)
+            checked = check.check(MatcherModel.indifferent(sample, MatcherParameters()), every, suspected)
     return duplicate_charts(note_table, checked.scored, checked.model), copies_only
 
 

@@ -1,7 +1,6 @@
 """The matcher: an encoder, and a model that says how well a note fits a chart."""
 
 import logging
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self, Unpack
 
@@ -16,11 +15,16 @@ from longnote.encoders.catalog import Device, default_model
 from longnote.encoders.encoder import Encoder
 from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.encoders.recipe import Recipe
+from longnote.engine.encoding.job import EncodingJob
 from longnote.engine.matching.checking import CorpusCheck
 from longnote.engine.matching.reading import NoteReader
+from longnote.engine.on_demand import Runtime
+from longnote.engine.settings import EncodingRunSettings
 from longnote.errors import InputError, redacted
+from longnote.io.outputs import Summary
 from longnote.io.storage import Location, memory_folder
 from longnote.io.store import Store
+from longnote.io.workspace import Workspace
 from longnote.keywords import naming_keywords
 from longnote.matcher.inputs.note_table import NoteTable
 from longnote.matcher.model import MatcherModel
@@ -31,14 +35,13 @@ from longnote.matcher.scoring.note_scores import NoteScores
 from longnote.matcher.settings import (
     MISFILE_RATE,
     CheckingSettings,
-    MatcherParameters,
     MatcherSettings,
 )
-from longnote.schema import Scores
+from longnote.schema import Floats, Scores
 from longnote.settings import PathLike
 from longnote.sharding import in_process
 from longnote.text.tokenisers import TOKENISER
-from longnote.training.provenance import hashed, learned_filing, patients_seen
+from longnote.training.provenance import hashed, patients_seen
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +72,8 @@ class Matcher:
         def encoder_for(model: str, keeps_case: bool = True, **cutting: Any) -> Encoder:
             checkpoint = Checkpoint.resolve(model).as_recorded(keeps_case)
             # Whole notes match far better than the mean of their sentences.
-            whole = {"encoder": "native" if checkpoint.is_static else "bert_te", "pooling": "avg"}
+            needs_recipe = checkpoint.is_static or checkpoint.is_adapted
+            whole = {"encoder": "native" if needs_recipe else "bert_te", "pooling": "avg"}
             return Encoder.from_settings(
                 settings, checkpoint, model=model, device=device, precision="auto", **whole, **cutting
             )
@@ -134,28 +138,52 @@ class Matcher:
     ) -> NoteScores:
         """Check every note as `audit --search exact` does, in this process."""
         assert self.model is not None  # `load` gives no other
-        parameters = self.parameters_for(note_table.patient_ids)
         every = np.arange(len(note_table.notes))
-        vectors = np.vstack([self.encoder.encode(block.texts(corpus)) for block in note_table.blocks(every)])
+        vectors = _no_vectors(note_table)
+        if self._uses_vectors(note_table):
+            vectors = np.vstack(
+                [self.encoder.encode(block.texts(corpus)) for block in note_table.blocks(every)]
+            )
         reader = NoteReader(corpus, vectors, self.tokeniser)
-        check = CorpusCheck(reader, note_table, Store(folder / "store"), "exact", in_process, parameters)
+        check = CorpusCheck(reader, note_table, Store(folder / "store"), "exact", in_process)
         scored = check.check(self.model, every, suspected).scored
         return scored.explained_away(note_table.owner, self.model.mate_log_odds)
 
-    def parameters_for(self, patient_ids: Iterable[str]) -> MatcherParameters:
-        """How to check these patients. A model that was adapted to them would vouch for their misfiled notes."""
+    def encoded(
+        self,
+        corpus: Corpus,
+        note_table: NoteTable,
+        settings: EncodingRunSettings,
+        workspace: Workspace,
+        runtime: Runtime,
+    ) -> tuple[NoteReader, Summary]:
+        """Encode the notes that the store lacks. Returns their reader, and the facts of the encoding."""
+        if not self._uses_vectors(note_table):
+            workspace.records.remember_stores(workspace.store(settings.store).folder)  # it gets signatures
+            return NoteReader(corpus, _no_vectors(note_table), self.tokeniser), {
+                "notes_encoded": 0,
+                "seconds": {},
+            }
+        job = EncodingJob.prepare(corpus, self.recipe, settings, workspace, try_bf16=True, runtime=runtime)
+        stored, facts = job.run(corpus)
+        return NoteReader(corpus, stored, self.tokeniser, self.recipe.views[0]), facts
+
+    def _uses_vectors(self, note_table: NoteTable) -> bool:
+        """Not those of a model that was adapted to these charts: it would vouch for their misfiled notes."""
+        if self.model is not None and not self.model.basis.axes.size:
+            return False
         checkpoint = self.recipe.checkpoint
-        if not learned_filing(checkpoint) or patients_seen(checkpoint).isdisjoint(hashed(patient_ids)):
-            return MatcherParameters()
+        if not checkpoint.is_adapted or patients_seen(checkpoint).isdisjoint(hashed(note_table.patient_ids)):
+            return True
         fault = (
             f"The model {checkpoint.name} was adapted to these charts, and so to any misfiled notes in them."
         )
-        if self.model is not None and self.model.basis.axes.size:
+        if self.model is not None:
             raise InputError(
                 f"{fault} This matcher relies on its vectors. Fit a new one, by an audit without --fitted."
             )
         log.info(f"{fault} The matcher leaves its vectors out, and uses topics of its own.")
-        return MatcherParameters(uses_encoder=False)
+        return False
 
     @property
     def recipe(self) -> Recipe:
@@ -176,3 +204,7 @@ class Matcher:
             "peer_columns": self.peer_columns,
         }
         return model | {name: getattr(self.recipe, name) for name in _CUTTING}
+
+
+def _no_vectors(note_table: NoteTable) -> Floats:
+    return np.empty((len(note_table.notes), 0), np.float32)

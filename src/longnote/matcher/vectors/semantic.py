@@ -1,6 +1,6 @@
 """Dense evidence: the encoder's vector beside the corpus's own topics, under a learned metric."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -52,10 +52,6 @@ class Basis:
         by_topic *= min(len(vectors) / sound_from, 1)
         centre = np.hstack([terms @ by_topic, vectors @ by_axis]).mean(axis=0)
         return cls(stems, weights, np.ascontiguousarray(by_topic), np.ascontiguousarray(by_axis), centre)
-
-    def without_encoder(self) -> Self:
-        """The topics alone."""
-        return replace(self, axes=self.axes[:, :0], centre=self.centre[: self.topics.shape[1]])
 
     def __call__(self, counts: sparse.csr_array, vectors: Floats) -> Floats:
         placed = np.empty((len(vectors), len(self.centre)), np.float32)

@@ -10,6 +10,7 @@ from typing import Self
 from longnote.corpus.parts import Corpus
 from longnote.corpus.splits import Holdout, shuffled
 from longnote.errors import InputError
+from longnote.training.provenance import hashed
 
 _MOST_HELD_OUT_SHARE = 0.2
 _FEWEST_HELD_OUT = 2
@@ -47,8 +48,11 @@ class Split:
     test_patients: int
 
     @classmethod
-    def of(cls, corpus: Corpus, holdout: Holdout, most_held_out: int) -> Self:
-        """Hold out patients who have several notes. Where those are few, any patient will do."""
+    def of(cls, corpus: Corpus, holdout: Holdout, most_held_out: int, seen_before: set[str]) -> Self:
+        """Hold out patients who have several notes. Where those are few, any patient will do.
+
+        Those whom the starting model has `seen_before`, by their hashed ids, are taken last.
+        """
         notes: Counter[str] = Counter()
         for batch in corpus.scan(["patient_id", "is_error"]):
             notes.update(note["patient_id"] for note in batch.to_pylist() if not note["is_error"])
@@ -66,7 +70,9 @@ class Split:
                 f"Adapting needs {_FEWEST_PATIENTS} patients outside the test set, and there are {len(allowed)}. "
                 "Add notes, or lower --test-share."
             )
-        held_out = frozenset(candidates[i] for i in shuffled(candidates, "adapt")[:count])
+        in_turn = [candidates[i] for i in shuffled(candidates, "adapt")]
+        in_turn.sort(key=lambda patient: hashed([patient]) <= seen_before)
+        held_out = frozenset(in_turn[:count])
         training = Charts(corpus, frozenset(allowed) - held_out)
         return cls(training, Charts(corpus, held_out), len(notes) - len(allowed))
 

@@ -9,6 +9,7 @@ from longnote.io.database import open_database
 from longnote.io.outputs import Summary, read_summary
 from longnote.io.storage import Location
 from longnote.io.store import fingerprint
+from longnote.io.temporary import temporary_folder
 from longnote.io.workspace import Workspace, writing
 from longnote.tasks.adapt.charts import Split
 from longnote.tasks.adapt.evaluation import OwnChart
@@ -16,7 +17,7 @@ from longnote.tasks.adapt.method import Method
 from longnote.tasks.adapt.report import report_page, result_lines
 from longnote.tasks.adapt.settings import AdaptSettings
 from longnote.tasks.adapt.static.method import Static
-from longnote.training.provenance import hashed, patients_seen, record_patients
+from longnote.training.provenance import hashed, record_patients
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,12 @@ def adapt(settings: AdaptSettings) -> Summary:
     with writing(settings.out, "adapt") as workspace:
         staged = stage_corpus(settings, workspace)
         with open_database(workspace.scratch, settings.memory_gb) as database:
-            split = Split.of(staged.draft, load_holdout(database, settings, settings), settings.held_out)
+            split = Split.of(
+                staged.draft,
+                load_holdout(database, settings, settings),
+                settings.held_out,
+                method.seen_before,
+            )
         output = workspace.output("adapt")
         run = _name_of_run(method, staged.summary["digest"], split)
         earlier = read_summary(output.folder)
@@ -67,31 +73,37 @@ def _train_and_measure(
     question = OwnChart.draw(split.held_out)
     if question.patients < 2:
         raise InputError("The held-out patients have too little text to measure a model on. Add notes.")
-    measured = workspace.new_scratch() if method.refits else folder
-    facts = method.train(split.training, workspace, measured)
-    log.info("Measuring the model on %d held-out patients.", question.patients)
-    ranks = {
-        "tfidf": question.ranks_by_tfidf(),
-        "before": question.ranks_by_model(method.untrained(workspace), settings.device),
-        "after": question.ranks_by_model(measured.uri, settings.device),
-    }
-    figures = question.figures(ranks, compared="after")
-    _refuse_if_worse(figures, question.patients)
-
     charts = split.training
-    if method.refits:
-        log.info("Training again, with the held-out patients.")
-        charts = split.both
-        facts = method.train(charts, workspace, folder)
+    # On this machine, since loading a model from an object store leaves a copy that `erase` cannot reach.
+    with temporary_folder(workspace.scratch) as local:
+        trained = Location.parse(local / "trained")
+        facts = method.train(charts, workspace, trained)
+        log.info("Measuring the model on %d held-out patients.", question.patients)
+        ranks = {
+            "tfidf": question.ranks_by_tfidf(),
+            "before": question.ranks_by_model(
+                method.untrained(Location.parse(local / "untrained")), settings.device
+            ),
+            "after": question.ranks_by_model(trained.uri, settings.device),
+        }
+        figures = question.figures(ranks, compared="after")
+        _refuse_if_worse(figures, question.patients, method)
+        if method.refits:
+            log.info("Training again, with the held-out patients.")
+            charts = split.both
+            facts = method.train(charts, workspace, folder)
+        else:
+            trained.copy_folder_to(folder)
     start = method.start
-    seen = hashed(charts.patients) | (patients_seen(start) if start else set())
-    record_patients(folder, seen, token_types=bool(start and start.token_types), filing=True)
+    seen = hashed(charts.patients) | method.seen_before
+    record_patients(folder, seen, token_types=bool(start and start.token_types), is_adapted=True)
     return facts | {
         "method": method.name,
         "model": start and start.name,
         "model_revision": start and start.revision,
         "patients": len(charts.patients),
         "patients_held_out": question.patients,
+        "held_out_seen_before": len(hashed(split.held_out.patients) & method.seen_before),
         "notes_held_out": len(question.texts),
         "patients_in_test_set": split.test_patients,
         "refitted": method.refits,
@@ -99,13 +111,16 @@ def _train_and_measure(
     }
 
 
-def _refuse_if_worse(figures: dict[str, Summary], patients: int) -> None:
+def _refuse_if_worse(figures: dict[str, Summary], patients: int, method: Method) -> None:
     before, after, tfidf = (figures[name]["first"] for name in ("before", "after", "tfidf"))
-    if after < before:
+    # Without a model to go back to, a fall that chance explains is no reason to leave the user with none.
+    is_worse = after < before if method.start else figures["before"]["lead_interval"][1] < 0
+    if is_worse:
+        advice = "Keep the model as it is, add notes, or try --static." if method.start else "Add notes."
         raise InputError(
             f"The model got worse, so it was not published. Among {patients:,} held-out patients, a note's own chart "
             f"was the nearest for {before:.1%} of the notes before, and {after:.1%} after (TF-IDF: {tfidf:.1%}). "
-            "Add notes, or try another --model or --static."
+            f"{advice}"
         )
 
 

@@ -1,12 +1,14 @@
 """What `adapt` asks of a way to adapt a model."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 from longnote.encoders.models.checkpoint import Checkpoint
 from longnote.io.outputs import Summary
 from longnote.io.storage import Location
 from longnote.io.workspace import Workspace
 from longnote.tasks.adapt.charts import Charts
+from longnote.training.provenance import patients_seen
 
 
 class Method(ABC):
@@ -27,7 +29,12 @@ class Method(ABC):
     def train(self, charts: Charts, workspace: Workspace, folder: Location) -> Summary:
         """Write a sentence-transformers model to `folder`, and return facts for the summary."""
 
-    def untrained(self, workspace: Workspace) -> str:
-        """The model before `train`, by id or folder. It is asked for afterwards."""
+    @cached_property
+    def seen_before(self) -> set[str]:
+        """The hashed ids of the patients that `start` was trained on."""
+        return patients_seen(self.start) if self.start else set()
+
+    def untrained(self, spare: Location) -> str:
+        """The model before `train`, by id or folder. It is asked for afterwards, and may be written to `spare`."""
         assert self.start is not None
         return self.start.location.uri if self.start.location else self.start.name

@@ -32,7 +32,11 @@ def report_page(summary: Summary, settings: Settings) -> str:
 
 
 def _table(summary: Summary) -> pd.DataFrame:
-    names = {"tfidf": "TF-IDF", "before": "Before", "after": "After"}
+    names = {
+        "tfidf": "TF-IDF",
+        "before": "Before" if summary["model"] else "Before (random)",
+        "after": "After",
+    }
     return pd.DataFrame(
         {
             "Vectors": names[name],
@@ -49,7 +53,11 @@ def _verdict(summary: Summary) -> str:
     figures = summary["own_chart"]
     before = _comparison(*figures["before"]["lead_interval"])
     tfidf = _comparison(*figures["tfidf"]["lead_interval"])
-    return f"The adapted model is {before} it was before, and {tfidf} TF-IDF."
+    start = "it was before" if summary["model"] else "random vectors"
+    verdict = f"On new patients, the adapted model is {before} {start}, and {tfidf} TF-IDF."
+    if seen := summary["held_out_seen_before"]:
+        verdict += f" But the model that it came from had seen {seen:,} of them, which flatters both."
+    return verdict
 
 
 def _comparison(low: float, high: float) -> str:

@@ -50,12 +50,17 @@ class Sample:
             yield [text for _, text in notes]
 
 
+def along(chart: list[str], wanted: int = 0) -> list[str]:
+    """A few notes from all along a chart, or as many as are `wanted` if that is more."""
+    places = np.linspace(0, len(chart) - 1, min(len(chart), max(wanted, _NOTES_A_CHART)), dtype=int)
+    return [chart[place][:_LONGEST_NOTE] for place in places]
+
+
 def _bounded(charts: Iterable[list[str]]) -> Iterator[list[str]]:
     notes = 0
     characters = 0
     for chart in charts:
-        places = np.linspace(0, len(chart) - 1, min(len(chart), _NOTES_A_CHART), dtype=int)
-        texts = [chart[place][:_LONGEST_NOTE] for place in places]
+        texts = along(chart)
         yield texts
         notes += max(len(texts), 2)  # a lone note will be cut in two
         characters += sum(map(len, texts))

@@ -30,12 +30,13 @@ def shared_tokens(charts: Iterable[Iterable[str]], least_patients: int, most: in
 
 def count_tokens(tokenizer: Tokenizer, texts: Sequence[str], unknown: int | None) -> sparse.csr_array:
     """How often each text holds each token but the `unknown` one."""
-    counted = [sparse.csr_array((0, tokenizer.get_vocab_size()), dtype=np.float32)]
+    tokens = max(tokenizer.get_vocab().values()) + 1
+    counted = [sparse.csr_array((0, tokens), dtype=np.float32)]
     for rows in row_batches(len(texts), _TEXTS_AT_ONCE):
         encoded = tokenizer.encode_batch_fast([texts[i] for i in rows], add_special_tokens=False)
         ids = np.concatenate([np.array(each.ids, np.int32) for each in encoded])
         places = np.arange(len(rows), dtype=np.int32).repeat(list(map(len, encoded)))
-        shape = (len(rows), tokenizer.get_vocab_size())
+        shape = (len(rows), tokens)
         counted.append(sparse.csr_array(((ids != unknown).astype(np.float32), (places, ids)), shape))
     counts = sparse.vstack(counted, format="csr")
     counts.eliminate_zeros()

@@ -202,6 +202,8 @@ def describe(summary: Summary) -> str:
     if summary["notes_misfiled"]:
         listed += f"\nOf those notes, {summary['notes_misfiled']:,} were misfiled under other patients."
     listed += "".join(f"\nTheir passages also go from {folder}." for folder in summary["rewritten"])
+    if summary["rewritten"] and any(folder.endswith("/adapt") for folder in summary["folders"]):
+        listed += "\nIf the index uses the adapted model, searching it then needs `adapt` and `index` to be run again."
     if summary["confirmed"]:
         return f"Deleted {listed}"
     return f"Nothing was deleted. With --confirm, these go: {listed}"

@@ -12,11 +12,9 @@ from longnote.corpus.names import key_of
 from longnote.corpus.parts import Corpus
 from longnote.corpus.selection import ids_in_categories, is_selection, stage_selection
 from longnote.corpus.staging import StagedCorpus, stage_corpus
-from longnote.engine.encoding.job import EncodingJob
 from longnote.engine.matching.checking import Checked, CorpusCheck
 from longnote.engine.matching.duplicates import duplicates_in, write_duplicates
 from longnote.engine.matching.matcher import Matcher
-from longnote.engine.matching.reading import NoteReader
 from longnote.engine.on_demand import Runtime
 from longnote.errors import InputError
 from longnote.io.database import open_database
@@ -185,14 +183,10 @@ def _check(
     matcher = run.matcher
     if matcher.model is not None and not len(wanted):
         return Checked(matcher.model, NoteScores.none()), {"notes_encoded": 0}
-    parameters = matcher.parameters_for(run.note_table.patient_ids)
-    job = EncodingJob.prepare(
-        run.corpus, matcher.recipe, run.settings, run.workspace, try_bf16=True, runtime=runtime
-    )
-    stored, encoding = job.run(run.corpus)
+    reader, encoding = matcher.encoded(run.corpus, run.note_table, run.settings, run.workspace, runtime)
     started = time.perf_counter()
-    reader = NoteReader(run.corpus, stored, matcher.tokeniser, matcher.recipe.views[0])
-    check = CorpusCheck(reader, run.note_table, job.store, run.settings.search, runtime.map, parameters)
+    store = run.workspace.store(run.settings.store)
+    check = CorpusCheck(reader, run.note_table, store, run.settings.search, runtime.map)
     suspected = registration.log_ratio if registration else np.zeros(len(wanted))
     if matcher.model is None:
         checked = check.fit_and_check(wanted, suspected)

@@ -14,7 +14,7 @@ from longnote.tasks.pretrain.settings import PretrainingSettings
 from longnote.tasks.pretrain.start import load_language_model
 from longnote.tasks.pretrain.tokenising import Sequences
 from longnote.training.progress import PROGRESS, record_progress, recording_progress
-from longnote.training.provenance import learned_filing, save_encoder
+from longnote.training.provenance import save_encoder
 from longnote.training.steps import rank_and_workers
 
 
@@ -47,9 +47,13 @@ class Pretraining:
         record_progress(file, facts | {"curve": curve})
         if rank_and_workers()[0] == 0:
             tokenizer = self.start.load_tokenizer()
-            filing = learned_filing(self.start)
             save_encoder(
-                model.model, tokenizer, self.patients_seen, self.folder / "model", self.clean_text, filing
+                model.model,
+                tokenizer,
+                self.patients_seen,
+                self.folder / "model",
+                self.clean_text,
+                self.start.is_adapted,
             )
 
     def _batches(self, first: int) -> Iterator[list[Indices]]:

@@ -22,7 +22,7 @@ from longnote.tasks.adapt.method import Method
 from longnote.tasks.adapt.sample import Sample
 from longnote.tasks.adapt.settings import AdaptSettings, ContrastiveSettings
 from longnote.training.progress import PROGRESS, showing_progress
-from longnote.training.provenance import hashed, patients_seen, save_encoder
+from longnote.training.provenance import hashed, save_encoder
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ class Contrastive(Method):
             wait_for(group.resources, settings.wait_seconds, group.count)
             check_shared(workspace.scratch)
             sample = Sample.draw(charts)
-            seen = patients_seen(self.start) | hashed(charts.patients)
+            seen = self.seen_before | hashed(charts.patients)
             start = self._prepared(sample, seen, workspace)
             window = min(settings.length, self.recipe.window)
             passages = replace(self.recipe, checkpoint=start, window=window, stride=max(window // 4, 1))

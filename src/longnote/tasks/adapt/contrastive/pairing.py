@@ -19,11 +19,12 @@ from longnote.io.storage import Location
 from longnote.tasks.adapt.charts import Charts
 from longnote.tasks.adapt.cleaning import Cleaner
 from longnote.tasks.adapt.contrastive.objective import Pairs
-from longnote.tasks.adapt.sample import Sample
+from longnote.tasks.adapt.sample import Sample, along
 
 _PAIRS = pa.schema(
     [("patient_id", pa.string()), ("place", pa.int64()), ("pair", pa.list_(pa.list_(pa.int32())))]
 )
+_FEWEST_CHARTS = 20_000  # of a large corpus, so that each bucket has enough to tell its templates
 _MOST_PASSES = 4  # over a small corpus
 _CHARACTERS_A_TOKEN = 4
 _LONGEST_CHART = 20_000  # characters. A longer one is drawn no more often
@@ -56,13 +57,25 @@ class Pairing:
 
     def write_bucket(self, bucket: int) -> Location:
         """Write one bucket's share of the pairs."""
-        clean = Cleaner.fit((notes for _, notes in self.charts.in_bucket(bucket)), drops_templates=True)
-        charts = {patient: clean(notes) for patient, notes in self.charts.in_bucket(bucket)}
+        rng = np.random.default_rng([self.seed, bucket])
+        drawn = self._notes_of(bucket, rng)
+        clean = Cleaner.fit(drawn.values(), drops_templates=True)
+        charts = {patient: clean(notes) for patient, notes in drawn.items()}
         charts = {patient: texts for patient, texts in charts.items() if len(texts) > 1}
         count = math.ceil(self.count / len(self.charts.corpus.buckets))
         file = self.folder / part_name(bucket)
-        file.write_table(_draw(charts, count, self.recipe, np.random.default_rng([self.seed, bucket])))
+        file.write_table(_draw(charts, count, self.recipe, rng))
         return file
+
+    def _notes_of(self, bucket: int, rng: np.random.Generator) -> dict[str, list[str]]:
+        """No more of a large corpus than the pairs can use, as cleaning takes a second for each megabyte."""
+        pairs_a_patient = self.count / len(self.charts.patients)
+        share = max(self.count, _FEWEST_CHARTS) / len(self.charts.patients)
+        return {
+            patient: along(notes, math.ceil(2 * pairs_a_patient))
+            for patient, notes in self.charts.in_bucket(bucket)
+            if rng.random() < share
+        }
 
 
 def pairs_for_metric(sample: Sample, count: int, recipe: Recipe, seed: int) -> Pairs:

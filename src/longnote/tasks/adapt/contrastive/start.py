@@ -40,8 +40,8 @@ def start_from_topics(model: Any, tokenizer: Any, sample: Sample, least_patients
     backend.no_padding()
     added = add_words(model, backend, sample.charts(), least_patients)
     table = model.get_input_embeddings().weight
-    rows = min(len(table), len(tokenizer))
-    counts = count_tokens(backend, sample.texts, tokenizer.unk_token_id)[:, :rows]
+    counts = count_tokens(backend, sample.texts, tokenizer.unk_token_id)[:, : len(table)]
+    rows = counts.shape[1]
     table[:rows] = torch.from_numpy(_with_topics(table[:rows].numpy(), counts, sample.owners, seed))
     _turn_down(model)
     return added

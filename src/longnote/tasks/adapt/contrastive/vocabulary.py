@@ -27,7 +27,7 @@ def add_words(model: Any, tokenizer: Tokenizer, charts: Iterable[Sequence[str]],
         {word for word in _words(tokenizer, chart) if word not in vocabulary} for chart in charts
     )
     words = sorted(shared_tokens(new_in_charts, least_patients, _MOST_WORDS))
-    first = len(vocabulary)
+    first = max(vocabulary.values()) + 1
     table = model.resize_token_embeddings(first + len(words), mean_resizing=False).weight
     usual_length = table[:first].norm(dim=1).median()
     for row, word in enumerate(words, first):

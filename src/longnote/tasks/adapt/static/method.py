@@ -49,11 +49,10 @@ class Static(Method):
         _save(self.tokenizer, table, folder)
         return {"vocabulary": counts.shape[1], "patients_sampled": sample.patients}
 
-    def untrained(self, workspace: Workspace) -> str:
-        folder = workspace.new_scratch()
+    def untrained(self, spare: Location) -> str:
         table = random_table(self.tokenizer.get_vocab_size(), self.settings.dimensions, self.settings.seed)
-        _save(self.tokenizer, table, folder)
-        return folder.uri
+        _save(self.tokenizer, table, spare)
+        return spare.uri
 
 
 def _save(tokenizer: Tokenizer, table: Floats, folder: Location) -> None:

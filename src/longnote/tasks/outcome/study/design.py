@@ -56,9 +56,11 @@ def resolve_models(settings: OutcomeSettings, pretrained: Location) -> dict[str,
 
 
 def with_encoder_of(checkpoints: dict[str, Checkpoint], settings: OutcomeSettings) -> OutcomeSettings:
-    """The settings, with the one encoder that static models have. Refuses those that a model cannot take."""
+    """The settings, with the encoder that static and adapted models need. Refuses those that a model cannot take."""
     if checkpoints and all(checkpoint.is_static for checkpoint in checkpoints.values()):
         settings = settings.with_encoder("native").for_static_model()
+    elif any(checkpoint.is_adapted for checkpoint in checkpoints.values()):
+        settings = settings.with_encoder("native")
     for method, checkpoint in checkpoints.items():
         recipe = recipe_of(method, checkpoint, settings)
         if "vectors" in method_named(method).reads:

@@ -133,6 +133,7 @@ def _write_model(design: OutcomeDesign, trial: Trial, folder: Location) -> None:
             patients_seen(checkpoint),
             folder / "encoder",
             read_clean_text(checkpoint),
+            checkpoint.is_adapted,
         )
 
 
