@@ -2,8 +2,8 @@
 
 python -m benchmarks.adapt /data --out scratch --model tfidf --model static --model MODEL --model adapted:MODEL
 
-The data folder holds cases_en, visits_ru, pathology and tcga. A model is adapted once to each. Every finished figure
-is kept under --out, so the same command resumes, and the table shows all that has been measured there.
+The data folder holds cases_en, visits_ru, pathology and tcga. A model is adapted once to each but pathology. Every
+figure is kept under --out, so the same command resumes, and the table shows all that has been measured there.
 """
 
 import json
@@ -46,12 +46,22 @@ class Run:
     def notes(self, corpus, file="notes"):
         return pd.read_parquet(self.data / corpus / f"{file}.parquet")
 
-    def options(self, corpus, job, notes):
-        """A job's options, with the model adapted to these notes if it is one that adapts."""
+    def to_adapt_to(self, corpus):
+        notes = self.notes(corpus)
+        if corpus != "tcga":
+            return with_hidden_filing(notes)[0]
+        # Without the reports that `pathology` was cut from: the audit would not use a model that knows its charts.
+        pieces = self.notes("pathology").groupby("patient_id")["text"].agg(lambda texts: max(texts, key=len))
+        pieces = ["".join(piece.split()) for piece in pieces]
+        reports = notes["text"].str.replace(r"\s", "", regex=True)
+        return notes[[not any(piece in report for piece in pieces) for report in reports]]
+
+    def options(self, corpus, job):
+        """A job's options, with the model adapted to this corpus if it is one that adapts."""
         model = self.name
         if self.name == "static" or self.name.startswith("adapted:"):
             how = {"static": True} if self.name == "static" else {"model": self.name.removeprefix("adapted:")}
-            summary = longnote.adapt(notes, out=self.out / corpus, replace=True, **how)
+            summary = longnote.adapt(self.to_adapt_to(corpus), out=self.out / corpus, replace=True, **how)
             model = f"{summary['folder']}/model"
         return {
             "model": model,
@@ -75,26 +85,21 @@ def with_hidden_filing(notes):
 
 
 def own_chart(corpus, run):
-    notes, asked = with_hidden_filing(run.notes(corpus))
+    asked = with_hidden_filing(run.notes(corpus))[1]
     # Nothing is copied forward in a case report, so its notes are asked as they are.
     question = OwnChart.of(asked) if corpus == "cases_en" else OwnChart.draw(asked.items())
     if run.is_tfidf:
         return (question.ranks_by_tfidf() == 1).mean()
-    return (question.ranks_by_model(run.options(corpus, "own", notes)["model"]) == 1).mean()
+    return (question.ranks_by_model(run.options(corpus, "own")["model"]) == 1).mean()
 
 
 def audit_precision(run):
-    """The model is adapted to other patients of tcga, as the audit would not use one that knows these charts."""
     notes = run.notes("pathology", "misfiled")
     moved = pd.read_csv(run.data / "pathology/misfiled_truth.csv", dtype=str)["note_id"]
     if run.is_tfidf:
         scores = audit.baseline(notes)
     else:
-        reports = run.notes("tcga")
-        others = reports[~reports["patient_id"].isin(notes["patient_id"])]
-        scores = audit.audited(notes, run.options("pathology", "audit", others) | {"peer_column": "author"})[
-            0
-        ]
+        scores = audit.audited(notes, run.options("tcga", "audit") | {"peer_column": "author"})[0]
     return average_precision_score(notes["note_id"].isin(moved), scores["suspicion"].fillna(-9))
 
 
@@ -105,7 +110,7 @@ def search_mrr(run):
     if run.is_tfidf:
         hits = search.bm25(notes.groupby("patient_id")["text"].agg(" ".join), queries["text"])
     else:
-        options = run.options("cases_en", "search", with_hidden_filing(notes)[0])
+        options = run.options("cases_en", "search")
         longnote.index(notes, replace=True, **options)
         index = longnote.Index.open(options["out"])
         hits = [index.search(text, search.HITS)["patient_id"].tolist() for text in queries["text"]]
@@ -119,14 +124,14 @@ def neighbours(run):
     known = notes[notes["patient_id"].isin(label.index)]
     if run.is_tfidf:
         return similar.by_tfidf(known, label).mean()
-    return similar.by_longnote(known, label, **run.options("tcga", "similar", notes)).mean()
+    return similar.by_longnote(known, label, **run.options("tcga", "similar")).mean()
 
 
 def survival(run):
     """An adapted model has read the tested patients' reports, but no label."""
     notes = run.notes("tcga")
     method = "tfidf" if run.is_tfidf else "stack"
-    options = {"out": run.out / "outcome"} if run.is_tfidf else run.options("tcga", "outcome", notes)
+    options = {"out": run.out / "outcome"} if run.is_tfidf else run.options("tcga", "outcome")
     summary = longnote.outcome(
         notes,
         labels=run.data / "tcga/survival.csv",
@@ -151,7 +156,7 @@ def core_hours(run):
     if run.is_tfidf:
         encode = Tfidf.fit(texts)[0].vectors
     else:
-        model = run.options("cases_en", "cost", with_hidden_filing(notes)[0])["model"]
+        model = run.options("cases_en", "cost")["model"]
         encode = longnote.Encoder(model, encoder="native", device="cpu", precision="fp32").encode
     encode(texts[-10:])  # loads the model
     started = time.process_time()

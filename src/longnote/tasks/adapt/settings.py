@@ -12,20 +12,20 @@ from longnote.settings import InputPath, Settings
 class ContrastiveSettings(Settings):
     panel = "Fine-tuning a model"
 
-    steps: NonNegativeInt = 400
+    steps: NonNegativeInt = 240
     """The most optimiser steps. Few notes get fewer. With 0, only what needs no gradient is learned."""
     batch_size: int = Field(64, ge=2)
     """Pairs of passages in a step, over all workers together. Each pair's negatives are the others."""
     length: int = Field(64, ge=8)
     """Tokens in a passage, special tokens included; the model's limit if that is lower."""
-    learning_rate: PositiveFloat = 1e-4
+    learning_rate: PositiveFloat = 5e-5
     """AdamW's highest learning rate for the layers."""
     word_learning_rate: PositiveFloat = 3e-3
     """AdamW's highest learning rate for the word embeddings, each of which few steps reach."""
     temperature: PositiveFloat = 0.05
     """Cosines are divided by this in the loss."""
     topic_start: bool = True
-    """Start a mean-pooled BERT from the notes' topics, with its layers turned down. It then needs fewer steps."""
+    """Start a mean-pooled BERT from the notes' words and topics, with its layers turned down."""
     piece_size: PositiveInt = 128
     """The most passages that a worker puts through the model at once. Lower it if memory is short."""
     checkpoint_steps: PositiveInt = 50
