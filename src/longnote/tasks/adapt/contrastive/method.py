@@ -15,7 +15,7 @@ from longnote.io.outputs import Summary
 from longnote.io.storage import Location
 from longnote.io.workspace import Workspace
 from longnote.tasks.adapt.charts import Charts
-from longnote.tasks.adapt.contrastive.pairing import Pairing, pairs_for_metric
+from longnote.tasks.adapt.contrastive.pairing import Pairing, sampled_pairs
 from longnote.tasks.adapt.contrastive.start import can_start_from_topics, start_from_topics
 from longnote.tasks.adapt.contrastive.worker import FineTuning
 from longnote.tasks.adapt.method import Method
@@ -97,9 +97,7 @@ class Contrastive(Method):
                 start,
                 self.native,
                 pairs,
-                pairs_for_metric(
-                    sample, _METRIC_PAIRS_A_DIMENSION * self.native.width, passages, settings.seed
-                ),
+                sampled_pairs(sample, _METRIC_PAIRS_A_DIMENSION * self.native.width, passages, settings.seed),
                 settings.model_copy(update={"steps": steps, "batch_size": batch_size}),
                 settings.seed,
                 seen,

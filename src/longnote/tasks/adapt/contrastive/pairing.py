@@ -28,7 +28,6 @@ _FEWEST_CHARTS = 20_000  # of a large corpus, so that each bucket has enough to 
 _MOST_PASSES = 4  # over a small corpus
 _CHARACTERS_A_TOKEN = 4
 _LONGEST_CHART = 20_000  # characters. A longer one is drawn no more often
-_SHORTEST_SHARE = 0.2  # of a passage, for the metric
 
 
 def pairs_in(rows: pa.Table) -> Pairs:
@@ -78,14 +77,11 @@ class Pairing:
         }
 
 
-def pairs_for_metric(sample: Sample, count: int, recipe: Recipe, seed: int) -> Pairs:
-    """Shuffled pairs of many lengths, so that the metric overlooks length, and a short query finds a long note."""
+def sampled_pairs(sample: Sample, count: int, recipe: Recipe, seed: int) -> Pairs:
+    """Shuffled pairs from a sample. It has the templates that training leaves out, and that the metric must see."""
     rng = np.random.default_rng(seed)
     rows = _draw({str(owner): texts for owner, texts in enumerate(sample.charts())}, count, recipe, rng)
-    pairs = pairs_in(rows.take(rng.permutation(len(rows))))
-    shares = rng.uniform(_SHORTEST_SHARE, 1, len(pairs.passages))
-    cut = [each[: math.ceil(len(each) * share)] for each, share in zip(pairs.passages, shares, strict=True)]
-    return Pairs(cut, pairs.patients)
+    return pairs_in(rows.take(rng.permutation(len(rows))))
 
 
 def _draw(charts: dict[str, list[str]], count: int, recipe: Recipe, rng: np.random.Generator) -> pa.Table:

@@ -1,10 +1,12 @@
 """What a Ray Train worker does to fine-tune an embedding model."""
 
+import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 
 from longnote.encoders.inference.tensors import keep_freed_memory
@@ -27,6 +29,7 @@ from longnote.training.stepwise import Curve, Schedule, train_stepwise
 
 _WARMUP_SHARE = 0.1
 _WATCHED_PASSAGES = 256
+_SHORTEST_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -80,9 +83,15 @@ def fine_tune(
     hooks: Hooks,
 ) -> tuple[Curve, Metric]:
     """Train the model, and return its loss along the way and its metric, both from the pairs `for_metric`."""
+    # Of many lengths, so that the metric learns to overlook length, and a short query finds a long note.
+    shares = np.random.default_rng(seed).uniform(_SHORTEST_SHARE, 1, len(for_metric.passages))
+    varied = [
+        passage[: math.ceil(len(passage) * share)]
+        for passage, share in zip(for_metric.passages, shares, strict=True)
+    ]
 
     def fitted_metric() -> Metric:
-        return Metric.fit(encode(model, for_metric.passages, settings.piece_size).cpu().numpy())
+        return Metric.fit(encode(model, varied, settings.piece_size).cpu().numpy())
 
     first = fitted_metric()
     projection = torch.from_numpy(first.projection).to(device_of(model))
